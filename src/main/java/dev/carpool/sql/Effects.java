@@ -1,0 +1,144 @@
+package dev.carpool.sql;
+
+import java.util.List;
+import java.util.Set;
+import java.util.StringJoiner;
+
+/** What a statement may do, as bits. Zero is one plain read. Safe on any thread. */
+public final class Effects {
+  /** May leave a session-level setting; the names are listed beside the bits. */
+  public static final int SETS = 1;
+
+  /** Changes a setting until the transaction ends. */
+  public static final int SETS_LOCAL = 1 << 1;
+
+  /** Sets or resets, for the session or not, one of {@link #PARSE_SETTINGS}. */
+  public static final int SETS_PARSE = 1 << 2;
+
+  /** Returns a setting to the server connection's default. Comes with {@link #SETS}. */
+  public static final int RESETS = 1 << 3;
+
+  /** RESET ALL or DISCARD ALL. Comes with {@link #RESETS}. */
+  public static final int RESETS_ALL = 1 << 4;
+
+  /** May leave a session-level setting whose name cannot be known. */
+  public static final int COMPUTED_SETTING = 1 << 5;
+
+  /** Runs code that cannot be read, so it may leave any state. */
+  public static final int OPAQUE = 1 << 6;
+
+  /** May create or drop temporary objects. */
+  public static final int TEMP = 1 << 7;
+
+  /** May leave a cursor that outlives the transaction. */
+  public static final int CURSOR = 1 << 8;
+
+  /** Takes or releases a session-level advisory lock. */
+  public static final int ADVISORY = 1 << 9;
+
+  /** Changes or reads the channels that the session listens on. */
+  public static final int LISTEN = 1 << 10;
+
+  /** Sends a notification. */
+  public static final int NOTIFY = 1 << 11;
+
+  /** Runs PREPARE or DEALLOCATE inside a routine or a DO block. */
+  public static final int PREPARES = 1 << 12;
+
+  /** Reads the session's list of prepared statements. */
+  public static final int READS_PREPARED = 1 << 13;
+
+  /** Loads a library, or leaves extension state that nothing can probe or scrub. */
+  public static final int LOAD = 1 << 14;
+
+  /** Seeds the session's random numbers. */
+  public static final int SEED = 1 << 15;
+
+  /** May change what currval and lastval return. */
+  public static final int ADVANCES_SEQUENCE = 1 << 16;
+
+  /** Calls currval or lastval. */
+  public static final int READS_SEQUENCE = 1 << 17;
+
+  /** May change what a name reaches, or a role's login or defaults. */
+  public static final int DDL = 1 << 18;
+
+  /** May change rows. */
+  public static final int WRITES = 1 << 19;
+
+  /** Not known to be inert: the connection is scrubbed before it serves another client. */
+  public static final int UNKNOWN = 1 << 20;
+
+  /** Anything but one plain read that locks no rows and reads nothing of its session. */
+  public static final int UNSHAREABLE = 1 << 21;
+
+  /** Holds a literal such as 'now', which takes its value when the statement is parsed. */
+  public static final int CLOCK_LITERAL = 1 << 22;
+
+  /** May advance sequences other than those listed. Comes with {@link #ADVANCES_SEQUENCE}. */
+  public static final int ANY_SEQUENCE = 1 << 23;
+
+  /** The settings that change how SQL text and its literals are parsed, in lower case. */
+  public static final Set<String> PARSE_SETTINGS =
+      Set.of(
+          "datestyle",
+          "timezone",
+          "intervalstyle",
+          "client_encoding",
+          "standard_conforming_strings",
+          "backslash_quote",
+          "array_nulls",
+          "transform_null_equals",
+          "lc_monetary",
+          "xmloption",
+          "timezone_abbreviations");
+
+  private static final List<String> NAMES =
+      List.of(
+          "SETS",
+          "SETS_LOCAL",
+          "SETS_PARSE",
+          "RESETS",
+          "RESETS_ALL",
+          "COMPUTED_SETTING",
+          "OPAQUE",
+          "TEMP",
+          "CURSOR",
+          "ADVISORY",
+          "LISTEN",
+          "NOTIFY",
+          "PREPARES",
+          "READS_PREPARED",
+          "LOAD",
+          "SEED",
+          "ADVANCES_SEQUENCE",
+          "READS_SEQUENCE",
+          "DDL",
+          "WRITES",
+          "UNKNOWN",
+          "UNSHAREABLE",
+          "CLOCK_LITERAL",
+          "ANY_SEQUENCE");
+
+  private Effects() {}
+
+  /** Returns the names of the bits, joined by '|', or "NONE". */
+  public static String describe(int effects) {
+    StringJoiner names = new StringJoiner("|").setEmptyValue("NONE");
+    for (int bit = 0; bit < NAMES.size(); bit++) {
+      if ((effects & (1 << bit)) != 0) {
+        names.add(NAMES.get(bit));
+      }
+    }
+    return names.toString();
+  }
+
+  /** Returns the bit with this name. */
+  static int named(String name) {
+    int bit = NAMES.indexOf(name);
+    if (bit < 0) {
+      throw new IllegalArgumentException("no effect is named " + name);
+    }
+    return 1 << bit;
+  }
+}
