@@ -1,0 +1,53 @@
+package dev.carpool.pool;
+
+/** Counts values in buckets whose upper bounds double. Not thread-safe. */
+public final class Histogram {
+  private final int shift;
+  private final long[] counts;
+  private long sum;
+
+  /** The first bucket ends at {@code 2^shift}; the last of {@code buckets} has no bound. */
+  Histogram(int shift, int buckets) {
+    this.shift = shift;
+    this.counts = new long[buckets];
+  }
+
+  public void record(long value) {
+    int bucket = 64 - Long.numberOfLeadingZeros(Math.max(value - 1, 0) >>> shift);
+    counts[Math.min(bucket, counts.length - 1)]++;
+    sum += value;
+  }
+
+  public int buckets() {
+    return counts.length;
+  }
+
+  /** The greatest value that the bucket holds. */
+  public long upperBound(int bucket) {
+    return bucket == counts.length - 1 ? Long.MAX_VALUE : 1L << (shift + bucket);
+  }
+
+  /** The values in this bucket alone. */
+  public long count(int bucket) {
+    return counts[bucket];
+  }
+
+  public long count() {
+    long total = 0;
+    for (long count : counts) {
+      total += count;
+    }
+    return total;
+  }
+
+  public long sum() {
+    return sum;
+  }
+
+  void add(Histogram other) {
+    for (int i = 0; i < counts.length; i++) {
+      counts[i] += other.counts[i];
+    }
+    sum += other.sum;
+  }
+}

@@ -1,0 +1,5 @@
+/** Queues, limits, expiry and counters, with no I/O and an injected clock. */
+@NullMarked
+package dev.carpool.pool;
+
+import org.jspecify.annotations.NullMarked;

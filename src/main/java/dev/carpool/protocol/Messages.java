@@ -1,0 +1,113 @@
+package dev.carpool.protocol;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
+import io.netty.buffer.ByteBuf;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Reads and writes protocol messages. The caller releases every buffer.
+ *
+ * <p>Strings here are <em>wire strings</em>: one char for each byte, so that text in any client
+ * encoding survives.
+ */
+public final class Messages {
+  /** The type byte and the length. */
+  public static final int HEADER = 5;
+
+  private Messages() {}
+
+  /** Starts a message and returns what {@link #end} needs. */
+  public static int begin(ByteBuf out, char type) {
+    out.writeByte(type).writeInt(0);
+    return out.writerIndex() - 4;
+  }
+
+  /** Fills in the length of the message that {@link #begin} started. */
+  public static void end(ByteBuf out, int start) {
+    out.setInt(start, out.writerIndex() - start);
+  }
+
+  /** A message with no body, such as Sync or ParseComplete. */
+  public static void empty(ByteBuf out, char type) {
+    out.writeByte(type).writeInt(4);
+  }
+
+  /** A message whose body is one string, such as Query or CommandComplete. */
+  public static void text(ByteBuf out, char type, String body) {
+    int start = begin(out, type);
+    end(string(out, body), start);
+  }
+
+  public static ByteBuf string(ByteBuf out, String wire) {
+    out.writeCharSequence(wire, ISO_8859_1);
+    return out.writeByte(0);
+  }
+
+  /** The index of the terminator of the string at {@code at}. */
+  public static int stringEnd(ByteBuf in, int at, int limit) {
+    int end = at < limit ? in.indexOf(at, limit, (byte) 0) : -1;
+    if (end < 0) {
+      throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid string in message");
+    }
+    return end;
+  }
+
+  public static String readString(ByteBuf in, int at, int limit) {
+    return in.toString(at, stringEnd(in, at, limit) - at, ISO_8859_1);
+  }
+
+  public static void readyForQuery(ByteBuf out, int status) {
+    out.writeByte('Z').writeInt(5).writeByte(status);
+  }
+
+  public static void parameterStatus(ByteBuf out, String name, String value) {
+    int start = begin(out, 'S');
+    end(string(string(out, name), value), start);
+  }
+
+  /** A Parse; {@code types} is the wire form of the parameter types, with their count. */
+  public static void parse(ByteBuf out, byte[] name, byte[] sql, byte[] types) {
+    int start = begin(out, 'P');
+    out.writeBytes(name).writeByte(0).writeBytes(sql).writeByte(0).writeBytes(types);
+    end(out, start);
+  }
+
+  /** A Bind with text results, and parameters that are all text or all binary. */
+  public static void bind(
+      ByteBuf out, byte[] portal, byte[] statement, boolean binary, String... values) {
+    int start = begin(out, 'B');
+    out.writeBytes(portal).writeByte(0).writeBytes(statement).writeByte(0);
+    out.writeShort(1).writeShort(binary ? 1 : 0).writeShort(values.length);
+    for (String value : values) {
+      out.writeInt(value.length()).writeCharSequence(value, ISO_8859_1);
+    }
+    end(out.writeShort(0), start);
+  }
+
+  /** An Execute with no row limit. */
+  public static void execute(ByteBuf out, byte[] portal) {
+    out.writeByte('E').writeInt(9 + portal.length).writeBytes(portal).writeByte(0).writeInt(0);
+  }
+
+  /** A Describe ('D') or Close ('C') of a statement ('S') or portal ('P'). */
+  public static void target(ByteBuf out, char type, char kind, byte[] name) {
+    out.writeByte(type).writeInt(6 + name.length).writeByte(kind).writeBytes(name).writeByte(0);
+  }
+
+  /** The columns of the DataRow whose body starts at {@code at}. */
+  public static @Nullable String[] readRow(ByteBuf in, int at) {
+    @Nullable String[] row = new String[in.getUnsignedShort(at)];
+    int next = at + 2;
+    for (int i = 0; i < row.length; i++) {
+      int length = in.getInt(next);
+      row[i] = length < 0 ? null : in.toString(next + 4, length, ISO_8859_1);
+      next += 4 + Math.max(length, 0);
+    }
+    return row;
+  }
+
+  public static byte[] bytes(String wire) {
+    return wire.getBytes(ISO_8859_1);
+  }
+}
