@@ -1,0 +1,22 @@
+package dev.carpool.config;
+
+import java.time.Duration;
+import java.util.List;
+
+/**
+ * Where a pool's server connections go. A connection opened under an equal record is still right.
+ *
+ * @param maxLag how far behind a standby may be; zero is no limit
+ * @param maxServerConnections the cap over all pools and poolers, or {@link Settings#AUTO}
+ */
+public record BackendConfig(
+    List<HostPort> hosts,
+    Target target,
+    Duration maxLag,
+    BackendTls tls,
+    Duration connectTimeout,
+    int maxServerConnections) {
+  public BackendConfig {
+    hosts = List.copyOf(hosts);
+  }
+}

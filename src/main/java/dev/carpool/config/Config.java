@@ -1,0 +1,283 @@
+package dev.carpool.config;
+
+import static dev.carpool.config.Settings.AUTH_TYPE;
+import static dev.carpool.config.Settings.AUTO;
+import static dev.carpool.config.Settings.BACKEND;
+import static dev.carpool.config.Settings.BACKEND_CONNECT_TIMEOUT;
+import static dev.carpool.config.Settings.BACKEND_MAX_LAG;
+import static dev.carpool.config.Settings.BACKEND_PASSWORD_FILE;
+import static dev.carpool.config.Settings.BACKEND_SSLCERT;
+import static dev.carpool.config.Settings.BACKEND_SSLKEY;
+import static dev.carpool.config.Settings.BACKEND_SSLMODE;
+import static dev.carpool.config.Settings.BACKEND_SSLROOTCERT;
+import static dev.carpool.config.Settings.BACKEND_TARGET;
+import static dev.carpool.config.Settings.CLIENT_CONNECTION_IDLE_TIMEOUT;
+import static dev.carpool.config.Settings.HBA_FILE;
+import static dev.carpool.config.Settings.IDLE_TRANSACTION_TIMEOUT;
+import static dev.carpool.config.Settings.IGNORE_STARTUP_PARAMETERS;
+import static dev.carpool.config.Settings.LISTEN_HOST;
+import static dev.carpool.config.Settings.LISTEN_PORT;
+import static dev.carpool.config.Settings.MAX_POOL_SIZE;
+import static dev.carpool.config.Settings.MAX_PREPARED_STATEMENTS;
+import static dev.carpool.config.Settings.MAX_SERVER_CONNECTIONS;
+import static dev.carpool.config.Settings.MAX_STREAMS_PER_CONNECTION;
+import static dev.carpool.config.Settings.MIN_POOL_SIZE;
+import static dev.carpool.config.Settings.NAME;
+import static dev.carpool.config.Settings.POOLERS;
+import static dev.carpool.config.Settings.POOL_MODE;
+import static dev.carpool.config.Settings.PROXY_PROTOCOL_FROM;
+import static dev.carpool.config.Settings.QUERY_TIMEOUT;
+import static dev.carpool.config.Settings.QUERY_WAIT_TIMEOUT;
+import static dev.carpool.config.Settings.SERVER_CONNECTION_IDLE_TIMEOUT;
+import static dev.carpool.config.Settings.SERVER_LIFETIME;
+import static dev.carpool.config.Settings.TLS_CA_FILE;
+import static dev.carpool.config.Settings.TLS_CERT_FILE;
+import static dev.carpool.config.Settings.TLS_CLIENT_CERT;
+import static dev.carpool.config.Settings.TLS_KEY_FILE;
+import static dev.carpool.config.Settings.TLS_MODE;
+import static dev.carpool.config.Settings.TOKEN_JWKS;
+import static dev.carpool.config.Settings.UNIX_SOCKET_DIR;
+
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.stream.Stream;
+
+/** A whole, validated configuration. Immutable, so any thread may hold it. */
+public final class Config {
+  /**
+   * A line of SHOW CONFIG, with secrets masked.
+   *
+   * @param key a top-level key, or a path such as {@code databases.app.max_pool_size}
+   * @param changeable false if a change needs a restart
+   */
+  public record Row(String key, String value, String defaultValue, boolean changeable) {}
+
+  /**
+   * What a running process can take from a new configuration.
+   *
+   * @param needRestart the changed keys that kept their running value
+   */
+  public record Update(Config config, List<String> needRestart) {}
+
+  private final Section top;
+  private final Map<String, Section> databases;
+  private final Map<String, Section> users;
+  private final Map<String, Section> moreListeners;
+  private final List<ListenerConfig> listeners;
+  private final int cpus;
+
+  Config(
+      Section top,
+      Map<String, Section> databases,
+      Map<String, Section> users,
+      Map<String, Section> moreListeners,
+      int cpus) {
+    this.top = top;
+    this.databases = Collections.unmodifiableMap(new LinkedHashMap<>(databases));
+    this.users = Collections.unmodifiableMap(new LinkedHashMap<>(users));
+    this.moreListeners = Collections.unmodifiableMap(new LinkedHashMap<>(moreListeners));
+    this.cpus = cpus;
+
+    Map<String, Section> resolved = new LinkedHashMap<>();
+    resolved.put(ListenerConfig.MAIN, top);
+    Section inherited = top;
+    for (Setting<?> setting : Settings.in(Scope.LISTENER)) {
+      if (!setting.inherited()) {
+        inherited = inherited.with(setting, Section.EMPTY);
+      }
+    }
+    for (Map.Entry<String, Section> entry : moreListeners.entrySet()) {
+      resolved.put(entry.getKey(), inherited.with(entry.getValue()));
+    }
+    CrossChecks.run(top, databases, users, resolved);
+    this.listeners =
+        resolved.entrySet().stream().map(e -> listener(e.getKey(), e.getValue())).toList();
+  }
+
+  /** The top-level value of a key. */
+  public <T> T get(Setting<T> setting) {
+    return top.get(setting);
+  }
+
+  /** The number of poolers, with {@code auto} resolved. */
+  public int poolers() {
+    return get(POOLERS) == AUTO ? Math.max(1, cpus / 4) : get(POOLERS);
+  }
+
+  /** Every listener; the first is the main one. */
+  public List<ListenerConfig> listeners() {
+    return listeners;
+  }
+
+  /** The overrides under {@code databases}, by the name that clients ask for. */
+  public Map<String, Section> databases() {
+    return databases;
+  }
+
+  /** The overrides under {@code users}, by role name. */
+  public Map<String, Section> users() {
+    return users;
+  }
+
+  /** The settings of one pool: the user's entry beats the database's, which beats the top level. */
+  public PoolConfig pool(String database, String user) {
+    Section s =
+        top.with(databases.getOrDefault(database, Section.EMPTY))
+            .with(users.getOrDefault(user, Section.EMPTY));
+    return new PoolConfig(
+        database,
+        user,
+        s.get(NAME).orElse(database),
+        backend(s),
+        s.get(POOL_MODE),
+        s.get(MAX_POOL_SIZE),
+        // A database's minimum can meet a user's smaller maximum, with neither entry at fault.
+        Math.min(s.get(MIN_POOL_SIZE), s.get(MAX_POOL_SIZE)),
+        s.get(MAX_PREPARED_STATEMENTS),
+        s.get(MAX_STREAMS_PER_CONNECTION),
+        s.get(CLIENT_CONNECTION_IDLE_TIMEOUT),
+        s.get(SERVER_CONNECTION_IDLE_TIMEOUT),
+        s.get(QUERY_WAIT_TIMEOUT),
+        s.get(SERVER_LIFETIME),
+        s.get(IDLE_TRANSACTION_TIMEOUT),
+        s.get(QUERY_TIMEOUT),
+        Set.copyOf(s.get(IGNORE_STARTUP_PARAMETERS)),
+        s.get(BACKEND_PASSWORD_FILE).orElse(null));
+  }
+
+  /** The backend of databases and users that have no entry. */
+  public BackendConfig backend() {
+    return backend(top);
+  }
+
+  /** Every top-level key, then every override. */
+  public List<Row> rows() {
+    List<Row> rows = new ArrayList<>();
+    Settings.in(Scope.GLOBAL).forEach(setting -> rows.add(row("", setting, top)));
+    addRows(rows, Scope.DATABASE, databases);
+    addRows(rows, Scope.USER, users);
+    addRows(rows, Scope.LISTENER, moreListeners);
+    return List.copyOf(rows);
+  }
+
+  /** The auth, HBA, TLS, key-set and password files that this configuration names. */
+  public Set<Path> files() {
+    Set<Path> files = new LinkedHashSet<>();
+    List<Section> sections = new ArrayList<>(List.of(top));
+    Stream.of(databases, users, moreListeners)
+        .forEach(entries -> sections.addAll(entries.values()));
+    for (Section section : sections) {
+      for (Setting<?> setting : section.keys()) {
+        if (setting != UNIX_SOCKET_DIR
+            && section.get(setting) instanceof Optional<?> value
+            && value.orElse(null) instanceof Path file) {
+          files.add(file);
+        }
+      }
+    }
+    get(TOKEN_JWKS).filter(source -> !Type.isUrl(source)).map(Path::of).ifPresent(files::add);
+    return Collections.unmodifiableSet(files);
+  }
+
+  /**
+   * Takes from {@code next} all that can change while this configuration is running.
+   *
+   * @throws ConfigException if the result fails a cross-check
+   */
+  public Update update(Config next) {
+    List<String> held = new ArrayList<>();
+    Section newTop = hold("", top, next.top, held);
+    Map<String, Section> newListeners = new LinkedHashMap<>();
+    moreListeners.forEach(
+        (name, running) -> {
+          Section wanted = next.moreListeners.get(name);
+          if (wanted == null) {
+            held.add("listeners." + name);
+          }
+          newListeners.put(
+              name,
+              wanted == null ? running : hold("listeners." + name + ".", running, wanted, held));
+        });
+    next.moreListeners.keySet().stream()
+        .filter(name -> !moreListeners.containsKey(name))
+        .forEach(name -> held.add("listeners." + name));
+    return new Update(
+        new Config(newTop, next.databases, next.users, newListeners, cpus), List.copyOf(held));
+  }
+
+  private static Section hold(String prefix, Section running, Section wanted, List<String> held) {
+    Section result = wanted;
+    for (Setting<?> setting : Settings.all()) {
+      if (setting.needsRestart() && !running.get(setting).equals(wanted.get(setting))) {
+        held.add(prefix + setting.name());
+        result = result.with(setting, running);
+      }
+    }
+    return result;
+  }
+
+  private static void addRows(List<Row> rows, Scope scope, Map<String, Section> entries) {
+    entries.forEach(
+        (name, section) ->
+            section
+                .keys()
+                .forEach(
+                    setting ->
+                        rows.add(row(scope.section() + "." + name + ".", setting, section))));
+  }
+
+  private static Row row(String prefix, Setting<?> setting, Section section) {
+    return new Row(
+        prefix + setting.name(),
+        setting.shown(section.value(setting).text()),
+        setting.defaultText(),
+        !setting.needsRestart());
+  }
+
+  private static BackendConfig backend(Section s) {
+    Optional<Path> rootCert = s.get(BACKEND_SSLROOTCERT);
+    BackendTls tls =
+        new BackendTls(
+            s.get(BACKEND_SSLMODE)
+                .orElse(rootCert.isPresent() ? SslMode.VERIFY_FULL : SslMode.PREFER),
+            rootCert.orElse(null),
+            s.get(BACKEND_SSLCERT).orElse(null),
+            s.get(BACKEND_SSLKEY).orElse(null));
+    return new BackendConfig(
+        s.get(BACKEND),
+        s.get(BACKEND_TARGET),
+        s.get(BACKEND_MAX_LAG),
+        tls,
+        s.get(BACKEND_CONNECT_TIMEOUT),
+        s.get(MAX_SERVER_CONNECTIONS));
+  }
+
+  private static ListenerConfig listener(String name, Section s) {
+    Optional<ListenerTls> tls =
+        s.get(TLS_CERT_FILE)
+            .map(
+                cert ->
+                    new ListenerTls(
+                        cert,
+                        s.get(TLS_KEY_FILE).orElseThrow(),
+                        s.get(TLS_MODE),
+                        s.get(TLS_CA_FILE).orElse(null),
+                        s.get(TLS_CLIENT_CERT)));
+    return new ListenerConfig(
+        name,
+        s.get(LISTEN_HOST),
+        s.get(LISTEN_PORT),
+        s.get(UNIX_SOCKET_DIR).orElse(null),
+        tls.orElse(null),
+        s.get(HBA_FILE).orElse(null),
+        s.get(AUTH_TYPE),
+        s.get(PROXY_PROTOCOL_FROM));
+  }
+}

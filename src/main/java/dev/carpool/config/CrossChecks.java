@@ -1,0 +1,147 @@
+package dev.carpool.config;
+
+import static dev.carpool.config.Settings.AUTH_FILE;
+import static dev.carpool.config.Settings.AUTH_PASSWORD_FILE;
+import static dev.carpool.config.Settings.AUTH_QUERY;
+import static dev.carpool.config.Settings.AUTH_TYPE;
+import static dev.carpool.config.Settings.AUTH_USER;
+import static dev.carpool.config.Settings.BACKEND_SSLCERT;
+import static dev.carpool.config.Settings.BACKEND_SSLKEY;
+import static dev.carpool.config.Settings.BACKEND_SSLMODE;
+import static dev.carpool.config.Settings.BACKEND_SSLROOTCERT;
+import static dev.carpool.config.Settings.HBA_FILE;
+import static dev.carpool.config.Settings.HTTP_HOST;
+import static dev.carpool.config.Settings.HTTP_PASSWORD_FILE;
+import static dev.carpool.config.Settings.HTTP_PORT;
+import static dev.carpool.config.Settings.HTTP_USER;
+import static dev.carpool.config.Settings.LISTEN_HOST;
+import static dev.carpool.config.Settings.LISTEN_PORT;
+import static dev.carpool.config.Settings.MAX_POOL_SIZE;
+import static dev.carpool.config.Settings.MIN_POOL_SIZE;
+import static dev.carpool.config.Settings.TLS_CA_FILE;
+import static dev.carpool.config.Settings.TLS_CERT_FILE;
+import static dev.carpool.config.Settings.TLS_CLIENT_CERT;
+import static dev.carpool.config.Settings.TLS_KEY_FILE;
+import static dev.carpool.config.Settings.TLS_MODE;
+import static dev.carpool.config.Settings.TOKEN_AUDIENCE;
+import static dev.carpool.config.Settings.TOKEN_ISSUER;
+import static dev.carpool.config.Settings.TOKEN_JWKS;
+
+import java.util.HashMap;
+import java.util.Map;
+
+/** The rules that involve more than one key, applied to one section with its inherited values. */
+final class CrossChecks {
+  private final Section section;
+  private final String where;
+
+  private CrossChecks(Section section, String where) {
+    this.section = section;
+    this.where = where;
+  }
+
+  /** Throws for the first rule that is broken. The listeners come with inheritance applied. */
+  static void run(
+      Section top,
+      Map<String, Section> databases,
+      Map<String, Section> users,
+      Map<String, Section> listeners) {
+    new CrossChecks(top, "").global();
+    new CrossChecks(top, "").pool();
+    databases.forEach((name, s) -> new CrossChecks(top.with(s), " in databases." + name).pool());
+    users.forEach((name, s) -> new CrossChecks(top.with(s), " in users." + name).pool());
+
+    Map<HostPort, String> bound = new HashMap<>();
+    new CrossChecks(top, "").bind(HTTP_HOST, HTTP_PORT, "the HTTP server", bound);
+    listeners.forEach(
+        (name, s) -> {
+          CrossChecks checks =
+              new CrossChecks(s, name.equals(ListenerConfig.MAIN) ? "" : " in listeners." + name);
+          checks.listener();
+          checks.bind(LISTEN_HOST, LISTEN_PORT, "listener " + name, bound);
+        });
+  }
+
+  private void global() {
+    needs(AUTH_QUERY, AUTH_USER);
+    needs(AUTH_PASSWORD_FILE, AUTH_USER);
+    // A key set alone would admit every token that its issuer signed for any other service.
+    needs(TOKEN_JWKS, TOKEN_ISSUER);
+    needs(TOKEN_JWKS, TOKEN_AUDIENCE);
+    needs(HTTP_USER, HTTP_PASSWORD_FILE);
+    needs(HTTP_PASSWORD_FILE, HTTP_USER);
+  }
+
+  private void pool() {
+    if (section.get(MIN_POOL_SIZE) > section.get(MAX_POOL_SIZE)) {
+      throw broken(MIN_POOL_SIZE, "is above max_pool_size " + section.get(MAX_POOL_SIZE));
+    }
+    needs(BACKEND_SSLCERT, BACKEND_SSLKEY);
+    needs(BACKEND_SSLKEY, BACKEND_SSLCERT);
+    if (section
+        .get(BACKEND_SSLMODE)
+        .filter(mode -> mode == SslMode.VERIFY_CA || mode == SslMode.VERIFY_FULL)
+        .isPresent()) {
+      needs(BACKEND_SSLMODE, BACKEND_SSLROOTCERT);
+    }
+  }
+
+  private void listener() {
+    needs(TLS_CERT_FILE, TLS_KEY_FILE);
+    needs(TLS_KEY_FILE, TLS_CERT_FILE);
+    if (section.get(TLS_MODE) == TlsMode.REQUIRED) {
+      needs(TLS_MODE, TLS_CERT_FILE);
+    }
+    if (section.get(TLS_CLIENT_CERT) != ClientCert.NONE) {
+      needs(TLS_CLIENT_CERT, TLS_CERT_FILE);
+      needs(TLS_CLIENT_CERT, TLS_CA_FILE);
+    }
+    if (given(HBA_FILE)) {
+      return;
+    }
+    AuthType method = section.get(AUTH_TYPE);
+    if (method == AuthType.CERT && section.get(TLS_CLIENT_CERT) == ClientCert.NONE) {
+      throw broken(AUTH_TYPE, "needs tls_client_cert to be optional or required");
+    }
+    if (method == AuthType.TOKEN) {
+      needs(AUTH_TYPE, TOKEN_JWKS);
+    }
+    if ((method == AuthType.MD5 || method == AuthType.SCRAM_SHA_256)
+        && !given(AUTH_FILE)
+        && !given(AUTH_QUERY)) {
+      throw broken(AUTH_TYPE, "needs auth_file or auth_query");
+    }
+  }
+
+  private void bind(
+      Setting<String> host, Setting<Integer> port, String owner, Map<HostPort, String> bound) {
+    // Vert.x shares a port between servers of one process, so the bind itself would not fail.
+    String other = bound.put(new HostPort(section.get(host), section.get(port)), owner);
+    if (other != null && section.get(port) != 0) {
+      throw broken(port, "is also the port of " + other);
+    }
+  }
+
+  private boolean given(Setting<?> setting) {
+    return !section.value(setting).text().isEmpty();
+  }
+
+  private void needs(Setting<?> setting, Setting<?> other) {
+    if (given(setting) && !given(other)) {
+      throw broken(setting, "needs " + other.name());
+    }
+  }
+
+  private ConfigException broken(Setting<?> setting, String problem) {
+    Value<?> value = section.value(setting);
+    return new ConfigException(
+        value.origin()
+            + ": "
+            + setting.name()
+            + " \""
+            + setting.shown(value.text())
+            + "\" "
+            + problem
+            + where);
+  }
+}

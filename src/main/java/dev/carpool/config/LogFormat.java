@@ -1,0 +1,7 @@
+package dev.carpool.config;
+
+/** How a log line is written. */
+public enum LogFormat {
+  TEXT,
+  JSON
+}

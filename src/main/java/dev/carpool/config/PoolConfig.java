@@ -1,0 +1,37 @@
+package dev.carpool.config;
+
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Everything that governs the pool of one database and user, with overrides applied. A zero timeout
+ * is off; a zero {@code serverLifetime} closes a connection after each use.
+ *
+ * @param database the name that clients ask for
+ * @param backendDatabase the name that PostgreSQL knows
+ * @param ignoreStartupParameters in lower case
+ */
+public record PoolConfig(
+    String database,
+    String user,
+    String backendDatabase,
+    BackendConfig backend,
+    PoolMode poolMode,
+    int maxPoolSize,
+    int minPoolSize,
+    int maxPreparedStatements,
+    int maxStreamsPerConnection,
+    Duration clientIdleTimeout,
+    Duration serverIdleTimeout,
+    Duration queryWaitTimeout,
+    Duration serverLifetime,
+    Duration idleTransactionTimeout,
+    Duration queryTimeout,
+    Set<String> ignoreStartupParameters,
+    @Nullable Path backendPasswordFile) {
+  public PoolConfig {
+    ignoreStartupParameters = Set.copyOf(ignoreStartupParameters);
+  }
+}

@@ -1,0 +1,7 @@
+package dev.carpool.config;
+
+/** How long a client keeps a server connection. */
+public enum PoolMode {
+  TRANSACTION,
+  SESSION
+}
