@@ -16,18 +16,20 @@ public final class Analysis {
   private final String shape;
   private final List<Command> commands;
   private final List<SequenceCall> sequenceCalls;
+  private final @Nullable Analysis quoted;
   private @Nullable Object reach;
   private @Nullable Object standing;
 
-  Analysis(int effects, String shape) {
+  Analysis(Findings found, int effects, int statements, String shape, @Nullable Analysis quoted) {
     this.effects = effects;
+    this.statements = statements;
     this.shape = shape;
-    settings = List.of();
-    settingParameters = new int[0];
-    names = List.of();
-    statements = 1;
-    commands = List.of();
-    sequenceCalls = List.of();
+    this.quoted = quoted;
+    settings = List.copyOf(found.settings);
+    settingParameters = found.settingParameters.stream().mapToInt(Integer::intValue).toArray();
+    names = List.copyOf(found.names);
+    commands = List.copyOf(found.commands);
+    sequenceCalls = List.copyOf(found.sequenceCalls);
   }
 
   /** Returns the {@link Effects} that show in the text itself. */
@@ -45,7 +47,9 @@ public final class Analysis {
     return settingParameters;
   }
 
-  /** Returns the identifiers and operators that the catalog must look up. */
+  /**
+   * Returns the identifiers and operators that the catalog must look up, each with its {@link Use}.
+   */
   public List<String> names() {
     return names;
   }
@@ -68,6 +72,17 @@ public final class Analysis {
   /** Returns the calls of currval and lastval, in order. */
   public List<SequenceCall> sequenceCalls() {
     return sequenceCalls;
+  }
+
+  /** Returns what the string arguments of its calls would do if a routine ran them as SQL. */
+  public @Nullable Analysis quoted() {
+    return quoted;
+  }
+
+  /** Returns roughly how many bytes this retains. */
+  int weight() {
+    int items = names.size() + settings.size() + commands.size() + sequenceCalls.size();
+    return 256 + shape.length() + 96 * items + (quoted == null ? 0 : quoted.weight());
   }
 
   /** Returns what the catalog keeps here. */

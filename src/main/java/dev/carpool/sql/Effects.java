@@ -78,6 +78,9 @@ public final class Effects {
   /** May advance sequences other than those listed. Comes with {@link #ADVANCES_SEQUENCE}. */
   public static final int ANY_SEQUENCE = 1 << 23;
 
+  /** What running SQL or code that cannot be read amounts to. */
+  public static final int RUNS_UNSEEN_CODE = OPAQUE | ADVANCES_SEQUENCE | ANY_SEQUENCE;
+
   /** The settings that change how SQL text and its literals are parsed, in lower case. */
   public static final Set<String> PARSE_SETTINGS =
       Set.of(
@@ -131,6 +134,12 @@ public final class Effects {
       }
     }
     return names.toString();
+  }
+
+  /** Returns the bits with those that they imply. */
+  public static int implied(int effects) {
+    int unknown = (effects & (OPAQUE | DDL)) != 0 ? UNKNOWN : 0;
+    return effects | unknown | ((effects & ~CLOCK_LITERAL) != 0 ? UNSHAREABLE : 0);
   }
 
   /** Returns the bit with this name. */

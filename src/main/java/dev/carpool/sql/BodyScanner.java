@@ -1,0 +1,157 @@
+package dev.carpool.sql;
+
+import static dev.carpool.sql.Effects.LOAD;
+import static dev.carpool.sql.Effects.RUNS_UNSEEN_CODE;
+
+import dev.carpool.sql.Scope.Level;
+import java.util.BitSet;
+import java.util.regex.Pattern;
+
+/** Scans the code inside strings: routine bodies and dynamic SQL. Belongs to one thread. */
+final class BodyScanner {
+  private static final int MAX_DEPTH = 8;
+
+  /** The variables in which PL/Python, PL/Perl and PL/Tcl keep data for the whole session. */
+  private static final Pattern GLOBALS = Pattern.compile("\\b(GD|SD|_SHARED)\\b");
+
+  private final Scope scope;
+  private final Tokens tokens;
+  private final StatementScanner statements;
+
+  /** The tokens of RAISE statements, whose strings are prose. */
+  private final BitSet messages = new BitSet();
+
+  private boolean dynamic;
+
+  private BodyScanner(Scope scope) {
+    this.scope = scope;
+    tokens = scope.tokens();
+    statements = new StatementScanner(scope);
+  }
+
+  static void routine(Findings found, String language, String body, int depth) {
+    switch (language) {
+      case "sql", "plpgsql" -> {
+        Level level = language.equals("sql") ? Level.SQL_BODY : Level.PLPGSQL_BODY;
+        scan(found, body, level, depth, true);
+        // A body is lexed when it runs, under whatever standard_conforming_strings is then.
+        if (body.contains("\\")) {
+          scan(found, body, level, depth, false);
+        }
+      }
+      case "c", "internal" -> found.add(RUNS_UNSEEN_CODE);
+      default -> foreign(found, body, depth);
+    }
+  }
+
+  /** Scans the string at this index as SQL that may be run. */
+  static void fragment(Scope scope, int i, Findings into) {
+    Level level = scope.tokens().is(i - 1, "||") ? Level.APPENDED_FRAGMENT : Level.FRAGMENT;
+    fragment(into, scope.tokens().value(i), level, scope.depth() + 1);
+  }
+
+  private static void fragment(Findings found, String text, Level level, int depth) {
+    // A lone word such as 'load' or 'set' is a value.
+    if (!text.chars().allMatch(c -> Lexer.continuesWord((byte) c))) {
+      scan(found, text, level, depth, true);
+    }
+  }
+
+  /** The language's quoting is unknown, so whatever lies between two like quotes may be SQL. */
+  private static void foreign(Findings found, String body, int depth) {
+    found.add(RUNS_UNSEEN_CODE | (GLOBALS.matcher(body).find() ? LOAD : 0));
+    String unescaped = body.replace("\\'", "'");
+    for (char quote : new char[] {'"', '\'', '`'}) {
+      int start = unescaped.indexOf(quote);
+      for (int end = unescaped.indexOf(quote, start + 1);
+          end > 0;
+          end = unescaped.indexOf(quote, start + 1)) {
+        fragment(found, unescaped.substring(start + 1, end), Level.FRAGMENT, depth + 1);
+        start = end;
+      }
+    }
+    scan(found, unescaped, Level.APPENDED_FRAGMENT, depth + 1, true);
+  }
+
+  private static void scan(Findings found, String text, Level level, int depth, boolean standard) {
+    if (depth > MAX_DEPTH || !found.spend(text.length())) {
+      found.add(RUNS_UNSEEN_CODE);
+      return;
+    }
+    Scope scope =
+        new Scope(new Tokens(new Source(text, standard), found.utf8), found, level, depth);
+    if (level == Level.PLPGSQL_BODY) {
+      new BodyScanner(scope).plpgsql();
+    } else {
+      new StatementScanner(scope).script();
+    }
+  }
+
+  private void plpgsql() {
+    boolean declaring = false;
+    int i = 0;
+    while (i < tokens.count()) {
+      if (tokens.is(i, "<<") || tokens.is(i, "#")) {
+        i += 3; // A label, or a compiler option.
+      } else if (tokens.is(i, "declare") || tokens.is(i, "begin")) {
+        declaring = tokens.is(i++, "declare");
+      } else if (declaring || isAssignment(i)) {
+        i = expression(i, statements.end(i));
+      } else {
+        i = statement(i);
+      }
+    }
+    if (dynamic) {
+      scope.found().add(RUNS_UNSEEN_CODE);
+      for (int at = 0; at < tokens.count(); at++) {
+        if (tokens.kind(at) == Lexer.STRING && !messages.get(at)) {
+          fragment(scope, at, scope.found());
+        }
+      }
+    }
+  }
+
+  private boolean isAssignment(int i) {
+    int next = tokens.kind(i + 1);
+    return tokens.isName(i) && (next == ':' || next == '.' || next == '[' || tokens.is(i + 1, "="));
+  }
+
+  /** Scans one statement, or the head of a compound one, and returns the index after it. */
+  private int statement(int i) {
+    String verb = tokens.word(i);
+    switch (verb) {
+      case "else", "loop", "exception" -> {
+        return i + 1;
+      }
+      case "if", "elsif", "elseif", "case", "when" -> {
+        return expression(i + 1, tokens.find(i, tokens.count(), "then"));
+      }
+      case "while", "for", "foreach" -> {
+        return runnable(i, tokens.find(i, tokens.count(), "loop"));
+      }
+      case "execute", "return", "open" -> {
+        return runnable(i, statements.end(i));
+      }
+      default -> {
+        int end = statements.end(i);
+        if (verb.equals("raise")) {
+          messages.set(i, end);
+        }
+        if (end > i) {
+          statements.statement(i, end);
+        }
+        return end + 1;
+      }
+    }
+  }
+
+  private int runnable(int from, int to) {
+    dynamic |= tokens.find(from, to, "execute") < to;
+    return expression(from + 1, to);
+  }
+
+  private int expression(int from, int to) {
+    ExpressionScanner.query(scope, from, to);
+    return to + 1;
+  }
+}

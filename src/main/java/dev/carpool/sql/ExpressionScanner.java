@@ -1,0 +1,287 @@
+package dev.carpool.sql;
+
+import static dev.carpool.sql.Effects.ADVANCES_SEQUENCE;
+import static dev.carpool.sql.Effects.ANY_SEQUENCE;
+import static dev.carpool.sql.Effects.CLOCK_LITERAL;
+import static dev.carpool.sql.Effects.DDL;
+import static dev.carpool.sql.Effects.OPAQUE;
+import static dev.carpool.sql.Effects.READS_SEQUENCE;
+import static dev.carpool.sql.Effects.RESETS;
+import static dev.carpool.sql.Effects.SETS;
+import static dev.carpool.sql.Effects.SETS_LOCAL;
+import static dev.carpool.sql.Effects.SETS_PARSE;
+import static dev.carpool.sql.Effects.TEMP;
+import static dev.carpool.sql.Effects.UNSHAREABLE;
+import static dev.carpool.sql.Effects.WRITES;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Set;
+
+/**
+ * Finds the names, calls and write targets in one statement. It does not parse: any word may be a
+ * relation or a type, and the catalog says which are. Belongs to one thread.
+ */
+final class ExpressionScanner {
+  /** Syntax that looks like a call, but gives its strings to no routine. */
+  private static final Set<String> NOT_CALLS = Set.of("values", "coalesce", "row", "exists");
+
+  private static final Set<String> LOSSLESS_CASTS = Set.of("text", "varchar", "regclass");
+  private static final Set<String> TRUE_STRINGS = Set.of("t", "true", "on", "yes", "1");
+  private static final int MAX_PARAMETER = 65_535;
+
+  private final Scope scope;
+  private final Tokens tokens;
+  private final Findings found;
+
+  /** Whether the client runs these tokens now, rather than storing them in a definition. */
+  private final boolean direct;
+
+  private final List<String> targets = new ArrayList<>();
+  private boolean upsertsOrDefaults;
+  private boolean modifies;
+  private boolean runsStrings;
+  private int targetEnd = -1;
+  private int callEnd = -1;
+
+  private ExpressionScanner(Scope scope, boolean runsNow) {
+    this.scope = scope;
+    tokens = scope.tokens();
+    found = scope.found();
+    direct = runsNow && scope.isClient();
+  }
+
+  /** Scans tokens that run now. */
+  static void query(Scope scope, int from, int to) {
+    new ExpressionScanner(scope, true).scan(from, to);
+  }
+
+  /** Scans tokens that may be stored, and may also run before the transaction ends. */
+  static void definition(Scope scope, int from, int to) {
+    new ExpressionScanner(scope, false).scan(from, to);
+  }
+
+  private void scan(int from, int to) {
+    for (int i = from; i < to; i++) {
+      switch (tokens.kind(i)) {
+        case Lexer.WORD -> word(i);
+        case Lexer.QUOTED -> name(i, tokens.name(i));
+        case Lexer.OPERATOR -> operators(tokens.is(i, "!=") ? "<>" : tokens.name(i));
+        case Lexer.STRING -> string(i);
+        default -> {}
+      }
+    }
+    if (upsertsOrDefaults) {
+      for (String target : targets) {
+        found.name(Use.INSERT, target);
+        found.name(Use.MODIFY, target);
+      }
+    }
+  }
+
+  private void word(int i) {
+    String word = tokens.name(i);
+    boolean qualified = tokens.kind(i - 1) == '.';
+    if (!qualified) {
+      keyword(i, word);
+    }
+    if (qualified || !Builtins.RESERVED.contains(word)) {
+      name(i, word);
+    }
+  }
+
+  private void keyword(int i, String word) {
+    switch (word) {
+      case "into" -> into(i);
+      case "update" -> {
+        if (tokens.is(i - 1, "do")) {
+          upsertsOrDefaults = true;
+        } else if (!tokens.is(i - 1, "for") && !tokens.is(i - 1, "key")) {
+          target(i + 1, Use.MODIFY);
+        }
+      }
+      case "delete" -> {
+        if (tokens.is(i + 1, "from")) {
+          target(i + 2, Use.MODIFY);
+        }
+      }
+      case "default" -> upsertsOrDefaults |= modifies;
+      case "for" -> {
+        switch (tokens.word(i + 1)) {
+          case "update", "share", "no", "key" -> found.add(UNSHAREABLE);
+          default -> {}
+        }
+      }
+      // The parser turns these into operators, which it looks up by name.
+      case "in" -> operators("=", "<>");
+      case "case", "nullif", "distinct", "using", "natural" -> operators("=");
+      case "between" -> operators("<", "<=", ">", ">=");
+      case "like" -> operators("~~", "!~~");
+      case "ilike" -> operators("~~*", "!~~*");
+      case "similar" -> operators("~", "!~");
+      default -> {}
+    }
+  }
+
+  private void into(int i) {
+    if (tokens.is(i - 1, "insert")) {
+      target(i + 1, Use.INSERT);
+    } else if (tokens.is(i - 1, "merge")) {
+      target(i + 1, Use.INSERT);
+      target(i + 1, Use.MODIFY);
+    } else if (scope.isClient() || scope.level() == Scope.Level.SQL_BODY) {
+      found.add(TEMP | WRITES | (StatementScanner.afterTemp(tokens, i + 1) > i + 1 ? 0 : DDL));
+      found.name(Use.EVENT, "");
+    }
+  }
+
+  private void target(int from, Use use) {
+    int i = from;
+    if (tokens.is(i, "only")) {
+      i += tokens.kind(i + 1) == '(' ? 2 : 1;
+    }
+    if (!tokens.isName(i) || Builtins.RESERVED.contains(tokens.word(i))) {
+      return;
+    }
+    targetEnd = tokens.lastPart(i);
+    String name = tokens.name(targetEnd);
+    found.add(WRITES | Builtins.relation(use, name));
+    found.name(use, name);
+    targets.add(name);
+    modifies |= use == Use.MODIFY;
+  }
+
+  private void name(int i, String name) {
+    found.name(Use.READ, name);
+    found.add(Builtins.relation(Use.READ, name));
+    if (name.equals("pg_temp") || name.startsWith("pg_temp_")) {
+      found.add(TEMP);
+    }
+    if (i == targetEnd) {
+      return;
+    }
+    if (tokens.kind(i + 1) == '(') {
+      found.name(Use.CALL, name);
+      call(i, name);
+    } else if (tokens.kind(i - 1) == '.') {
+      found.name(Use.ATTRIBUTE, name);
+      found.add(Builtins.function(name));
+    }
+  }
+
+  private void call(int i, String name) {
+    int close = tokens.skip(i + 1) - 1;
+    if (!NOT_CALLS.contains(tokens.word(i)) || tokens.kind(i - 1) == '.') {
+      callEnd = Math.max(callEnd, close);
+    }
+    int first = i + 2;
+    switch (name) {
+      case "set_config" -> setConfig(first, close);
+      case "current_setting" -> {
+        // Clients share a connection only with equal settings, and Carpool sets no custom ones.
+        if (!isLone(first, Lexer.STRING) || tokens.value(first).indexOf('.') < 0) {
+          found.add(UNSHAREABLE);
+        }
+      }
+      case "nextval", "setval" -> advance(first);
+      case "currval", "lastval" -> sequenceCall(i, name.equals("lastval"), close);
+      default -> {
+        int effects = Builtins.function(name);
+        runsStrings |= (effects & OPAQUE) != 0;
+        found.add(effects);
+      }
+    }
+  }
+
+  private void setConfig(int name, int close) {
+    int value = nextArgument(name, close);
+    int flag = nextArgument(value, close);
+    boolean local =
+        (tokens.is(flag, "true") && flag + 1 == close)
+            || (isLone(flag, Lexer.STRING) && TRUE_STRINGS.contains(tokens.value(flag)));
+    if (!local && !(tokens.is(flag, "false") && flag + 1 == close)) {
+      found.add(SETS_LOCAL);
+    }
+    boolean lasting = !local;
+    if (isLone(name, Lexer.STRING)) {
+      lasting = found.setting(tokens.value(name), local);
+    } else if (!local && direct && isLone(name, Lexer.PARAMETER) && parameter(name) >= 0) {
+      found.add(SETS | SETS_PARSE);
+      found.settingParameters.add(parameter(name));
+    } else {
+      found.computedSetting(local);
+    }
+    if (lasting && tokens.is(value, "null") && isLone(value, Lexer.WORD)) {
+      found.add(RESETS);
+    }
+  }
+
+  private int parameter(int i) {
+    String digits = tokens.name(i).substring(1);
+    int number = digits.length() <= 9 ? Integer.parseInt(digits) : 0;
+    return number <= MAX_PARAMETER ? number - 1 : -1;
+  }
+
+  private int nextArgument(int from, int close) {
+    int i = from;
+    while (i < close && tokens.kind(i) != ',') {
+      i = tokens.skip(i);
+    }
+    return Math.min(i + 1, close);
+  }
+
+  /** Returns whether a whole argument is one token of this kind, perhaps with a harmless cast. */
+  private boolean isLone(int i, int kind) {
+    int next = i + 1;
+    if (tokens.kind(next) == ':' && LOSSLESS_CASTS.contains(tokens.word(next + 2))) {
+      next += 3;
+    }
+    return tokens.kind(i) == kind && (tokens.kind(next) == ',' || tokens.kind(next) == ')');
+  }
+
+  private void advance(int argument) {
+    found.add(ADVANCES_SEQUENCE);
+    if (isLone(argument, Lexer.STRING)) {
+      Tokens path = new Tokens(new Source(tokens.value(argument), true), found.utf8);
+      if (path.isName(0) && path.lastPart(0) == path.count() - 1) {
+        found.name(Use.SEQUENCE, path.name(path.count() - 1));
+        return;
+      }
+    }
+    found.add(ANY_SEQUENCE);
+  }
+
+  private void sequenceCall(int i, boolean lastval, int close) {
+    found.add(READS_SEQUENCE);
+    int start = tokens.kind(i - 1) == '.' ? i - 2 : i;
+    boolean builtIn =
+        start == i
+            || (tokens.isName(start)
+                && tokens.name(start).equals("pg_catalog")
+                && tokens.kind(start - 1) != '.');
+    if (direct && builtIn && tokens.kind(close) == ')' && lastval == (close == i + 2)) {
+      found.sequenceCalls.add(
+          new SequenceCall(
+              lastval,
+              tokens.startOffset(start),
+              tokens.startOffset(i + 1),
+              tokens.startOffset(close)));
+    }
+  }
+
+  private void string(int i) {
+    int bits = tokens.classify(i);
+    if ((bits & Literals.CLOCK) != 0 && scope.isClient()) {
+      found.add(CLOCK_LITERAL);
+    }
+    if (i < callEnd && (runsStrings || (bits & Literals.COMMAND) != 0)) {
+      BodyScanner.fragment(scope, i, runsStrings || scope.isFragment() ? found : found.quoted());
+    }
+  }
+
+  private void operators(String... names) {
+    for (String name : names) {
+      found.name(Use.OPERATOR, name);
+    }
+  }
+}

@@ -1,0 +1,134 @@
+package dev.carpool.sql;
+
+import static dev.carpool.sql.Effects.RESETS;
+import static dev.carpool.sql.Effects.RESETS_ALL;
+import static dev.carpool.sql.Effects.SETS;
+import static dev.carpool.sql.Effects.SETS_LOCAL;
+import static dev.carpool.sql.Effects.SETS_PARSE;
+import static dev.carpool.sql.Effects.UNKNOWN;
+
+import dev.carpool.sql.Command.Kind;
+import java.util.Locale;
+import java.util.StringJoiner;
+import java.util.function.BiConsumer;
+
+/** Reads one SET or RESET statement, in any of its forms. Belongs to one thread. */
+final class SetScanner {
+  private final Scope scope;
+  private final Tokens tokens;
+  private final Findings found;
+  private final int to;
+  private final BiConsumer<Kind, String> commands;
+  private boolean local;
+
+  SetScanner(Scope scope, int to, BiConsumer<Kind, String> commands) {
+    this.scope = scope;
+    this.to = to;
+    this.commands = commands;
+    tokens = scope.tokens();
+    found = scope.found();
+  }
+
+  /** Reads what follows SET. */
+  void set(int from) {
+    int i = from;
+    boolean sessionForm =
+        tokens.is(i, "session", "authorization") || tokens.is(i, "session", "characteristics");
+    if (!isAssigned(i)
+        && tokens.kind(i + 1) != '.'
+        && (tokens.is(i, "local")
+            || (tokens.is(i, "session") && (!sessionForm || isAssigned(i + 1))))) {
+      local = tokens.is(i++, "local");
+    }
+    if (isAssigned(i)) {
+      int value = tokens.lastPart(i) + 2;
+      change(dottedName(i), tokens.is(value, "default"));
+    } else if (tokens.is(i, "time", "zone")) {
+      change("timezone", tokens.is(i + 2, "local") || tokens.is(i + 2, "default"));
+    } else if (tokens.is(i, "session", "authorization")) {
+      change("session_authorization", tokens.is(i + 2, "default"));
+    } else if (tokens.is(i, "session", "characteristics")) {
+      characteristic(i, "isolation", "default_transaction_isolation");
+      characteristic(i, "only", "default_transaction_read_only");
+      characteristic(i, "write", "default_transaction_read_only");
+      characteristic(i, "deferrable", "default_transaction_deferrable");
+    } else {
+      switch (tokens.word(i)) {
+        case "role" -> change("role", false);
+        case "schema" -> change("search_path", false);
+        case "xml" -> change("xmloption", false);
+        case "names" ->
+            change(
+                "client_encoding",
+                tokens.is(i + 1, "default") || (i + 1 == to && !scope.isFragment()));
+        case "transaction" -> found.add(SETS_LOCAL);
+        case "constraints" -> {}
+        default -> unreadable(i);
+      }
+    }
+  }
+
+  /** Reads what follows RESET. */
+  void reset(int i) {
+    if (tokens.is(i, "all")) {
+      found.add(SETS | SETS_PARSE | RESETS | RESETS_ALL);
+      commands.accept(Kind.RESET_ALL, "");
+    } else if (tokens.is(i, "time", "zone")) {
+      change("timezone", true);
+    } else if (tokens.is(i, "session", "authorization")) {
+      change("session_authorization", true);
+    } else if (tokens.is(i, "transaction", "isolation")) {
+      change("transaction_isolation", true);
+    } else if (tokens.isName(i) && tokens.lastPart(i) + 1 == to) {
+      change(dottedName(i), true);
+    } else {
+      unreadable(i);
+    }
+  }
+
+  private boolean isAssigned(int i) {
+    int next = tokens.lastPart(i) + 1;
+    return tokens.isName(i)
+        && (tokens.is(next, "=")
+            || tokens.is(next, "to")
+            || tokens.is(next, "from", "current")
+            // In format('SET x =%L', v) the operator takes in the percent sign.
+            || tokens.is(next, "=%"));
+  }
+
+  private String dottedName(int first) {
+    StringJoiner name = new StringJoiner(".");
+    int last = tokens.lastPart(first);
+    for (int i = first; i <= last; i += 2) {
+      name.add(tokens.name(i));
+    }
+    String spelling = name.toString();
+    return Use.isAscii(spelling) ? spelling.toLowerCase(Locale.ROOT) : spelling;
+  }
+
+  private void characteristic(int from, String word, String setting) {
+    if (scope.isFragment() || tokens.find(from, to, word) < to) {
+      change(setting, false);
+    }
+  }
+
+  private void change(String name, boolean toDefault) {
+    boolean lasting = found.setting(name, local);
+    if (toDefault && (lasting || local)) {
+      found.add(lasting ? RESETS : 0);
+      commands.accept(local ? Kind.RESET_LOCAL : Kind.RESET, name);
+    }
+  }
+
+  /** A syntax error, unless the name is cut short where dynamic SQL will complete it. */
+  private void unreadable(int from) {
+    int i = tokens.isName(from) ? tokens.lastPart(from) + 1 : from;
+    i += tokens.kind(i) == '.' ? 1 : 0;
+    boolean cutShort = i >= tokens.count() || tokens.is(i, "%") || tokens.kind(i) == Lexer.OTHER;
+    if (scope.level() == Scope.Level.FRAGMENT && cutShort) {
+      found.computedSetting(local);
+    } else if (!scope.isFragment()) {
+      found.add(UNKNOWN);
+    }
+  }
+}

@@ -1,0 +1,306 @@
+package dev.carpool.sql;
+
+import static dev.carpool.sql.Effects.ADVANCES_SEQUENCE;
+import static dev.carpool.sql.Effects.ADVISORY;
+import static dev.carpool.sql.Effects.ANY_SEQUENCE;
+import static dev.carpool.sql.Effects.CURSOR;
+import static dev.carpool.sql.Effects.DDL;
+import static dev.carpool.sql.Effects.LISTEN;
+import static dev.carpool.sql.Effects.LOAD;
+import static dev.carpool.sql.Effects.NOTIFY;
+import static dev.carpool.sql.Effects.OPAQUE;
+import static dev.carpool.sql.Effects.PREPARES;
+import static dev.carpool.sql.Effects.READS_PREPARED;
+import static dev.carpool.sql.Effects.RESETS;
+import static dev.carpool.sql.Effects.RESETS_ALL;
+import static dev.carpool.sql.Effects.RUNS_UNSEEN_CODE;
+import static dev.carpool.sql.Effects.SETS_PARSE;
+import static dev.carpool.sql.Effects.TEMP;
+import static dev.carpool.sql.Effects.UNKNOWN;
+import static dev.carpool.sql.Effects.UNSHAREABLE;
+import static dev.carpool.sql.Effects.WRITES;
+
+import dev.carpool.sql.Command.Kind;
+
+/** Splits a text into statements and classifies each by its first words. Belongs to one thread. */
+final class StatementScanner {
+  private final Scope scope;
+  private final Tokens tokens;
+  private final Findings found;
+
+  // The statement at hand.
+  private int index;
+  private int first;
+  private int to;
+
+  StatementScanner(Scope scope) {
+    this.scope = scope;
+    tokens = scope.tokens();
+    found = scope.found();
+  }
+
+  /** Scans every statement, and returns how many are not empty. */
+  int script() {
+    int i = 0;
+    while (i < tokens.count()) {
+      int end = end(i);
+      if (end > i) {
+        statement(i, end);
+        index++;
+      }
+      i = end + 1;
+    }
+    return index;
+  }
+
+  /**
+   * Returns the index of the semicolon that ends the statement starting here. In a BEGIN ATOMIC
+   * body, the END that closes it is the only one that can start a statement.
+   */
+  int end(int from) {
+    int bodies = 0;
+    int start = from;
+    boolean routine = isRoutine(from);
+    int i = from;
+    while (i < tokens.count() && (bodies > 0 || tokens.kind(i) != ';')) {
+      if (tokens.kind(i) == ';' || (routine && tokens.is(i - 1, "begin", "atomic"))) {
+        bodies += tokens.kind(i) == ';' ? 0 : 1;
+        start = i + 1;
+        routine = isRoutine(start);
+      } else if (bodies > 0 && i == start && tokens.is(i, "end")) {
+        bodies--;
+      }
+      i = tokens.skip(i);
+    }
+    return i;
+  }
+
+  private boolean isRoutine(int i) {
+    int object = tokens.is(i + 1, "or", "replace") ? i + 3 : i + 1;
+    return tokens.is(i, "create")
+        && (tokens.is(object, "function") || tokens.is(object, "procedure"));
+  }
+
+  /** Returns the index after [LOCAL | GLOBAL] TEMP, or the same index if that is not there. */
+  static int afterTemp(Tokens tokens, int from) {
+    int i = tokens.is(from, "local") || tokens.is(from, "global") ? from + 1 : from;
+    boolean temp = tokens.is(i, "temp") || tokens.is(i, "temporary");
+    return temp && tokens.isName(i + 1) && !tokens.is(i + 1, "from") ? i + 1 : from;
+  }
+
+  void statement(int from, int end) {
+    first = from;
+    to = end;
+    int i = tokens.is(from, "explain") ? afterExplain(from + 1) : from;
+    String verb = tokens.kind(i) == '(' ? "select" : tokens.word(i);
+    switch (verb) {
+      case "select", "with", "values", "table", "insert", "update", "delete", "merge" ->
+          ExpressionScanner.query(scope, i, to);
+      default -> {
+        found.add(UNSHAREABLE);
+        utility(verb, i);
+      }
+    }
+  }
+
+  private int afterExplain(int from) {
+    found.add(UNSHAREABLE);
+    int i = from;
+    if (tokens.kind(i) == '(' && tokens.isName(i + 1)) {
+      return switch (tokens.word(i + 1)) {
+        case "select", "with", "values", "table" -> i;
+        default -> tokens.skip(i);
+      };
+    }
+    while (tokens.is(i, "analyze") || tokens.is(i, "analyse") || tokens.is(i, "verbose")) {
+      i++;
+    }
+    return i;
+  }
+
+  private void utility(String verb, int i) {
+    switch (verb) {
+      case "begin", "start", "end", "abort", "rollback", "savepoint", "release" -> {}
+      // What a cursor runs was counted when it was declared.
+      case "show", "lock", "checkpoint", "fetch", "move" -> {}
+      case "commit" -> found.add(tokens.is(i + 1, "prepared") ? DDL : 0);
+      case "set" -> new SetScanner(scope, to, this::command).set(i + 1);
+      case "reset" -> new SetScanner(scope, to, this::command).reset(i + 1);
+      case "discard" -> discard(tokens.word(i + 1));
+      case "listen", "unlisten" -> found.add(LISTEN);
+      case "notify" -> found.add(NOTIFY);
+      case "load" -> found.add(tokens.isName(i + 1) ? 0 : LOAD);
+      case "prepare" -> prepare(i + 1);
+      case "deallocate" -> deallocate(tokens.is(i + 1, "prepare") && i + 2 < to ? i + 2 : i + 1);
+      case "execute" -> {
+        execute(i + 1);
+        ExpressionScanner.query(scope, i + 2, to);
+      }
+      case "declare" -> {
+        int query = tokens.find(i, to, "for");
+        found.add(tokens.is(query - 2, "with", "hold") ? CURSOR : 0);
+        ExpressionScanner.query(scope, query + 1, to);
+      }
+      case "close" -> found.add(scope.level() == Scope.Level.PLPGSQL_BODY ? 0 : CURSOR);
+      case "copy" -> copy(tokens.is(i + 1, "binary") ? i + 2 : i + 1);
+      case "call" -> {
+        found.add(UNKNOWN);
+        ExpressionScanner.query(scope, i + 1, to);
+      }
+      case "do" -> {
+        found.add(UNKNOWN);
+        body(i + 1, "plpgsql", false);
+      }
+      case "truncate" -> {
+        // CASCADE fires the triggers of tables that the text does not name.
+        found.add(WRITES | (tokens.is(to - 1, "cascade") ? OPAQUE : 0));
+        rebuild(i + 1);
+      }
+      case "vacuum", "analyze", "analyse", "cluster", "reindex", "refresh" -> {
+        found.add(UNKNOWN | WRITES);
+        found.name(Use.EVENT, "");
+        rebuild(i + 1);
+      }
+      case "create" -> create(i);
+      // The catalog is asked afterwards, when what ran earlier in the transaction may be gone.
+      case "alter" -> {
+        define(DDL | TEMP | OPAQUE);
+        ExpressionScanner.definition(scope, i + 1, to);
+      }
+      case "drop" -> define(TEMP | (tokens.is(i + 1, "table") ? UNKNOWN : DDL | OPAQUE));
+      case "grant", "revoke", "reassign", "import", "security" -> define(DDL);
+      case "comment" -> define(UNKNOWN);
+      default -> {
+        found.add(scope.isClient() ? UNKNOWN : 0);
+        ExpressionScanner.definition(scope, i, to);
+      }
+    }
+  }
+
+  private void discard(String what) {
+    switch (what) {
+      case "all" -> {
+        found.add(SETS_PARSE | RESETS | RESETS_ALL | TEMP | CURSOR | ADVISORY | LISTEN);
+        found.add(ADVANCES_SEQUENCE | ANY_SEQUENCE);
+        found.setting("session_authorization", false);
+        command(Kind.DISCARD_ALL, "");
+      }
+      case "temp", "temporary" -> found.add(TEMP);
+      case "sequences" -> found.add(ADVANCES_SEQUENCE | ANY_SEQUENCE);
+      default -> {}
+    }
+  }
+
+  private void prepare(int name) {
+    int as = tokens.kind(name + 1) == '(' ? tokens.skip(name + 1) : name + 1;
+    if (scope.isClient()) {
+      if (tokens.isName(name) && tokens.is(as, "as") && as + 1 < to) {
+        command(Kind.PREPARE, name, tokens.startOffset(as + 1));
+      }
+    } else if (tokens.find(name, to, "as") < to) {
+      found.add(PREPARES);
+      ExpressionScanner.definition(scope, name + 1, to);
+    }
+  }
+
+  private void deallocate(int name) {
+    if (!scope.isClient()) {
+      found.add(PREPARES);
+    } else if (tokens.is(name, "all") && name + 1 == to) {
+      command(Kind.DEALLOCATE_ALL, "");
+    } else if (tokens.isName(name) && name + 1 == to) {
+      command(Kind.DEALLOCATE, name, -1);
+    }
+  }
+
+  private void execute(int name) {
+    if (!scope.isClient()) {
+      found.add(RUNS_UNSEEN_CODE | READS_PREPARED);
+    } else if (tokens.isName(name)) {
+      command(Kind.EXECUTE, name, -1);
+    }
+  }
+
+  private void copy(int table) {
+    if (tokens.isName(table) && tokens.find(table, to, "from") < tokens.find(table, to, "to")) {
+      found.add(WRITES);
+      found.name(Use.INSERT, tokens.name(tokens.lastPart(table)));
+    }
+    ExpressionScanner.query(scope, table, to);
+  }
+
+  private void rebuild(int from) {
+    for (int i = from; i < to; i++) {
+      if (tokens.isName(i)) {
+        found.name(Use.READ, tokens.name(i));
+        found.name(Use.MODIFY, tokens.name(i));
+      }
+    }
+  }
+
+  private void create(int verb) {
+    boolean replaces = tokens.is(verb + 1, "or", "replace");
+    int object = afterTemp(tokens, replaces ? verb + 3 : verb + 1);
+    boolean tempTable =
+        tokens.is(object, "table") && (object > verb + 1 || tokens.is(object + 1, "pg_temp"));
+    // Any object is temporary if pg_temp leads the search path, and a view if what it reads is.
+    define(TEMP | UNKNOWN | (tempTable || isPlainIndex(object) ? 0 : DDL));
+    if (replaces || tokens.is(object, "extension")) {
+      found.add(OPAQUE);
+    }
+    int as = tokens.find(object, to, "as");
+    if (isRoutine(verb)) {
+      body(object + 1, "sql", true);
+    } else if (tokens.is(as + 1, "execute") && as < to) {
+      execute(as + 2);
+    }
+    ExpressionScanner.definition(scope, object, to);
+  }
+
+  /** An index on bare columns changes nothing that a name reaches. */
+  private boolean isPlainIndex(int object) {
+    int groups = 0;
+    for (int i = object; i < to; i++) {
+      groups += tokens.kind(i) == '(' || tokens.is(i, "where") ? 1 : 0;
+    }
+    return groups == 1 && (tokens.is(object, "index") || tokens.is(object, "unique", "index"));
+  }
+
+  private void define(int effects) {
+    found.add(effects | WRITES);
+    found.name(Use.EVENT, "");
+  }
+
+  /** Scans a routine's body now, since it can run and be gone before the catalog is asked. */
+  private void body(int from, String defaultLanguage, boolean afterAs) {
+    String language = defaultLanguage;
+    int body = -1;
+    for (int i = from; i < to; i = tokens.skip(i)) {
+      boolean string = tokens.kind(i) == Lexer.STRING;
+      if (tokens.is(i - 1, "language") && (string || tokens.isName(i))) {
+        language = string ? tokens.value(i) : tokens.name(i);
+      } else if (string && (!afterAs || tokens.is(i - 1, "as"))) {
+        body = i;
+      }
+    }
+    if (body >= 0) {
+      BodyScanner.routine(found, language, tokens.value(body), scope.depth() + 1);
+    }
+  }
+
+  private void command(Kind kind, String name) {
+    command(kind, name, -1, -1, -1);
+  }
+
+  private void command(Kind kind, int name, int bodyStart) {
+    command(kind, tokens.name(name), bodyStart, tokens.startOffset(name), tokens.endOffset(name));
+  }
+
+  private void command(Kind kind, String name, int bodyStart, int nameStart, int nameEnd) {
+    if (scope.isClient()) {
+      int start = tokens.startOffset(first);
+      int end = tokens.endOffset(to - 1);
+      found.commands.add(new Command(kind, name, index, start, end, bodyStart, nameStart, nameEnd));
+    }
+  }
+}
