@@ -44,10 +44,28 @@ public final class Histogram {
     return sum;
   }
 
-  void add(Histogram other) {
+  /** Estimates a quantile by interpolating in its bucket; 0 if nothing was recorded. */
+  public double quantile(double fraction) {
+    double rank = fraction * count();
     for (int i = 0; i < counts.length; i++) {
-      counts[i] += other.counts[i];
+      if (counts[i] > 0 && rank <= counts[i]) {
+        double low = i == 0 ? 0 : (double) upperBound(i - 1);
+        return i == counts.length - 1 ? low : low + (upperBound(i) - low) * rank / counts[i];
+      }
+      rank -= counts[i];
     }
-    sum += other.sum;
+    return 0;
+  }
+
+  /** The mean value; 0 if nothing was recorded. */
+  public double mean() {
+    return (double) sum / Math.max(1, count());
+  }
+
+  void add(Histogram other, int sign) {
+    for (int i = 0; i < counts.length; i++) {
+      counts[i] += sign * other.counts[i];
+    }
+    sum += sign * other.sum;
   }
 }

@@ -1,5 +1,7 @@
 package dev.carpool.pool;
 
+import java.util.Arrays;
+
 /** One pool's counts, in plain fields. Its event loop writes them; others get a {@link #copy}. */
 public final class Stats {
   private static final int COUNTERS = Counter.values().length;
@@ -38,14 +40,32 @@ public final class Stats {
   }
 
   public void add(Stats other) {
+    add(other, 1);
+  }
+
+  private void add(Stats other, int sign) {
     for (int i = 0; i < COUNTERS; i++) {
-      counts[i] += other.counts[i];
+      counts[i] += sign * other.counts[i];
     }
-    waitTime.add(other.waitTime);
-    queryTime.add(other.queryTime);
-    transactionTime.add(other.transactionTime);
-    holdTime.add(other.holdTime);
-    batchSize.add(other.batchSize);
+    waitTime.add(other.waitTime, sign);
+    queryTime.add(other.queryTime, sign);
+    transactionTime.add(other.transactionTime, sign);
+    holdTime.add(other.holdTime, sign);
+    batchSize.add(other.batchSize, sign);
+  }
+
+  /** What has been counted since an earlier copy. */
+  public Stats since(Stats earlier) {
+    Stats difference = copy();
+    difference.add(earlier, -1);
+    return difference;
+  }
+
+  /** Whether anything has been counted since an earlier copy. */
+  public boolean changedSince(Stats earlier) {
+    return !Arrays.equals(counts, earlier.counts)
+        || waitTime.sum() != earlier.waitTime.sum()
+        || holdTime.sum() != earlier.holdTime.sum();
   }
 
   public Stats copy() {
