@@ -71,6 +71,11 @@ public final class Setting<T> {
     return type.accepts();
   }
 
+  /** Whether the value is a list, whose items commas separate. */
+  public boolean isList() {
+    return type.list();
+  }
+
   public String description() {
     return description;
   }
@@ -116,7 +121,7 @@ public final class Setting<T> {
   }
 
   /** Hides the credentials of a connection URL that was given where something else belongs. */
-  static String withoutPassword(String text) {
+  public static String withoutPassword(String text) {
     return text.replaceAll("://.*@", "://********@")
         .replaceAll("(?i)(password ?=).*", "$1********");
   }

@@ -7,15 +7,18 @@ import java.util.Comparator;
 import java.util.Locale;
 
 /** Finds the name that a misspelling was meant to be. */
-final class Spelling {
+public final class Spelling {
   private Spelling() {}
 
   /**
    * The candidate that is the fewest edits away, ignoring case and taking hyphens as underscores.
    */
-  static String nearest(String typed, Collection<String> candidates) {
+  public static String nearest(String typed, Collection<String> candidates) {
     String word = typed.toLowerCase(Locale.ROOT).replace('-', '_');
-    return Collections.min(candidates, Comparator.comparingInt(name -> distance(word, name)));
+    return Collections.min(
+        candidates, // "pool_size" means max_pool_size, though pool_mode is closer.
+        Comparator.comparing((String name) -> !name.contains(word))
+            .thenComparingInt(name -> distance(word, name.replace('-', '_'))));
   }
 
   /** The Levenshtein distance. */

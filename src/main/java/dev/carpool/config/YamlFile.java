@@ -1,6 +1,7 @@
 package dev.carpool.config;
 
 import java.io.ByteArrayInputStream;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -80,6 +81,10 @@ final class YamlFile {
           .composeInputStream(new ByteArrayInputStream(content));
     } catch (MarkedYamlEngineException e) {
       // The exception's own message quotes the source over several lines.
+      String pasted =
+          new String(content, StandardCharsets.UTF_8).contains("\u00A0")
+              ? "; the file has a no-break space (U+00A0), which YAML does not take for a space"
+              : "";
       String context =
           e.getContext() == null || e.getContext().isEmpty()
               ? ""
@@ -87,7 +92,7 @@ final class YamlFile {
                   + e.getContextMark().map(mark -> " from line " + (mark.getLine() + 1)).orElse("")
                   + ", ";
       throw new ConfigException(
-          place(e.getProblemMark()) + ": not valid YAML: " + context + e.getProblem(), e);
+          place(e.getProblemMark()) + ": not valid YAML: " + context + e.getProblem() + pasted, e);
     } catch (YamlEngineException e) {
       throw new ConfigException(name + ": not valid YAML in UTF-8: " + e.getMessage(), e);
     }
