@@ -1,0 +1,6 @@
+# Needs the Prometheus Operator. Add it to an overlay under "components".
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+
+resources:
+  - servicemonitor.yaml
