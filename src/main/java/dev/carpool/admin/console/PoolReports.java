@@ -1,0 +1,228 @@
+package dev.carpool.admin.console;
+
+import static dev.carpool.admin.console.Column.integer;
+import static dev.carpool.admin.console.Column.numeric;
+import static dev.carpool.admin.console.Column.text;
+import static dev.carpool.admin.console.Column.zero;
+
+import dev.carpool.admin.monitor.Account;
+import dev.carpool.admin.monitor.Advice;
+import dev.carpool.admin.monitor.Interval;
+import dev.carpool.admin.monitor.Monitor;
+import dev.carpool.admin.snapshot.Census;
+import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.ServerState;
+import dev.carpool.config.Config;
+import dev.carpool.config.HostPort;
+import dev.carpool.config.PoolConfig;
+import dev.carpool.config.Settings;
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Histogram;
+import dev.carpool.pool.Stats;
+import io.vertx.core.Future;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.function.Function;
+import java.util.function.Supplier;
+import java.util.stream.Collectors;
+
+/** The reports on pools and databases, in PgBouncer's columns. Admin event loop only. */
+final class PoolReports {
+  private record Totals(String database, Stats total, Interval recent) {}
+
+  private record Database(PoolConfig config, Census census) {}
+
+  private final Monitor monitor;
+  private final Control control;
+
+  PoolReports(Monitor monitor, Control control) {
+    this.monitor = monitor;
+    this.control = control;
+  }
+
+  private <R> Report<R> fresh(List<Column<R>> columns, Supplier<List<R>> rows) {
+    return new Report<>(columns, () -> monitor.refresh().map(unused -> rows.get()));
+  }
+
+  Report<Account> pools() {
+    return fresh(
+        List.of(
+            text("database", a -> a.key().database()),
+            text("user", a -> a.key().user()),
+            integer("cl_active", a -> a.census().clients() - a.census().of(ClientState.WAITING)),
+            integer("cl_waiting", a -> a.census().of(ClientState.WAITING)),
+            zero("cl_active_cancel_req"),
+            zero("cl_waiting_cancel_req"),
+            integer(
+                "sv_active",
+                a -> a.census().of(ServerState.ACTIVE) + a.census().of(ServerState.SHARED)),
+            zero("sv_active_cancel"),
+            zero("sv_being_canceled"),
+            integer("sv_idle", a -> a.census().of(ServerState.IDLE)),
+            zero("sv_used"),
+            integer("sv_tested", a -> a.census().of(ServerState.CLEANING)),
+            integer("sv_login", a -> a.census().of(ServerState.OPENING)),
+            integer("maxwait", a -> SocketReports.wholeSeconds(a.census().longestWait())),
+            integer("maxwait_us", a -> SocketReports.extraMicros(a.census().longestWait())),
+            text("pool_mode", a -> mode(a.config())),
+            text("load_balance_hosts", a -> null)),
+        monitor::live);
+  }
+
+  Report<?> stats() {
+    return fresh(
+        List.<Column<Totals>>of(
+            text("database", Totals::database),
+            numeric("total_server_assignment_count", t -> t.total.holdTime.count()),
+            total("total_xact_count", Counter.TRANSACTIONS),
+            total("total_query_count", Counter.REQUESTS_COMPLETED),
+            total("total_received", Counter.BYTES_RECEIVED),
+            total("total_sent", Counter.BYTES_SENT),
+            numeric("total_xact_time", t -> t.total.transactionTime.sum() / 1000),
+            numeric("total_query_time", t -> t.total.queryTime.sum() / 1000),
+            numeric("total_wait_time", t -> t.total.waitTime.sum() / 1000),
+            total("total_client_parse_count", Counter.CLIENT_PARSES),
+            total("total_server_parse_count", Counter.SERVER_PARSES),
+            total("total_bind_count", Counter.BINDS),
+            numeric(
+                "avg_server_assignment_count",
+                t -> Math.round(t.recent.stats().holdTime.count() / t.recent.seconds())),
+            rate("avg_xact_count", Counter.TRANSACTIONS),
+            rate("avg_query_count", Counter.REQUESTS_COMPLETED),
+            rate("avg_recv", Counter.BYTES_RECEIVED),
+            rate("avg_sent", Counter.BYTES_SENT),
+            meanMicros("avg_xact_time", s -> s.transactionTime),
+            meanMicros("avg_query_time", s -> s.queryTime),
+            meanMicros("avg_wait_time", s -> s.waitTime),
+            rate("avg_client_parse_count", Counter.CLIENT_PARSES),
+            rate("avg_server_parse_count", Counter.SERVER_PARSES),
+            rate("avg_bind_count", Counter.BINDS)),
+        () -> byDatabase().values().stream().map(PoolReports::totals).toList());
+  }
+
+  private static Column<Totals> total(String name, Counter counter) {
+    return numeric(name, t -> t.total.get(counter));
+  }
+
+  private static Column<Totals> rate(String name, Counter counter) {
+    return numeric(name, t -> Math.round(t.recent.perSecond(counter)));
+  }
+
+  private static Column<Totals> meanMicros(String name, Function<Stats, Histogram> times) {
+    return numeric(name, t -> Math.round(times.apply(t.recent.stats()).mean() / 1000));
+  }
+
+  private static Totals totals(List<Account> accounts) {
+    Stats total = new Stats();
+    Stats recent = new Stats();
+    double seconds = 1;
+    for (Account account : accounts) {
+      total.add(account.total());
+      recent.add(account.lastMinute().stats());
+      seconds = Math.max(seconds, account.lastMinute().seconds());
+    }
+    return new Totals(accounts.get(0).key().database(), total, new Interval(recent, seconds));
+  }
+
+  Report<?> databases() {
+    return fresh(
+        List.<Column<Database>>of(
+            text("name", d -> d.config.database()),
+            text(
+                "host",
+                d ->
+                    d.config.backend().hosts().stream()
+                        .map(HostPort::host)
+                        .collect(Collectors.joining(","))),
+            integer("port", d -> d.config.backend().hosts().get(0).port()),
+            text("database", d -> d.config.backendDatabase()),
+            text("force_user", d -> null),
+            integer("pool_size", d -> d.config.maxPoolSize() * control.config().poolers()),
+            integer("min_pool_size", d -> d.config.minPoolSize() * control.config().poolers()),
+            zero("reserve_pool_size"),
+            integer("server_lifetime", d -> (int) d.config.serverLifetime().toSeconds()),
+            text("pool_mode", d -> mode(d.config)),
+            text("load_balance_hosts", d -> null),
+            integer("max_connections", d -> Math.max(0, d.config.backend().maxServerConnections())),
+            integer("current_connections", d -> d.census.servers()),
+            zero("max_client_connections"),
+            integer("current_client_connections", d -> d.census.clients()),
+            integer("paused", d -> control.paused(d.config.database()) ? 1 : 0),
+            zero("disabled")),
+        this::databaseRows);
+  }
+
+  /** The databases that are configured or in use. */
+  private List<Database> databaseRows() {
+    Config config = control.config();
+    Map<String, List<Account>> databases = byDatabase();
+    config.databases().keySet().forEach(name -> databases.putIfAbsent(name, List.of()));
+    return databases.entrySet().stream()
+        .map(
+            entry ->
+                new Database(config.pool(entry.getKey(), ""), Monitor.census(entry.getValue())))
+        .toList();
+  }
+
+  boolean knows(String database) {
+    return byDatabase().containsKey(database) || control.config().databases().containsKey(database);
+  }
+
+  Report<Map.Entry<String, Integer>> lists() {
+    return fresh(
+        List.of(text("list", Map.Entry::getKey), integer("items", Map.Entry::getValue)),
+        () -> {
+          List<Account> pools = monitor.live();
+          Census census = Monitor.census(pools);
+          return List.of(
+              Map.entry("databases", databaseRows().size()),
+              Map.entry("users", (int) pools.stream().map(a -> a.key().user()).distinct().count()),
+              Map.entry("peers", control.config().get(Settings.CANCEL_PEERS).size()),
+              Map.entry("pools", pools.size()),
+              Map.entry("peer_pools", 0),
+              Map.entry("free_clients", 0),
+              Map.entry("used_clients", census.clients() + monitor.logins()),
+              Map.entry("login_clients", monitor.logins()),
+              Map.entry("free_servers", 0),
+              Map.entry("used_servers", census.servers()),
+              Map.entry("dns_names", 0),
+              Map.entry("dns_zones", 0),
+              Map.entry("dns_queries", 0),
+              Map.entry("dns_pending", 0));
+        });
+  }
+
+  Report<Config.Row> config() {
+    return new Report<>(
+        List.of(
+            text("key", Config.Row::key),
+            text("value", Config.Row::value),
+            text("default", Config.Row::defaultValue),
+            text("changeable", row -> row.changeable() ? "yes" : "no")),
+        () -> Future.succeededFuture(control.config().rows()));
+  }
+
+  Report<Advice> advice() {
+    return fresh(
+        List.of(
+            text("subject", Advice::subject),
+            text("setting", Advice::setting),
+            integer("current", Advice::current),
+            integer("advised", Advice::advised),
+            text("verdict", advice -> advice.verdict().label()),
+            text("reason", Advice::reason)),
+        monitor::advice);
+  }
+
+  private Map<String, List<Account>> byDatabase() {
+    return monitor.accounts().stream()
+        .collect(Collectors.groupingBy(a -> a.key().database(), TreeMap::new, Collectors.toList()));
+  }
+
+  private static String mode(PoolConfig config) {
+    return config.poolMode().name().toLowerCase(Locale.ROOT);
+  }
+}

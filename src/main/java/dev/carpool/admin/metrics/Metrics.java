@@ -1,0 +1,99 @@
+package dev.carpool.admin.metrics;
+
+import dev.carpool.admin.monitor.Monitor;
+import dev.carpool.admin.snapshot.Control;
+import io.micrometer.core.instrument.FunctionCounter;
+import io.micrometer.core.instrument.Gauge;
+import io.micrometer.core.instrument.MeterRegistry;
+import io.micrometer.core.instrument.Timer;
+import io.micrometer.core.instrument.binder.jvm.JvmGcMetrics;
+import io.micrometer.core.instrument.binder.jvm.JvmMemoryMetrics;
+import io.micrometer.core.instrument.binder.jvm.JvmThreadMetrics;
+import io.micrometer.core.instrument.binder.system.FileDescriptorMetrics;
+import io.micrometer.core.instrument.binder.system.UptimeMetrics;
+import io.micrometer.prometheusmetrics.PrometheusConfig;
+import io.micrometer.prometheusmetrics.PrometheusMeterRegistry;
+import io.vertx.core.Vertx;
+import io.vertx.core.VertxBuilder;
+import io.vertx.core.VertxOptions;
+import io.vertx.micrometer.MetricsDomain;
+import io.vertx.micrometer.MicrometerMetricsFactory;
+import io.vertx.micrometer.MicrometerMetricsOptions;
+import java.time.Duration;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.stream.Stream;
+
+/** The process's Prometheus registry. Any thread may add meters; the admin event loop scrapes. */
+public final class Metrics implements AutoCloseable {
+  private static final Duration[] LAG_BUCKETS =
+      Stream.of(1, 5, 25, 100, 500, 2500).map(Duration::ofMillis).toArray(Duration[]::new);
+
+  private final PrometheusMeterRegistry registry =
+      new PrometheusMeterRegistry(PrometheusConfig.DEFAULT);
+  private final JvmGcMetrics gc = new JvmGcMetrics();
+
+  /** Starts to build a Vert.x instance that reports to this registry. */
+  public VertxBuilder vertx(VertxOptions options) {
+    MicrometerMetricsOptions metrics = new MicrometerMetricsOptions().setEnabled(true);
+    // The socket metrics cost look-ups per connection, and the HTTP ones take a label from the
+    // request. The poolers count their own traffic in plain fields.
+    EnumSet.complementOf(EnumSet.of(MetricsDomain.EVENT_BUS))
+        .forEach(metrics::addDisabledMetricsCategory);
+    return Vertx.builder()
+        .with(options.setMetricsOptions(metrics))
+        .withMetrics(new MicrometerMetricsFactory(registry));
+  }
+
+  /** For meters that belong to no pool. */
+  public MeterRegistry registry() {
+    return registry;
+  }
+
+  /** Adds the pools' metrics and the JVM's. */
+  public void report(Monitor monitor, Control control, String version) {
+    registry.getPrometheusRegistry().register(new PoolCollector(monitor, control));
+    Gauge.builder("carpool.build.info", () -> 1)
+        .description("Always 1; the label names the release.")
+        .tag("version", version)
+        .register(registry);
+    Gauge.builder("carpool.logins.in.progress", monitor::logins)
+        .description("Clients that have connected and not yet logged in.")
+        .register(registry);
+    FunctionCounter.builder(
+            "process.cpu",
+            ProcessHandle.current(),
+            process -> process.info().totalCpuDuration().orElse(Duration.ZERO).toMillis() / 1e3)
+        .baseUnit("seconds")
+        .description("CPU time used.")
+        .register(registry);
+    List.of(
+            gc,
+            new JvmMemoryMetrics(),
+            new JvmThreadMetrics(),
+            new FileDescriptorMetrics(),
+            new UptimeMetrics())
+        .forEach(binder -> binder.bindTo(registry));
+  }
+
+  /** Records how long a task waited for a pooler's event loop. */
+  public void lag(int pooler, Duration lag) {
+    Timer.builder("carpool.event.loop.lag")
+        .description("Time that a task waited for a pooler's event loop.")
+        .tag("pooler", Integer.toString(pooler))
+        .serviceLevelObjectives(LAG_BUCKETS)
+        .register(registry)
+        .record(lag);
+  }
+
+  /** Returns everything in Prometheus' text format. */
+  public String scrape() {
+    return registry.scrape();
+  }
+
+  @Override
+  public void close() {
+    gc.close();
+    registry.close();
+  }
+}

@@ -1,0 +1,221 @@
+package dev.carpool.admin.metrics;
+
+import dev.carpool.admin.monitor.Account;
+import dev.carpool.admin.monitor.Monitor;
+import dev.carpool.admin.snapshot.Census;
+import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.ServerState;
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Histogram;
+import dev.carpool.pool.Stats;
+import io.prometheus.metrics.model.registry.MultiCollector;
+import io.prometheus.metrics.model.snapshots.ClassicHistogramBuckets;
+import io.prometheus.metrics.model.snapshots.CounterSnapshot;
+import io.prometheus.metrics.model.snapshots.CounterSnapshot.CounterDataPointSnapshot;
+import io.prometheus.metrics.model.snapshots.GaugeSnapshot;
+import io.prometheus.metrics.model.snapshots.GaugeSnapshot.GaugeDataPointSnapshot;
+import io.prometheus.metrics.model.snapshots.HistogramSnapshot;
+import io.prometheus.metrics.model.snapshots.HistogramSnapshot.HistogramDataPointSnapshot;
+import io.prometheus.metrics.model.snapshots.Labels;
+import io.prometheus.metrics.model.snapshots.MetricMetadata;
+import io.prometheus.metrics.model.snapshots.MetricSnapshot;
+import io.prometheus.metrics.model.snapshots.MetricSnapshots;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Locale;
+import java.util.function.Function;
+import java.util.function.ToDoubleFunction;
+import java.util.function.ToIntBiFunction;
+import java.util.function.ToIntFunction;
+
+/**
+ * Presents the monitor's books as metrics. The poolers fill their own buckets, which a Micrometer
+ * meter cannot take over, so this plugs into the Prometheus registry underneath. Admin event loop
+ * only.
+ */
+final class PoolCollector implements MultiCollector {
+  /** No pool has these labels, since a user's name is never empty. */
+  private static final Labels OVERFLOW = Labels.of("database", "(other)", "user", "");
+
+  /** What is reported under one database and user. */
+  private record Series(Labels labels, List<Account> accounts, Census census, Stats stats) {
+    Series(Labels labels, List<Account> accounts, Stats stats) {
+      this(labels, accounts, Monitor.census(accounts), stats);
+    }
+
+    int sum(ToIntFunction<Account> value) {
+      return accounts.stream().mapToInt(value).sum();
+    }
+  }
+
+  private final Monitor monitor;
+  private final Control control;
+
+  PoolCollector(Monitor monitor, Control control) {
+    this.monitor = monitor;
+    this.control = control;
+  }
+
+  @Override
+  public MetricSnapshots collect() {
+    List<Series> all = series();
+    List<MetricSnapshot> metrics = new ArrayList<>();
+    metrics.add(
+        byState(all, "client_connections", "Clients, by state.", ClientState.values(), Census::of));
+    metrics.add(
+        byState(
+            all,
+            "server_connections",
+            "Server connections, by state.",
+            ServerState.values(),
+            Census::of));
+    metrics.add(
+        gauge(
+            all,
+            "pools",
+            "Pools: one for each pooler that has clients of this database and user.",
+            s -> s.sum(Account::pools)));
+    metrics.add(
+        gauge(
+            all,
+            "pools_paused",
+            "Pools held by PAUSE or KILL.",
+            s -> s.sum(a -> control.paused(a.key().database()) ? a.pools() : 0)));
+    metrics.add(
+        gauge(
+            all,
+            "server_connections_limit",
+            "max_pool_size, summed over the pools.",
+            s -> s.sum(Account::size)));
+    metrics.add(
+        gauge(
+            all,
+            "longest_wait_seconds",
+            "The age of the oldest waiting request.",
+            s -> s.census().longestWait() / 1e9));
+    for (Counter.Family family : Counter.Family.values()) {
+      metrics.add(counter(all, family));
+    }
+    metrics.add(
+        histogram(
+            all,
+            "wait_duration_seconds",
+            "Time that a request waited for a server connection.",
+            s -> s.waitTime,
+            1e9));
+    metrics.add(
+        histogram(
+            all,
+            "query_duration_seconds",
+            "Time from sending a request to its ReadyForQuery.",
+            s -> s.queryTime,
+            1e9));
+    metrics.add(
+        histogram(
+            all,
+            "transaction_duration_seconds",
+            "Time from a transaction's first request to its end.",
+            s -> s.transactionTime,
+            1e9));
+    metrics.add(
+        histogram(
+            all,
+            "hold_duration_seconds",
+            "Time from lending a server connection to its return.",
+            s -> s.holdTime,
+            1e9));
+    metrics.add(
+        histogram(all, "shared_batch_size", "Reads in a shared batch.", s -> s.batchSize, 1));
+    return new MetricSnapshots(metrics);
+  }
+
+  private List<Series> series() {
+    List<Series> all = new ArrayList<>();
+    List<Account> rest = new ArrayList<>();
+    for (Account account : monitor.accounts()) {
+      if (account.labelled()) {
+        Labels labels =
+            Labels.of("database", account.key().database(), "user", account.key().user());
+        all.add(new Series(labels, List.of(account), account.total()));
+      } else {
+        rest.add(account);
+      }
+    }
+    monitor.unlabelled().ifPresent(stats -> all.add(new Series(OVERFLOW, rest, stats)));
+    return all;
+  }
+
+  private static MetricMetadata named(String name, String help) {
+    return new MetricMetadata("carpool_" + name, help);
+  }
+
+  private static String lower(Enum<?> constant) {
+    return constant.name().toLowerCase(Locale.ROOT);
+  }
+
+  private static MetricSnapshot gauge(
+      List<Series> all, String name, String help, ToDoubleFunction<Series> value) {
+    return new GaugeSnapshot(
+        named(name, help),
+        all.stream()
+            .map(s -> new GaugeDataPointSnapshot(value.applyAsDouble(s), s.labels(), null))
+            .toList());
+  }
+
+  private static <S extends Enum<S>> MetricSnapshot byState(
+      List<Series> all, String name, String help, S[] states, ToIntBiFunction<Census, S> value) {
+    List<GaugeDataPointSnapshot> points = new ArrayList<>();
+    for (Series series : all) {
+      for (S state : states) {
+        Labels labels = series.labels().add("state", lower(state));
+        points.add(
+            new GaugeDataPointSnapshot(value.applyAsInt(series.census(), state), labels, null));
+      }
+    }
+    return new GaugeSnapshot(named(name, help), points);
+  }
+
+  private static MetricSnapshot counter(List<Series> all, Counter.Family family) {
+    List<CounterDataPointSnapshot> points = new ArrayList<>();
+    for (Counter counter : Counter.values()) {
+      if (counter.family() == family) {
+        String reason = counter.reason();
+        for (Series series : all) {
+          Labels labels = reason == null ? series.labels() : series.labels().add("reason", reason);
+          points.add(
+              new CounterDataPointSnapshot((double) series.stats().get(counter), labels, null, 0));
+        }
+      }
+    }
+    // Prometheus wants the unit last.
+    String name =
+        switch (family) {
+          case BYTES_RECEIVED -> "received_bytes";
+          case BYTES_SENT -> "sent_bytes";
+          default -> lower(family);
+        };
+    return new CounterSnapshot(named(name, family.help()), points);
+  }
+
+  private static MetricSnapshot histogram(
+      List<Series> all, String name, String help, Function<Stats, Histogram> part, double perUnit) {
+    List<HistogramDataPointSnapshot> points = new ArrayList<>();
+    for (Series series : all) {
+      Histogram histogram = part.apply(series.stats());
+      double[] bounds = new double[histogram.buckets()];
+      long[] counts = new long[bounds.length];
+      Arrays.setAll(bounds, i -> histogram.upperBound(i) / perUnit);
+      Arrays.setAll(counts, histogram::count);
+      bounds[bounds.length - 1] = Double.POSITIVE_INFINITY;
+      points.add(
+          HistogramDataPointSnapshot.builder()
+              .labels(series.labels())
+              .classicHistogramBuckets(ClassicHistogramBuckets.of(bounds, counts))
+              .sum(histogram.sum() / perUnit)
+              .build());
+    }
+    return new HistogramSnapshot(named(name, help), points);
+  }
+}

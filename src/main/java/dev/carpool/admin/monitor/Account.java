@@ -1,0 +1,145 @@
+package dev.carpool.admin.monitor;
+
+import dev.carpool.admin.snapshot.Census;
+import dev.carpool.admin.snapshot.PoolKey;
+import dev.carpool.admin.snapshot.PoolSnapshot;
+import dev.carpool.config.PoolConfig;
+import dev.carpool.pool.Stats;
+import java.util.HashMap;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One database and user, summed over the poolers. Its totals only grow, even when a pooler drops
+ * its pool and makes another. Admin event loop only.
+ */
+public final class Account {
+  /** A pooler's latest report, and the one that the last demand sample ended with. */
+  private static final class Part {
+    PoolSnapshot latest;
+    long latestAt;
+    PoolSnapshot sampled;
+    long sampledAt;
+
+    Part(PoolSnapshot first, long at) {
+      latest = first;
+      latestAt = at;
+      sampled = first;
+      sampledAt = at;
+    }
+  }
+
+  private final PoolKey key;
+  private final boolean labelled;
+  private final Map<Integer, Part> parts = new HashMap<>(2);
+  private final Stats total = new Stats();
+  private final Window second = new Window();
+  private final Window minute = new Window();
+  private PoolConfig config;
+  private final Demand demand = new Demand();
+  private long lastSeen;
+
+  Account(PoolConfig config, boolean labelled) {
+    this.key = new PoolKey(config.database(), config.user());
+    this.config = config;
+    this.labelled = labelled;
+  }
+
+  public PoolKey key() {
+    return key;
+  }
+
+  public PoolConfig config() {
+    return config;
+  }
+
+  /** Whether it has metric series of its own. This never changes, so no counter falls. */
+  public boolean labelled() {
+    return labelled;
+  }
+
+  /** How many poolers have this pool now. */
+  public int pools() {
+    return parts.size();
+  }
+
+  /** The most server connections that those pools may have. */
+  public int size() {
+    return pools() * config.maxPoolSize();
+  }
+
+  public Census census() {
+    Census sum = new Census();
+    parts.values().forEach(part -> sum.add(part.latest.census()));
+    return sum;
+  }
+
+  /** Everything counted so far. The caller does not change it. */
+  public Stats total() {
+    return total;
+  }
+
+  public Interval lastSecond() {
+    return second.last();
+  }
+
+  public Interval lastMinute() {
+    return minute.last();
+  }
+
+  Demand demand() {
+    return demand;
+  }
+
+  long lastSeen() {
+    return lastSeen;
+  }
+
+  /** Takes in a pooler's report and returns what is new in it, if anything. */
+  @Nullable Stats update(int pooler, PoolSnapshot pool, long at) {
+    if (pool.config().maxPoolSize() != config.maxPoolSize()) {
+      demand.resized();
+    }
+    config = pool.config();
+    lastSeen = at;
+    Part part = parts.get(pooler);
+    Stats before = Interval.NOTHING;
+    if (part == null || part.latest.id() != pool.id()) {
+      parts.put(pooler, new Part(pool, at));
+    } else {
+      before = part.latest.stats();
+      part.latest = pool;
+      part.latestAt = at;
+    }
+    if (!pool.stats().changedSince(before)) {
+      return null;
+    }
+    Stats delta = pool.stats().since(before);
+    total.add(delta);
+    second.add(delta);
+    minute.add(delta);
+    return delta;
+  }
+
+  /** Forgets the pooler's pool unless the report taken at this time had it. */
+  void dropIfAbsent(int pooler, long at) {
+    parts.computeIfPresent(pooler, (unused, part) -> part.latestAt == at ? part : null);
+  }
+
+  void rollSecond(double seconds, boolean paused) {
+    second.roll(seconds);
+    for (Part part : parts.values()) {
+      // A pause makes a queue that no pool size would remove.
+      if (!paused) {
+        demand.sample(part.sampled, part.latest, part.latestAt - part.sampledAt);
+      }
+      part.sampled = part.latest;
+      part.sampledAt = part.latestAt;
+    }
+  }
+
+  void rollMinute(double seconds) {
+    minute.roll(seconds);
+    demand.rollMinute();
+  }
+}

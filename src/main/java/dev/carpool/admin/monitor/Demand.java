@@ -1,0 +1,110 @@
+package dev.carpool.admin.monitor;
+
+import dev.carpool.admin.snapshot.PoolSnapshot;
+import dev.carpool.admin.snapshot.ServerState;
+import dev.carpool.pool.Counter;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * How many connections a pool has needed in the last hour, in its busiest pooler. Admin event loop
+ * only.
+ *
+ * <p>By Little's law, the time for which connections were held during a second (rate times holding
+ * time) is the mean number in use, and the time that requests waited is the mean queue.
+ */
+final class Demand {
+  private static final int MINUTES = 60;
+  private static final int QUEUE_MINUTES = 5;
+
+  /** A shorter sample says more about when it was taken than about the load. */
+  private static final long SHORTEST_SAMPLE = 200_000_000;
+
+  /** A mean queue below this is the noise of any pool. */
+  private static final double SMALLEST_QUEUE = 0.1;
+
+  private final float[] busy = new float[MINUTES];
+  private final float[] wanted = new float[MINUTES];
+  private final float[] clients = new float[MINUTES];
+  private final float[] queue = new float[QUEUE_MINUTES];
+  private final int[] reopened = new int[MINUTES];
+  private long idledOut;
+  private int minute;
+
+  void sample(PoolSnapshot before, PoolSnapshot after, long nanos) {
+    if (nanos < SHORTEST_SAMPLE) {
+      return;
+    }
+    int size = after.config().maxPoolSize();
+    double inUse = Math.min(size, (double) (after.heldNanos() - before.heldNanos()) / nanos);
+    double waiting = (double) (after.waitedNanos() - before.waitedNanos()) / nanos;
+    // Requests also wait while connections open or the backend is down; only a full pool is small.
+    boolean full = Math.max(open(before), open(after)) >= size;
+    double queued = full && waiting >= SMALLEST_QUEUE ? waiting : 0;
+    raise(busy, inUse);
+    raise(wanted, inUse + queued);
+    raise(queue, queued);
+    raise(clients, Math.max(after.census().clients(), inUse + queued));
+
+    idledOut += growth(before, after, Counter.SERVER_CLOSED_IDLE_TIMEOUT);
+    long again = Math.min(idledOut, growth(before, after, Counter.SERVERS_OPENED));
+    idledOut -= again;
+    reopened[minute % MINUTES] += (int) again;
+  }
+
+  /** Forgets the symptoms of the old size. What the load needs is still known. */
+  void resized() {
+    Arrays.fill(queue, 0);
+    Arrays.fill(reopened, 0);
+    idledOut = 0;
+  }
+
+  void rollMinute() {
+    minute++;
+    for (float[] peaks : List.of(busy, wanted, clients, queue)) {
+      peaks[minute % peaks.length] = 0;
+    }
+    reopened[minute % MINUTES] = 0;
+  }
+
+  /** The most connections in use, as the mean of a second. */
+  double peakBusy() {
+    return peak(busy);
+  }
+
+  /** The longest recent queue at a full pool, as the mean of a second. */
+  double peakQueue() {
+    return peak(queue);
+  }
+
+  /** Connections that were closed as idle and then had to be opened again. */
+  int reopened() {
+    return Arrays.stream(reopened).sum();
+  }
+
+  /** Twice the peak, counting those who queued. More connections than clients are no use. */
+  int advisedSize() {
+    return Math.max(1, (int) Math.min(Math.ceil(2 * peak(wanted)), Math.round(peak(clients))));
+  }
+
+  private static int open(PoolSnapshot pool) {
+    return pool.census().servers() - pool.census().of(ServerState.OPENING);
+  }
+
+  private static long growth(PoolSnapshot before, PoolSnapshot after, Counter counter) {
+    return after.stats().get(counter) - before.stats().get(counter);
+  }
+
+  private void raise(float[] peaks, double value) {
+    int slot = minute % peaks.length;
+    peaks[slot] = Math.max(peaks[slot], (float) value);
+  }
+
+  private static double peak(float[] peaks) {
+    float peak = 0;
+    for (float value : peaks) {
+      peak = Math.max(peak, value);
+    }
+    return peak;
+  }
+}

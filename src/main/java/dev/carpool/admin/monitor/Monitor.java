@@ -1,0 +1,227 @@
+package dev.carpool.admin.monitor;
+
+import dev.carpool.admin.snapshot.Census;
+import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.PoolKey;
+import dev.carpool.admin.snapshot.PoolSnapshot;
+import dev.carpool.admin.snapshot.PoolerSnapshot;
+import dev.carpool.config.PoolConfig;
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Stats;
+import io.vertx.core.Future;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Collection;
+import java.util.Collections;
+import java.util.Deque;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.TreeMap;
+import java.util.concurrent.TimeUnit;
+import java.util.function.BiConsumer;
+import java.util.function.LongSupplier;
+import java.util.stream.Stream;
+
+/** Asks the poolers for snapshots and keeps the books. Admin event loop only. */
+public final class Monitor {
+  /** The pools that get metric series of their own; the rest are summed. */
+  public static final int MAX_LABELLED = 100;
+
+  private static final int TIMELINE_SECONDS = 300;
+  private static final long MINUTE = TimeUnit.MINUTES.toNanos(1);
+
+  /** How long, and how many, accounts are kept after their last pool has gone. */
+  private static final long RETENTION = TimeUnit.HOURS.toNanos(1);
+
+  private static final int MAX_RETAINED = 1000;
+
+  /** How long a reader waits for a busy pooler before it settles for that pooler's last report. */
+  private static final long PATIENCE_MILLIS = 1000;
+
+  /** One second of the whole process, for the charts. Times are in seconds. */
+  public record Point(
+      long at,
+      double queries,
+      double transactions,
+      double shared,
+      double sharedShare,
+      double batch,
+      double queryP50,
+      double queryP99,
+      double waitMean,
+      double waitP99) {}
+
+  /** The questions to one pooler, of which at most one is open. */
+  private static final class Line {
+    Future<?> answer = Future.succeededFuture();
+    long askedAt;
+    int logins;
+  }
+
+  private final Control control;
+  private final LongSupplier clock;
+  private final BiConsumer<Integer, Duration> lag;
+  private final List<Line> lines;
+  private final Map<PoolKey, Account> accounts = new TreeMap<>();
+  private final Stats total = new Stats();
+  private final Stats unlabelled = new Stats();
+  private final Window second = new Window();
+  private final Deque<Point> timeline = new ArrayDeque<>();
+  private int labelled;
+  private boolean overflowed;
+  private long secondStart;
+  private long minuteStart;
+
+  /**
+   * Makes a monitor that has asked nothing yet.
+   *
+   * @param clock nanoseconds, on the scale of the snapshots' times
+   * @param lag told how long each pooler's event loop took to get to each question
+   */
+  public Monitor(Control control, LongSupplier clock, BiConsumer<Integer, Duration> lag) {
+    this.control = control;
+    this.clock = clock;
+    this.lag = lag;
+    lines = Stream.generate(Line::new).limit(control.config().poolers()).toList();
+    secondStart = clock.getAsLong();
+    minuteStart = secondStart;
+  }
+
+  /** Brings the books up to date. Never fails. */
+  public Future<?> refresh() {
+    for (int i = 0; i < lines.size(); i++) {
+      int pooler = i;
+      Line line = lines.get(pooler);
+      if (line.answer.isComplete()) {
+        line.askedAt = clock.getAsLong();
+        line.answer = control.snapshot(pooler).onSuccess(snapshot -> take(pooler, snapshot));
+      }
+    }
+    return Future.join(lines.stream().map(line -> line.answer).toList())
+        .timeout(PATIENCE_MILLIS, TimeUnit.MILLISECONDS)
+        .otherwiseEmpty();
+  }
+
+  private void take(int pooler, PoolerSnapshot snapshot) {
+    Line line = lines.get(pooler);
+    line.logins = snapshot.logins();
+    lag.accept(pooler, Duration.ofNanos(snapshot.takenAt() - line.askedAt));
+    for (PoolSnapshot pool : snapshot.pools()) {
+      Account account = accounts.computeIfAbsent(pool.key(), unused -> open(pool.config()));
+      Stats delta = account.update(pooler, pool, snapshot.takenAt());
+      if (delta != null) {
+        total.add(delta);
+        second.add(delta);
+        if (!account.labelled()) {
+          unlabelled.add(delta);
+        }
+      }
+    }
+    accounts.values().forEach(account -> account.dropIfAbsent(pooler, snapshot.takenAt()));
+  }
+
+  private Account open(PoolConfig config) {
+    boolean room = labelled < MAX_LABELLED;
+    labelled += room ? 1 : 0;
+    overflowed |= !room;
+    return new Account(config, room);
+  }
+
+  /** Closes the current second. Called about once a second, after a refresh. */
+  public void tick() {
+    long now = clock.getAsLong();
+    double seconds = Math.max(1, now - secondStart) / 1e9;
+    secondStart = now;
+    second.roll(seconds);
+    accounts.values().forEach(a -> a.rollSecond(seconds, control.paused(a.key().database())));
+    timeline.add(point(now, second.last()));
+    if (timeline.size() > TIMELINE_SECONDS) {
+      timeline.remove();
+    }
+    if (now - minuteStart >= MINUTE) {
+      accounts.values().forEach(account -> account.rollMinute((now - minuteStart) / 1e9));
+      minuteStart = now;
+      forgetDeparted(now);
+    }
+  }
+
+  private static Point point(long at, Interval interval) {
+    Stats stats = interval.stats();
+    return new Point(
+        at,
+        interval.perSecond(Counter.REQUESTS_COMPLETED),
+        interval.perSecond(Counter.TRANSACTIONS),
+        interval.perSecond(Counter.SHARED_READS),
+        interval.sharedShare(),
+        stats.batchSize.mean(),
+        stats.queryTime.quantile(0.5) / 1e9,
+        stats.queryTime.quantile(0.99) / 1e9,
+        stats.waitTime.mean() / 1e9,
+        stats.waitTime.sum() == 0 ? 0 : stats.waitTime.quantile(0.99) / 1e9);
+  }
+
+  private void forgetDeparted(long now) {
+    int retained = 0;
+    for (Iterator<Account> all = accounts.values().iterator(); all.hasNext(); ) {
+      Account account = all.next();
+      if (account.pools() == 0
+          && (now - account.lastSeen() > RETENTION || ++retained > MAX_RETAINED)) {
+        labelled -= account.labelled() ? 1 : 0;
+        all.remove();
+      }
+    }
+  }
+
+  /** Every database and user seen lately, in order. */
+  public Collection<Account> accounts() {
+    return Collections.unmodifiableCollection(accounts.values());
+  }
+
+  /** Those accounts that have a pool now. */
+  public List<Account> live() {
+    return accounts.values().stream().filter(account -> account.pools() > 0).toList();
+  }
+
+  public static Census census(Collection<Account> accounts) {
+    Census sum = new Census();
+    accounts.forEach(account -> sum.add(account.census()));
+    return sum;
+  }
+
+  /** All that has been counted since the start. The caller does not change it. */
+  public Stats total() {
+    return total;
+  }
+
+  /** The part of the total that belongs to no labelled account, if there has been any. */
+  public Optional<Stats> unlabelled() {
+    return overflowed ? Optional.of(unlabelled) : Optional.empty();
+  }
+
+  /** The clients that have connected and not yet logged in. */
+  public int logins() {
+    return lines.stream().mapToInt(line -> line.logins).sum();
+  }
+
+  /** The last few minutes, oldest first. */
+  public Collection<Point> timeline() {
+    return Collections.unmodifiableCollection(timeline);
+  }
+
+  /** The age of the oldest question that a pooler has not answered. */
+  public Duration silence() {
+    long now = clock.getAsLong();
+    return Duration.ofNanos(
+        lines.stream()
+            .mapToLong(line -> line.answer.isComplete() ? 0 : now - line.askedAt)
+            .max()
+            .orElse(0));
+  }
+
+  public List<Advice> advice() {
+    int cpus = Runtime.getRuntime().availableProcessors();
+    return Advisor.advise(live(), lines.size(), cpus, control::maxConnections);
+  }
+}

@@ -1,0 +1,55 @@
+package dev.carpool.admin.snapshot;
+
+import dev.carpool.config.BackendConfig;
+import dev.carpool.config.Config;
+import io.vertx.core.Future;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What operators' tools may ask of the running process. Called on the admin event loop, where each
+ * future completes too. A null database means all of them.
+ */
+public interface Control {
+  /** The configuration in force. */
+  Config config();
+
+  /** Whether new clients are being accepted. */
+  boolean ready();
+
+  /** Asks one pooler, numbered from 0, for its counts. */
+  Future<PoolerSnapshot> snapshot(int pooler);
+
+  /** Lists the clients of every pooler. */
+  Future<List<ClientSnapshot>> clients();
+
+  /** Lists only the clients that hold a server connection or wait for one. */
+  Future<List<ClientSnapshot>> contenders();
+
+  /** Lists the server connections of every pooler. */
+  Future<List<ServerSnapshot>> servers();
+
+  /** The max_connections of the backend, or null if it has not been asked yet. */
+  @Nullable Integer maxConnections(BackendConfig backend);
+
+  /** Whether requests for this database are being held back. */
+  boolean paused(String database);
+
+  /** Holds back new transactions, and completes once the server connections have closed. */
+  Future<?> pause(@Nullable String database);
+
+  /** Ends a pause. */
+  Future<?> resume(@Nullable String database);
+
+  /** Replaces each server connection once it is free. */
+  Future<?> reconnect(@Nullable String database);
+
+  /** Closes all clients and server connections at once, and pauses. */
+  Future<?> kill(@Nullable String database);
+
+  /** Reads the configuration again, and completes once it is in force. */
+  Future<?> reload();
+
+  /** Starts what SIGTERM starts. */
+  void shutdown();
+}

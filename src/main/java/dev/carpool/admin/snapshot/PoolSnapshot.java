@@ -1,0 +1,19 @@
+package dev.carpool.admin.snapshot;
+
+import dev.carpool.config.PoolConfig;
+import dev.carpool.pool.Stats;
+
+/**
+ * One pool of one pooler.
+ *
+ * @param id differs from that of an earlier pool with the same key, whose counts are not included
+ * @param stats a copy that nobody changes; the same instance again means that nothing happened
+ * @param heldNanos the time for which connections have been lent, unfinished loans included
+ * @param waitedNanos the time for which requests have waited, unfinished waits included
+ */
+public record PoolSnapshot(
+    long id, PoolConfig config, Census census, Stats stats, long heldNanos, long waitedNanos) {
+  public PoolKey key() {
+    return new PoolKey(config.database(), config.user());
+  }
+}

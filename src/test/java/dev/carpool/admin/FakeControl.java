@@ -1,0 +1,117 @@
+package dev.carpool.admin;
+
+import dev.carpool.admin.snapshot.Census;
+import dev.carpool.admin.snapshot.ClientSnapshot;
+import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.PoolSnapshot;
+import dev.carpool.admin.snapshot.PoolerSnapshot;
+import dev.carpool.admin.snapshot.ServerSnapshot;
+import dev.carpool.config.BackendConfig;
+import dev.carpool.config.Config;
+import dev.carpool.config.ConfigLoader;
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Stats;
+import io.vertx.core.Future;
+import io.vertx.core.Promise;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.LongSupplier;
+
+/** Poolers whose snapshots a test writes, with a clock that it advances. */
+final class FakeControl implements Control {
+  final Map<Integer, List<PoolSnapshot>> pools = new ConcurrentHashMap<>();
+  volatile Config config;
+  volatile List<ClientSnapshot> clients = List.of();
+  volatile boolean ready = true;
+  volatile boolean paused;
+  volatile boolean stuck;
+  volatile LongSupplier clock = System::nanoTime;
+
+  FakeControl(String yaml) {
+    config = ConfigLoader.parse("http_port: 0\n" + yaml);
+  }
+
+  /** A pool with one idle client that has completed some requests. */
+  PoolSnapshot pool(long id, String database, long requests) {
+    Census census = new Census();
+    census.count(ClientState.IDLE);
+    Stats stats = new Stats();
+    stats.count(Counter.REQUESTS_COMPLETED, requests);
+    return new PoolSnapshot(id, config.pool(database, "ann"), census, stats, 0, 0);
+  }
+
+  @Override
+  public Config config() {
+    return config;
+  }
+
+  @Override
+  public boolean ready() {
+    return ready;
+  }
+
+  @Override
+  public Future<PoolerSnapshot> snapshot(int pooler) {
+    return stuck
+        ? Promise.<PoolerSnapshot>promise().future()
+        : Future.succeededFuture(
+            new PoolerSnapshot(clock.getAsLong(), pools.getOrDefault(pooler, List.of()), 0));
+  }
+
+  @Override
+  public Future<List<ClientSnapshot>> clients() {
+    return Future.succeededFuture(clients);
+  }
+
+  @Override
+  public Future<List<ClientSnapshot>> contenders() {
+    return clients();
+  }
+
+  @Override
+  public Future<List<ServerSnapshot>> servers() {
+    return Future.succeededFuture(List.of());
+  }
+
+  @Override
+  public Integer maxConnections(BackendConfig backend) {
+    return 100;
+  }
+
+  @Override
+  public boolean paused(String database) {
+    return paused;
+  }
+
+  @Override
+  public Future<?> pause(String database) {
+    throw new UnsupportedOperationException();
+  }
+
+  @Override
+  public Future<?> resume(String database) {
+    throw new UnsupportedOperationException();
+  }
+
+  @Override
+  public Future<?> reconnect(String database) {
+    throw new UnsupportedOperationException();
+  }
+
+  @Override
+  public Future<?> kill(String database) {
+    throw new UnsupportedOperationException();
+  }
+
+  @Override
+  public Future<?> reload() {
+    throw new UnsupportedOperationException();
+  }
+
+  @Override
+  public void shutdown() {
+    throw new UnsupportedOperationException();
+  }
+}

@@ -1,0 +1,185 @@
+package dev.carpool.admin;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
+
+import dev.carpool.admin.monitor.Account;
+import dev.carpool.admin.monitor.Advice;
+import dev.carpool.admin.monitor.Advice.Verdict;
+import dev.carpool.admin.monitor.Monitor;
+import dev.carpool.admin.snapshot.Census;
+import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.PoolSnapshot;
+import dev.carpool.admin.snapshot.ServerState;
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Stats;
+import java.util.List;
+import java.util.Random;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+/** The books and the advice, on made-up snapshots and a made-up clock. */
+class MonitorTest {
+  private static final long SECOND = 1_000_000_000;
+
+  private final FakeControl control = new FakeControl("poolers: 2\nmax_pool_size: 10");
+  private final Stats stats = new Stats();
+  private long now;
+  private long held;
+  private long waited;
+  private Monitor monitor;
+
+  @BeforeEach
+  void start() {
+    control.clock = () -> now;
+    monitor = new Monitor(control, control.clock, (pooler, lag) -> {});
+  }
+
+  private void pass(int seconds) {
+    now += seconds * SECOND;
+    monitor.refresh().await();
+    monitor.tick();
+  }
+
+  /** Reports seconds in which, on average, so many connections were in use and requests queued. */
+  private void load(int seconds, int clients, int open, double busy, double queued) {
+    for (int i = 0; i < seconds; i++) {
+      held += (long) (busy * SECOND);
+      waited += (long) (queued * SECOND);
+      Census census = new Census();
+      IntStream.range(0, clients).forEach(client -> census.count(ClientState.IDLE));
+      census.count(ServerState.IDLE, open);
+      control.pools.put(
+          0,
+          List.of(
+              new PoolSnapshot(
+                  1, control.config.pool("app", "ann"), census, stats.copy(), held, waited)));
+      pass(1);
+    }
+  }
+
+  private Advice advice(String setting) {
+    return monitor.advice().stream()
+        .filter(a -> a.setting().equals(setting))
+        .findFirst()
+        .orElseThrow();
+  }
+
+  private long requests() {
+    return monitor.accounts().iterator().next().total().get(Counter.REQUESTS_COMPLETED);
+  }
+
+  @Test
+  void totalsNeverFallWhenAPoolerDropsOrReplacesItsPool() {
+    control.pools.put(0, List.of(control.pool(1, "app", 100)));
+    control.pools.put(1, List.of(control.pool(2, "app", 20)));
+    pass(1);
+    assertThat(requests()).isEqualTo(120);
+
+    control.pools.remove(0);
+    control.pools.put(1, List.of(control.pool(3, "app", 25)));
+    pass(5);
+    assertThat(requests()).isEqualTo(145);
+    Account account = monitor.live().get(0);
+    assertThat(account.pools()).isEqualTo(1);
+    assertThat(account.lastSecond().perSecond(Counter.REQUESTS_COMPLETED)).isEqualTo(5);
+  }
+
+  @Test
+  void departedPoolsAreForgottenAndFreeTheirLabels() {
+    control.pools.put(
+        0, IntStream.range(0, 3000).mapToObj(i -> control.pool(i, "db" + i, 1)).toList());
+    pass(1);
+    assertThat(monitor.accounts()).filteredOn(Account::labelled).hasSize(Monitor.MAX_LABELLED);
+    control.pools.clear();
+    pass(60);
+    assertThat(monitor.accounts()).hasSize(1000);
+    pass(3600);
+    assertThat(monitor.accounts()).isEmpty();
+
+    control.pools.put(0, List.of(control.pool(5000, "late", 1)));
+    pass(1);
+    assertThat(monitor.live().get(0).labelled()).isTrue();
+    assertThat(monitor.unlabelled().orElseThrow().get(Counter.REQUESTS_COMPLETED)).isEqualTo(2900);
+  }
+
+  @Test
+  void aStuckPoolerHoldsUpNoReader() {
+    control.pools.put(0, List.of(control.pool(1, "app", 7)));
+    pass(1);
+    control.stuck = true;
+    monitor.refresh().await();
+    now += 40 * SECOND;
+    assertThat(monitor.silence()).hasSeconds(40);
+    assertThat(requests()).isEqualTo(7);
+  }
+
+  @Test
+  void chartsShowEachSecondsOwnQuantiles() {
+    stats.count(Counter.REQUESTS_COMPLETED);
+    stats.queryTime.record(10 * SECOND);
+    load(1, 1, 1, 0, 0);
+    stats.count(Counter.REQUESTS_COMPLETED, 1000);
+    new Random(1).longs(1000, 0, 4_000_000).forEach(stats.queryTime::record);
+    load(1, 1, 1, 0, 0);
+    Monitor.Point last = List.copyOf(monitor.timeline()).get(1);
+    assertThat(last.queries()).isEqualTo(1000);
+    assertThat(last.queryP50()).isCloseTo(0.002, within(0.0003));
+    assertThat(last.queryP99()).isCloseTo(0.004, within(0.0003));
+  }
+
+  @Test
+  void advisesTwiceThePeakOfTheLastHour() {
+    load(5, 100, 6, 1, 0);
+    load(1, 100, 6, 4, 0);
+    load(600, 100, 6, 1, 0);
+    assertThat(advice("max_pool_size"))
+        .extracting(Advice::advised, Advice::verdict)
+        .containsExactly(8, Verdict.OK);
+    load(3600, 100, 6, 1, 0);
+    assertThat(advice("max_pool_size").advised()).isEqualTo(2);
+  }
+
+  @Test
+  void aQueueAtAFullPoolMeansTooFewButNeverMoreThanTheClients() {
+    load(3, 30, 10, 10, 15);
+    assertThat(advice("max_pool_size"))
+        .extracting(Advice::advised, Advice::verdict)
+        .containsExactly(30, Verdict.TOO_FEW);
+  }
+
+  @Test
+  void waitingForADeadBackendOrAPauseIsNoReasonToGrow() {
+    load(3, 30, 2, 2, 0);
+    load(3, 30, 0, 0, 30);
+    control.paused = true;
+    load(3, 30, 10, 10, 20);
+    assertThat(advice("max_pool_size"))
+        .extracting(Advice::advised, Advice::verdict)
+        .containsExactly(4, Verdict.OK);
+  }
+
+  @Test
+  void connectionsThatIdleOutAndReopenMeanTooMany() {
+    load(2, 30, 10, 1, 0);
+    stats.count(Counter.SERVER_CLOSED_IDLE_TIMEOUT, 8);
+    load(2, 30, 2, 1, 0);
+    assertThat(advice("max_pool_size").verdict()).isEqualTo(Verdict.OK);
+    stats.count(Counter.SERVERS_OPENED, 8);
+    load(1, 30, 10, 1, 0);
+    assertThat(advice("max_pool_size"))
+        .extracting(Advice::advised, Advice::verdict)
+        .containsExactly(2, Verdict.TOO_MANY);
+  }
+
+  @Test
+  void maxConnectionsCoversEveryPoolInEveryPooler() {
+    control.pools.put(
+        0, IntStream.range(0, 5).mapToObj(i -> control.pool(i, "db" + i, 1)).toList());
+    pass(1);
+    assertThat(advice("max_connections"))
+        .extracting(Advice::current, Advice::advised, Advice::verdict)
+        .containsExactly(100, 5 * 2 * (10 + 2) + 3, Verdict.TOO_FEW);
+  }
+}
