@@ -25,9 +25,6 @@ import org.slf4j.LoggerFactory;
 final class Commands {
   private static final Logger LOG = LoggerFactory.getLogger(Commands.class);
 
-  /** The PgBouncer release whose columns the reports have. Monitors choose their queries by it. */
-  static final String PGBOUNCER = "1.25.0";
-
   /** What a client is told at login, and may ask for with SHOW. */
   static final Map<String, String> PARAMETERS =
       Map.of(
@@ -45,6 +42,8 @@ final class Commands {
       List.of(
           Map.entry("SHOW POOLS", "Clients and server connections of each database and user"),
           Map.entry("SHOW STATS", "Totals, and the last minute's averages, of each database"),
+          Map.entry("SHOW STATS_TOTALS", "Only the totals"),
+          Map.entry("SHOW STATS_AVERAGES", "Only the averages"),
           Map.entry("SHOW CLIENTS", "Every client"),
           Map.entry("SHOW SERVERS", "Every server connection"),
           Map.entry("SHOW WAITS", "Who waits, and who holds the connections"),
@@ -72,7 +71,9 @@ final class Commands {
     this.monitor = monitor;
     pools = new PoolReports(monitor, control);
     reports.put("pools", pools.pools());
-    reports.put("stats", pools.stats());
+    reports.put("stats", StatsReports.all(monitor));
+    reports.put("stats_totals", StatsReports.totals(monitor));
+    reports.put("stats_averages", StatsReports.averages(monitor));
     reports.put("clients", SocketReports.clients(control));
     reports.put("servers", SocketReports.servers(control));
     reports.put("waits", SocketReports.waits(control));
@@ -80,9 +81,7 @@ final class Commands {
     reports.put("databases", pools.databases());
     reports.put("lists", pools.lists());
     reports.put("config", pools.config());
-    reports.put(
-        "version",
-        Report.of("version", "Carpool " + version + " (console of PgBouncer " + PGBOUNCER + ")"));
+    reports.put("version", Report.of("version", "Carpool " + version));
     reports.put(
         "help",
         new Report<Map.Entry<String, String>>(

@@ -1,13 +1,11 @@
 package dev.carpool.admin.console;
 
 import static dev.carpool.admin.console.Column.integer;
-import static dev.carpool.admin.console.Column.numeric;
 import static dev.carpool.admin.console.Column.text;
 import static dev.carpool.admin.console.Column.zero;
 
 import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Advice;
-import dev.carpool.admin.monitor.Interval;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Census;
 import dev.carpool.admin.snapshot.ClientState;
@@ -17,22 +15,15 @@ import dev.carpool.config.Config;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Histogram;
-import dev.carpool.pool.Stats;
 import io.vertx.core.Future;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.TreeMap;
-import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
 
 /** The reports on pools and databases, in PgBouncer's columns. Admin event loop only. */
 final class PoolReports {
-  private record Totals(String database, Stats total, Interval recent) {}
-
   private record Database(PoolConfig config, Census census) {}
 
   private final Monitor monitor;
@@ -72,61 +63,6 @@ final class PoolReports {
         monitor::live);
   }
 
-  Report<?> stats() {
-    return fresh(
-        List.<Column<Totals>>of(
-            text("database", Totals::database),
-            numeric("total_server_assignment_count", t -> t.total.holdTime.count()),
-            total("total_xact_count", Counter.TRANSACTIONS),
-            total("total_query_count", Counter.REQUESTS_COMPLETED),
-            total("total_received", Counter.BYTES_RECEIVED),
-            total("total_sent", Counter.BYTES_SENT),
-            numeric("total_xact_time", t -> t.total.transactionTime.sum() / 1000),
-            numeric("total_query_time", t -> t.total.queryTime.sum() / 1000),
-            numeric("total_wait_time", t -> t.total.waitTime.sum() / 1000),
-            total("total_client_parse_count", Counter.CLIENT_PARSES),
-            total("total_server_parse_count", Counter.SERVER_PARSES),
-            total("total_bind_count", Counter.BINDS),
-            numeric(
-                "avg_server_assignment_count",
-                t -> Math.round(t.recent.stats().holdTime.count() / t.recent.seconds())),
-            rate("avg_xact_count", Counter.TRANSACTIONS),
-            rate("avg_query_count", Counter.REQUESTS_COMPLETED),
-            rate("avg_recv", Counter.BYTES_RECEIVED),
-            rate("avg_sent", Counter.BYTES_SENT),
-            meanMicros("avg_xact_time", s -> s.transactionTime),
-            meanMicros("avg_query_time", s -> s.queryTime),
-            meanMicros("avg_wait_time", s -> s.waitTime),
-            rate("avg_client_parse_count", Counter.CLIENT_PARSES),
-            rate("avg_server_parse_count", Counter.SERVER_PARSES),
-            rate("avg_bind_count", Counter.BINDS)),
-        () -> byDatabase().values().stream().map(PoolReports::totals).toList());
-  }
-
-  private static Column<Totals> total(String name, Counter counter) {
-    return numeric(name, t -> t.total.get(counter));
-  }
-
-  private static Column<Totals> rate(String name, Counter counter) {
-    return numeric(name, t -> Math.round(t.recent.perSecond(counter)));
-  }
-
-  private static Column<Totals> meanMicros(String name, Function<Stats, Histogram> times) {
-    return numeric(name, t -> Math.round(times.apply(t.recent.stats()).mean() / 1000));
-  }
-
-  private static Totals totals(List<Account> accounts) {
-    Stats total = new Stats();
-    Stats recent = new Stats();
-    double seconds = 1;
-    for (Account account : accounts) {
-      total.add(account.total());
-      recent.add(account.lastMinute().stats());
-      seconds = Math.max(seconds, account.lastMinute().seconds());
-    }
-    return new Totals(accounts.get(0).key().database(), total, new Interval(recent, seconds));
-  }
-
   Report<?> databases() {
     return fresh(
         List.<Column<Database>>of(
@@ -158,7 +94,7 @@ final class PoolReports {
   /** The databases that are configured or in use. */
   private List<Database> databaseRows() {
     Config config = control.config();
-    Map<String, List<Account>> databases = byDatabase();
+    Map<String, List<Account>> databases = monitor.byDatabase();
     config.databases().keySet().forEach(name -> databases.putIfAbsent(name, List.of()));
     return databases.entrySet().stream()
         .map(
@@ -168,7 +104,8 @@ final class PoolReports {
   }
 
   boolean knows(String database) {
-    return byDatabase().containsKey(database) || control.config().databases().containsKey(database);
+    return monitor.byDatabase().containsKey(database)
+        || control.config().databases().containsKey(database);
   }
 
   Report<Map.Entry<String, Integer>> lists() {
@@ -215,11 +152,6 @@ final class PoolReports {
             text("verdict", advice -> advice.verdict().label()),
             text("reason", Advice::reason)),
         monitor::advice);
-  }
-
-  private Map<String, List<Account>> byDatabase() {
-    return monitor.accounts().stream()
-        .collect(Collectors.groupingBy(a -> a.key().database(), TreeMap::new, Collectors.toList()));
   }
 
   private static String mode(PoolConfig config) {

@@ -84,7 +84,8 @@ final class Demand {
 
   /** Twice the peak, counting those who queued. More connections than clients are no use. */
   int advisedSize() {
-    return Math.max(1, (int) Math.min(Math.ceil(2 * peak(wanted)), Math.round(peak(clients))));
+    return Math.max(
+        1, Math.min((int) Math.ceil(2 * peak(wanted)), (int) Math.round(peak(clients))));
   }
 
   private static int open(PoolSnapshot pool) {

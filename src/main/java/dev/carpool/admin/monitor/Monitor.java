@@ -22,6 +22,7 @@ import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BiConsumer;
 import java.util.function.LongSupplier;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /** Asks the poolers for snapshots and keeps the books. Admin event loop only. */
@@ -182,6 +183,12 @@ public final class Monitor {
   /** Those accounts that have a pool now. */
   public List<Account> live() {
     return accounts.values().stream().filter(account -> account.pools() > 0).toList();
+  }
+
+  /** The accounts by database, in a new sorted map. */
+  public Map<String, List<Account>> byDatabase() {
+    return accounts.values().stream()
+        .collect(Collectors.groupingBy(a -> a.key().database(), TreeMap::new, Collectors.toList()));
   }
 
   public static Census census(Collection<Account> accounts) {
