@@ -1,0 +1,1 @@
+"""Load and compatibility tests that drive the built jar from outside."""

@@ -1,0 +1,1 @@
+"""Checks of Carpool against software that was not written for it."""

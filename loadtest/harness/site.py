@@ -1,0 +1,114 @@
+"""What every benchmark runs against: the cluster, its roles, a certificate and a delayed route."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from harness.cluster import Cluster, start_cluster
+from harness.process import PROJECT, Daemon, call, free_port, give_to_servers
+
+POOL_SIZE = 20
+MAX_CLIENTS = 12_000
+DELAY_MICROSECONDS = 1000
+
+# Logging in with SCRAM costs pgbench milliseconds a client, so only the login workloads use it.
+MD5_USER = "bench"
+SCRAM_USER = "bench_scram"
+
+# The names that clients connect to. All but CATALOG are routes to the database MAIN.
+MAIN = "bench"
+DELAYED = "bench_delayed"
+SESSION = "bench_session"
+CATALOG = "catalog"
+
+Login = Literal["md5", "scram", "password", "query"]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a workload needs of a pooler's configuration."""
+
+    login: Login = "md5"
+    loops: int = 1
+    pools: int = 0
+
+    @property
+    def user(self) -> str:
+        return MD5_USER if self.login == "md5" else SCRAM_USER
+
+
+@dataclass(frozen=True)
+class Route:
+    port: int
+    database: str = MAIN
+    mode: str = "transaction"
+
+
+@dataclass(frozen=True)
+class Site:
+    cluster: Cluster
+    scratch: Path
+    delayed_port: int
+    secrets: dict[str, str]
+    """Each user's password as PostgreSQL stores it."""
+    certificate: Path
+    key: Path
+
+    def routes(self, setup: Setup) -> dict[str, Route]:
+        port = self.cluster.port
+        return {
+            MAIN: Route(port),
+            DELAYED: Route(self.delayed_port),
+            SESSION: Route(port, mode="session"),
+            CATALOG: Route(port, CATALOG),
+            **{pool_name(number): Route(port) for number in range(setup.pools)},
+        }
+
+    def userlist(self) -> str:
+        return "".join(f'"{user}" "{secret}"\n' for user, secret in self.secrets.items())
+
+
+def pool_name(number: int) -> str:
+    return f"pool_{number}"
+
+
+def _create_roles(cluster: Cluster) -> dict[str, str]:
+    rows = cluster.sql(f"""
+        CREATE ROLE {SCRAM_USER} LOGIN PASSWORD '{cluster.password}';
+        SET password_encryption = md5;
+        CREATE ROLE {MD5_USER} LOGIN PASSWORD '{cluster.password}' ROLE {SCRAM_USER};
+        CREATE DATABASE {MAIN} OWNER {MD5_USER};
+        CREATE DATABASE {CATALOG} OWNER {MD5_USER};
+        SELECT usename, passwd FROM pg_shadow ORDER BY 1""")
+    return dict(row.split("|") for row in rows.splitlines())
+
+
+@contextmanager
+def start_site(scratch: Path) -> Iterator[Site]:
+    certificate, key, delay = scratch / "server.crt", scratch / "server.key", scratch / "delay"
+    request = "req -x509 -nodes -subj /CN=localhost -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+    call(["openssl", *request.split(), "-out", certificate, "-keyout", key])
+    give_to_servers(key)
+    call(["cc", "-O2", "-o", delay, PROJECT / "loadtest/delay.c"])
+    settings = {
+        "max_connections": 4000,
+        "shared_buffers": "512MB",
+        "ssl": "on",
+        "ssl_cert_file": certificate,
+        "ssl_key_file": key,
+        # Background work would land on whichever target happened to be running.
+        "autovacuum": "off",
+        "checkpoint_timeout": "1d",
+        "max_wal_size": "8GB",
+        "synchronous_commit": "off",
+        "max_parallel_workers_per_gather": 0,
+        "jit": "off",
+    }
+    with start_cluster(scratch, settings) as cluster:
+        port = free_port()
+        argv = (delay, port, cluster.port, DELAY_MICROSECONDS)
+        with Daemon(argv, scratch / "delay.log") as proxy:
+            proxy.wait_for_port(port)
+            yield Site(cluster, scratch, port, _create_roles(cluster), certificate, key)

@@ -1,0 +1,230 @@
+"""Every workload, by group."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from harness import datasets, drivers
+from harness.pgbench import SCALE, Pgbench
+from harness.site import CATALOG, DELAYED, SESSION, Login, Setup
+from harness.workload import Run, Sample, Workload
+
+UNSHARED = "carpool-unshared"
+IO_URING = "carpool-io_uring"
+
+_ACCOUNT = f"\\set aid random(1, {SCALE * 100_000})\n"
+_READ = "SELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
+_SELECT = Pgbench("select-only")
+_TIDY = "TRUNCATE pgbench_history; VACUUM pgbench_branches, pgbench_tellers"
+_TPCB = Pgbench("tpcb-like", logged=1, before=_TIDY)
+_LOGIN = Pgbench("select-only", 8, reconnect=True, thread_each=True, logged=1)
+_MOST_DIRECT_CLIENTS = 300
+
+WARM_UP = [
+    *(replace(_SELECT, protocol=protocol) for protocol in ("simple", "extended", "prepared")),
+    _TPCB,
+]
+
+
+def _rows(kilobytes: int) -> str:
+    """About that much in rows of 120 bytes."""
+    return f"SELECT * FROM pgbench_accounts WHERE aid <= {kilobytes * 1000 // 120};"
+
+
+def _headline() -> Iterator[Workload]:
+    def row(name: str, title: str, load: Pgbench, login: Login = "md5") -> Workload:
+        direct = load.clients <= _MOST_DIRECT_CLIENTS
+        return Workload(name, "headline", title, load, setup=Setup(login), direct=direct)
+
+    for protocol in ("prepared", "extended", "simple"):
+        yield row(protocol, f"Reads, 64 clients, {protocol}", replace(_SELECT, protocol=protocol))
+    yield row("simple-1000", "Reads, 1,000 clients, simple", replace(_SELECT, clients=1000))
+    distant = Pgbench("select-only", 256, "prepared", DELAYED)
+    yield row("distant", "Reads, 256 clients, prepared, backend 1 ms away", distant)
+    yield row("large", "2 MB results, 8 clients", Pgbench(_rows(2000), 8, logged=1))
+    yield row("tpcb", "TPC-B, 64 clients", _TPCB)
+    yield row("connect", "A new connection per query, SCRAM", _LOGIN, "scram")
+    yield row("single", "Reads, one client", replace(_SELECT, clients=1))
+
+
+_SHAPES = {
+    "join": "SELECT c.name, p.total FROM purchase p JOIN customer c ON c.id = p.customer_id"
+    " WHERE p.id = :p",
+    "range": "SELECT id, total FROM purchase WHERE id BETWEEN :p AND :p + 20",
+    "in-list": "SELECT id, name FROM customer WHERE id IN (:c, :c + 1, :c + 7, :c + 30, 12, 99)",
+    "top": "SELECT id, placed FROM purchase WHERE customer_id = :c ORDER BY placed DESC LIMIT 5",
+    "aggregate": "SELECT status, count(*), sum(total), max(placed) FROM purchase"
+    " WHERE customer_id = :c GROUP BY status",
+    "cast": "SELECT total::float8, CAST(placed AS date), id::text FROM purchase"
+    " WHERE id = CAST(:p AS bigint)",
+    "view": "SELECT name, total FROM receipt WHERE id = :p",
+    "orm": '/* controller=customers */ SELECT "c1_0"."id", "c1_0"."name" AS "name_1",'
+    ' COALESCE("c1_0"."profile" ->> \'tier\', \'0\') AS "tier", EXISTS(SELECT 1 AS "a" FROM'
+    ' "public"."purchase" "U0" WHERE "U0"."customer_id" = "c1_0"."id" LIMIT 1) AS "buyer"'
+    ' FROM "public"."customer" "c1_0" WHERE ("c1_0"."active" AND "c1_0"."id" = :c)'
+    ' ORDER BY "c1_0"."id" ASC FETCH FIRST 1 ROWS ONLY',
+}
+
+
+def _shapes() -> Iterator[Workload]:
+    keys = f"\\set c random(1, {datasets.CUSTOMERS})\n\\set p random(1, {datasets.ORDERS})\n"
+    for name, sql in _SHAPES.items():
+        load = Pgbench(f"{keys}{sql};", protocol="prepared")
+        yield Workload(name, "shapes", f"{name}, 64 clients, prepared", load, data=[datasets.shop])
+
+
+def _mixed() -> Iterator[Workload]:
+    load = Pgbench({"select-only": 9, "simple-update": 1}, logged=0.5, before=_TIDY)
+    slow = "SELECT sum(aid % 7) FROM pgbench_accounts"
+    title = "90% reads, 10% write transactions and a slow query a second; the reads' p99"
+    measure = partial(drivers.with_slow_query, load, slow)
+    yield Workload("mixed", "mixed", title, measure, variants=[UNSHARED])
+
+
+def _classes() -> Iterator[Workload]:
+    statements = {
+        "inert": _READ,
+        "unknown": "SELECT balance(:aid);\n",
+        "stateful": "SELECT set_config('app.account', aid::text, false)"
+        " FROM pgbench_accounts WHERE aid = :aid;\n",
+    }
+    for name, sql in statements.items():
+        load = Pgbench(f"{_ACCOUNT}BEGIN;\n{sql}COMMIT;")
+        title = f"BEGIN, one {name} read, COMMIT; 64 clients"
+        yield Workload(name, "classes", title, load, data=[datasets.routines])
+
+
+def _transports() -> Iterator[Workload]:
+    for name, load in (("reads", replace(_SELECT, protocol="prepared")), ("tpcb", _TPCB)):
+        title = f"epoll against io_uring: {name}, 64 clients"
+        yield Workload(f"transport-{name}", "transport", title, load, variants=[IO_URING])
+
+
+def _scale() -> Iterator[Workload]:
+    for loops in (1, 2):
+        for clients in (10, 100, 1000, 10_000):
+            yield Workload(
+                f"clients-{clients}x{loops}",
+                "scale",
+                f"Reads, {clients:,} clients, event loops: {loops}",
+                replace(_SELECT, clients=clients),
+                setup=Setup(loops=loops),
+                direct=loops == 1 and clients <= _MOST_DIRECT_CLIENTS,
+            )
+    cold = partial(Workload, group="scale", direct=False, cold=True)
+    for clients in (1000, 10_000):
+        title, idle = f"{clients:,} idle clients", partial(drivers.idle, clients)
+        yield cold(f"idle-{clients}", title=title, measure=idle, unit="logins")
+    start_up = partial(drivers.start_up, replace(_SELECT, first_seconds=3))
+    yield cold("start-up", title="Start-up, then reads from 64 clients", measure=start_up)
+
+
+def _path(name: str, title: str, size: int, at: Callable[[int], Workload]) -> Iterator[Workload]:
+    """A path at its usual size and at ten times that."""
+    for n in (size, size * 10):
+        yield replace(at(n), name=f"{name}-{n}", title=title.format(f"{n:,}"))
+
+
+_timed = partial(Workload, "", "paths", "")
+
+
+def _logins() -> Iterator[Workload]:
+    def logins(login: Login, tls: bool, clients: int) -> Workload:
+        return _timed(replace(_LOGIN, clients=clients, tls=tls), "logins", Setup(login))
+
+    methods: dict[str, tuple[str, Login, bool]] = {
+        "md5": ("MD5", "md5", False),
+        "scram": ("SCRAM", "scram", False),
+        "tls": ("MD5 over TLS", "md5", True),
+        "password": ("a plain password", "password", False),
+        "query": ("SCRAM and auth_query", "query", False),
+    }
+    for name, (words, login, tls) in methods.items():
+        title = f"Logins with {words}, {{}} at a time"
+        yield from _path(f"login-{name}", title, 2, partial(logins, login, tls))
+
+
+def _statements() -> Iterator[Workload]:
+    def bench(load: Pgbench) -> Workload:
+        return _timed(load, data=[datasets.routines])
+
+    def pipeline(n: int) -> Workload:
+        script = f"{_ACCOUNT}\\startpipeline\n{_READ * n}\\endpipeline"
+        return bench(Pgbench(script, 4, "extended", logged=1))
+
+    def statement(kilobytes: int) -> Workload:
+        # Half is one literal, and half is tokens that a lexer must take one by one.
+        text, numbers = "x" * (kilobytes * 500), "1234," * (kilobytes * 100)
+        return bench(Pgbench(f"SELECT length('{text}'), 0 IN ({numbers}0);", 4, logged=1))
+
+    def inserts(n: int) -> Workload:
+        script = f"{_ACCOUNT}INSERT INTO event (account) VALUES {', '.join(['(:aid)'] * n)};"
+        return bench(Pgbench(script, before="TRUNCATE event"))
+
+    def calls(n: int) -> Workload:
+        return bench(Pgbench(f"{_ACCOUNT}SELECT {', '.join(['balance(:aid)'] * n)};"))
+
+    def tls(n: int) -> Workload:
+        return bench(Pgbench(_rows(n), 8, tls=True, logged=1))
+
+    def session(n: int) -> Workload:
+        return bench(replace(_SELECT, clients=n, route=SESSION))
+
+    def catalog(n: int) -> Workload:
+        script = f"\\set n random(1, {n})\nSELECT id FROM t_:n;"
+        return _timed(Pgbench(script, 16, route=CATALOG), data=[datasets.tables])
+
+    def local_tenants(n: int) -> Workload:
+        script = f"\\set n random(0, {n - 1})\nBEGIN;\nSET LOCAL search_path = tenant_:n;\n"
+        return _timed(Pgbench(script + "SELECT id FROM tenant;\nCOMMIT;"), data=[datasets.tenants])
+
+    def tls_reads(n: int) -> Workload:
+        return bench(replace(_SELECT, clients=n, tls=True))
+
+    yield from _path("tls-reads", "Reads over TLS, {} clients", 10, tls_reads)
+    yield from _path("tls-rows", "{} kB results over TLS", 200, tls)
+    yield from _path("session", "Session mode, {} clients", 2, session)
+    yield from _path("pipeline", "Pipelines of {} reads", 100, pipeline)
+    yield from _path("statement", "{} kB statements", 100, statement)
+    yield from _path("insert", "Autocommit INSERT, rows: {}", 1, inserts)
+    yield from _path("function", "User function, calls a statement: {}", 1, calls)
+    yield from _path("tenants-local", "{} schemas, by SET LOCAL", 200, local_tenants)
+    yield from _path("tables", "Reads of {} tables among 50,000", datasets.TABLES // 10, catalog)
+
+
+def _driven() -> Iterator[Workload]:
+    def driven(driver: Callable[[int, Run], Sample], like: Workload, n: int) -> Workload:
+        return replace(like, measure=partial(driver, n))
+
+    def pools(n: int) -> Workload:
+        return _timed(drivers.pools, setup=Setup(pools=n))
+
+    plain = _timed(_SELECT)
+    copy = replace(plain, unit="MB", data=[datasets.routines])
+    tenant = replace(plain, data=[datasets.tenants])
+    notify = replace(plain, unit="notifications")
+    admin = replace(plain, unit="requests", direct=False)
+    for name, title, size, driver, like in (
+        ("copy-in", "COPY in, {} MB", 5, drivers.copy_in, copy),
+        ("copy-out", "COPY out, {} MB", 5, drivers.copy_out, copy),
+        ("statements", "{} prepared statements", 1000, drivers.prepared_statements, plain),
+        ("tenants", "{} clients, each with its own search_path", 100, drivers.tenants, tenant),
+        ("notify", "Notifications to {} listeners", 100, drivers.fan_out, notify),
+        ("scrape", "A metrics scrape with {} clients", 1000, drivers.scrape, admin),
+        ("reload", "A reload with {} clients", 1000, drivers.reload, admin),
+    ):
+        yield from _path(name, title, size, partial(driven, driver, like))
+    yield from _path("pools", "{} pools", 100, pools)
+
+
+WORKLOADS = [
+    *_headline(),
+    *_shapes(),
+    *_mixed(),
+    *_classes(),
+    *_transports(),
+    *_scale(),
+    *_logins(),
+    *_statements(),
+    *_driven(),
+]
