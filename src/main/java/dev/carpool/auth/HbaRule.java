@@ -1,0 +1,51 @@
+package dev.carpool.auth;
+
+import dev.carpool.config.AuthType;
+import java.security.cert.X509Certificate;
+import java.util.Optional;
+import java.util.function.Predicate;
+import javax.naming.InvalidNameException;
+import javax.naming.ldap.LdapName;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One line of an HBA file, or a listener's {@code auth_type}. Immutable.
+ *
+ * @param origin where the rule is written, for the log
+ * @param method null rejects
+ */
+public record HbaRule(
+    String origin, Predicate<Peer> matches, @Nullable AuthType method, CertificateCheck check) {
+
+  /** What the rule asks of the client's certificate. */
+  public enum CertificateCheck {
+    NONE,
+    VERIFY_CA,
+    /** The certificate's common name must also be the user name. */
+    VERIFY_FULL
+  }
+
+  /** Whether the client's certificate, or its lack of one, satisfies the rule. */
+  public boolean acceptsCertificate(Peer peer) {
+    X509Certificate certificate = peer.certificate();
+    return switch (method == AuthType.CERT ? CertificateCheck.VERIFY_FULL : check) {
+      case NONE -> true;
+      case VERIFY_CA -> certificate != null;
+      case VERIFY_FULL ->
+          certificate != null && commonName(certificate).equals(Optional.of(peer.user()));
+    };
+  }
+
+  /** The first in the certificate, which is the one that PostgreSQL takes. */
+  private static Optional<Object> commonName(X509Certificate certificate) {
+    try {
+      return new LdapName(certificate.getSubjectX500Principal().getName())
+          .getRdns().stream()
+              .filter(part -> part.getType().equalsIgnoreCase("CN"))
+              .findFirst()
+              .map(part -> part.getValue());
+    } catch (InvalidNameException e) {
+      return Optional.empty();
+    }
+  }
+}

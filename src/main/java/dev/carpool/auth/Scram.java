@@ -1,0 +1,115 @@
+package dev.carpool.auth;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.ongres.scram.common.StringPreparation;
+import dev.carpool.auth.Credential.ScramKeys;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import java.nio.ByteBuffer;
+import java.nio.charset.CharacterCodingException;
+import java.util.Base64;
+import javax.crypto.Mac;
+
+/** What both ends of SCRAM-SHA-256 (RFC 5802, RFC 7677) share. Messages are wire strings. */
+public final class Scram {
+  public static final String PLAIN = "SCRAM-SHA-256";
+  public static final String PLUS = "SCRAM-SHA-256-PLUS";
+
+  static final String BINDING_HEADER = "p=tls-server-end-point,,";
+  static final int KEY_LENGTH = 32;
+  static final int DEFAULT_ITERATIONS = 4096;
+
+  /** PostgreSQL's limit on a SASL message. */
+  private static final int MAX_MESSAGE = 1024;
+
+  /** About a second of a worker's time. */
+  private static final int MAX_ITERATIONS = 2_000_000;
+
+  private Scram() {}
+
+  /** Runs PBKDF2, which is slow by design: never call this on an event loop. */
+  static ScramKeys derive(Secret password, String salt, int iterations) {
+    // The JDK's PBKDF2 takes chars, and a PostgreSQL password is any bytes.
+    Mac mac = Digests.mac(prepare(password.reveal()));
+    mac.update(decode(salt));
+    byte[] round = mac.doFinal(new byte[] {0, 0, 0, 1});
+    byte[] salted = round;
+    for (int i = 1; i < iterations; i++) {
+      round = mac.doFinal(round);
+      salted = Digests.xor(salted, round);
+    }
+    return new ScramKeys(
+        new Secret(sign(salted, "Client Key")),
+        new Secret(sign(salted, "Server Key")),
+        salt,
+        iterations);
+  }
+
+  static byte[] sign(byte[] key, String text) {
+    return Digests.hmac(key, text.getBytes(ISO_8859_1));
+  }
+
+  static String nonce() {
+    return Digests.base64(Digests.random(18));
+  }
+
+  /** The value of the {@code c} attribute. */
+  static String binding(String header, byte[] certificateHash) {
+    String hash = header.equals(BINDING_HEADER) ? new String(certificateHash, ISO_8859_1) : "";
+    return Digests.base64((header + hash).getBytes(ISO_8859_1));
+  }
+
+  static String[] split(String message) {
+    if (message.length() > MAX_MESSAGE) {
+      throw malformed("It is longer than " + MAX_MESSAGE + " bytes.");
+    }
+    return message.split(",", -1);
+  }
+
+  static String attribute(String[] parts, int index, char name) {
+    if (index >= parts.length || !parts[index].startsWith(name + "=")) {
+      throw malformed("Expected attribute \"" + name + "\".");
+    }
+    return parts[index].substring(2);
+  }
+
+  static byte[] decode(String base64) {
+    try {
+      return Base64.getDecoder().decode(base64);
+    } catch (IllegalArgumentException e) {
+      throw malformed("Invalid Base64.");
+    }
+  }
+
+  static byte[] key(String base64) {
+    byte[] key = decode(base64);
+    if (key.length != KEY_LENGTH) {
+      throw malformed("A key or proof has the wrong length.");
+    }
+    return key;
+  }
+
+  static int iterations(String digits) {
+    int count = digits.matches("[0-9]{1,9}") ? Integer.parseInt(digits) : 0;
+    if (count < 1 || count > MAX_ITERATIONS) {
+      throw malformed("The iteration count must be 1 to " + MAX_ITERATIONS + ".");
+    }
+    return count;
+  }
+
+  static PgError malformed(String detail) {
+    return PgError.fatal(SqlState.PROTOCOL_VIOLATION, "malformed SCRAM message").withDetail(detail);
+  }
+
+  /** SASLprep where it applies; otherwise the bytes as they are, as in PostgreSQL. */
+  private static byte[] prepare(byte[] password) {
+    try {
+      char[] text = UTF_8.newDecoder().decode(ByteBuffer.wrap(password)).toString().toCharArray();
+      return new String(StringPreparation.POSTGRESQL_PREPARATION.normalize(text)).getBytes(UTF_8);
+    } catch (CharacterCodingException | IllegalArgumentException | IndexOutOfBoundsException e) {
+      return password;
+    }
+  }
+}

@@ -1,0 +1,18 @@
+package dev.carpool.frontend.login;
+
+import io.vertx.core.Future;
+
+/** What a login needs from its pooler. Called on the pooler's event loop. */
+public interface Gate {
+  /**
+   * Makes or reuses a recent backend login with the client's credential, or fails with the PgError
+   * to send.
+   */
+  Future<Admitted> admit(Login login);
+
+  /** Acts on a CancelRequest, whose socket is closed when the future completes. */
+  Future<Void> cancel(byte[] key, boolean forwarded);
+
+  /** The newest minor protocol version of the database's server, or -1 if none has been seen. */
+  int newestMinorVersion(String database);
+}

@@ -1,0 +1,24 @@
+package dev.carpool.frontend.login;
+
+import dev.carpool.auth.Hashing;
+import io.vertx.core.Context;
+
+/** What one pooler's logins share. Owned by its event loop. */
+record LoginServices(
+    Context context,
+    Gate gate,
+    Hashing hashing,
+    AuthQuery authQuery,
+    Versions versions,
+    RefusalLog log) {
+
+  static LoginServices on(Context context, Gate gate) {
+    return new LoginServices(
+        context,
+        gate,
+        new Hashing(context),
+        new AuthQuery(context),
+        new Versions(context, gate),
+        new RefusalLog());
+  }
+}

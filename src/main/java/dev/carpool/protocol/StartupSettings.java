@@ -1,0 +1,115 @@
+package dev.carpool.protocol;
+
+import java.util.ArrayList;
+import java.util.Iterator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Predicate;
+
+/** Works out the settings that a StartupMessage asks for. All strings are wire strings. */
+public final class StartupSettings {
+  /** The server's switches that are short for a setting which a session may change. */
+  private static final Map<Character, String> SHORTHANDS =
+      Map.of('c', "", '-', "", 'S', "work_mem");
+
+  private StartupSettings() {}
+
+  /**
+   * The settings in the order in which PostgreSQL applies them, {@code options} first, under
+   * lower-case names. Throws the {@link PgError} to answer with.
+   */
+  public static Map<String, String> of(StartupPacket.Startup startup, Predicate<String> ignored) {
+    Map<String, String> settings = new LinkedHashMap<>();
+    if (!ignored.test("options")) {
+      readSwitches(split(startup.options()).iterator(), settings);
+    }
+    startup.settings().forEach(setting -> put(settings, setting.getKey(), setting.getValue()));
+    settings.keySet().removeIf(ignored);
+    return settings;
+  }
+
+  private static void readSwitches(Iterator<String> words, Map<String, String> settings) {
+    while (words.hasNext()) {
+      String word = words.next();
+      if (word.equals("-e")) {
+        put(settings, "datestyle", "euro");
+        continue;
+      }
+      if (word.equals("--") && !words.hasNext()) {
+        return;
+      }
+      String shorthand =
+          word.length() > 1 && word.charAt(0) == '-' ? SHORTHANDS.get(word.charAt(1)) : null;
+      if (shorthand == null || word.equals("--") || (word.length() == 2 && !words.hasNext())) {
+        throw PgError.fatal(
+                SqlState.SYNTAX_ERROR, "invalid command-line argument for server process: " + word)
+            .withHint("Write each setting in options as -c name=value.");
+      }
+      String argument = word.length() > 2 ? word.substring(2) : words.next();
+      int equals = argument.indexOf('=');
+      if (!shorthand.isEmpty()) {
+        put(settings, shorthand, argument);
+      } else if (equals < 0) {
+        throw PgError.fatal(
+            SqlState.SYNTAX_ERROR,
+            (word.charAt(1) == '-' ? "--" : "-c ") + argument + " requires a value");
+      } else {
+        put(
+            settings,
+            argument.substring(0, equals).replace('-', '_'),
+            argument.substring(equals + 1));
+      }
+    }
+  }
+
+  /** Splits at white space; a backslash makes the next character literal. */
+  private static List<String> split(String options) {
+    List<String> words = new ArrayList<>();
+    StringBuilder word = new StringBuilder();
+    boolean escaped = false;
+    for (int i = 0; i < options.length(); i++) {
+      char c = options.charAt(i);
+      if (!escaped && (c == ' ' || (c >= '\t' && c <= '\r'))) {
+        words.add(word.toString());
+        word.setLength(0);
+      } else if (!escaped && c == '\\') {
+        escaped = true;
+      } else {
+        escaped = false;
+        word.append(c);
+      }
+    }
+    words.add(word.toString());
+    words.removeIf(String::isEmpty);
+    return words;
+  }
+
+  private static void put(Map<String, String> settings, String name, String value) {
+    // Only ASCII folds: other chars are the bytes of a multi-byte character.
+    char[] folded = name.toCharArray();
+    for (int i = 0; i < folded.length; i++) {
+      if (folded[i] >= 'A' && folded[i] <= 'Z') {
+        folded[i] = Character.toLowerCase(folded[i]);
+      }
+    }
+    String key = new String(folded);
+    String earlier = settings.remove(key);
+    // DateStyle has two halves, and a value that names one keeps the other.
+    settings.put(
+        key, key.equals("datestyle") && earlier != null ? dateStyle(earlier, value) : value);
+  }
+
+  private static String dateStyle(String earlier, String later) {
+    String order = "(?i).*(ymd|dmy|mdy|euro|us|german|default).*";
+    String style = "(?i).*(iso|sql|postgres|german|default).*";
+    StringBuilder merged = new StringBuilder(later);
+    for (String part : earlier.split(",", -1)) {
+      boolean replaced = later.matches(part.matches(style) ? style : order);
+      if (!replaced) {
+        merged.append(',').append(part);
+      }
+    }
+    return merged.toString();
+  }
+}

@@ -1,0 +1,89 @@
+package dev.carpool.transport;
+
+import dev.carpool.config.HostPort;
+import io.netty.bootstrap.Bootstrap;
+import io.netty.channel.Channel;
+import io.netty.channel.ChannelFuture;
+import io.netty.channel.ChannelInitializer;
+import io.netty.channel.EventLoop;
+import io.vertx.core.Context;
+import io.vertx.core.Future;
+import io.vertx.core.Promise;
+import io.vertx.core.internal.VertxInternal;
+import java.net.InetSocketAddress;
+import java.net.SocketTimeoutException;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+
+/** Opens TCP connections with empty pipelines. Owned by one event loop, as are its channels. */
+public final class Dialer {
+  private final VertxInternal vertx;
+  private final EventLoop loop;
+  private final Bootstrap bootstrap;
+
+  public Dialer(Context context) {
+    vertx = (VertxInternal) context.owner();
+    loop = Transports.eventLoop(context);
+    bootstrap =
+        new Bootstrap()
+            .group(loop)
+            .channelFactory(vertx.transport().channelFactory(false))
+            .disableResolver()
+            .handler(
+                new ChannelInitializer<>() {
+                  @Override
+                  protected void initChannel(Channel channel) {
+                    Liveness.SERVER.apply(channel);
+                  }
+                });
+  }
+
+  /** Every address that the name has just now. */
+  public Future<List<InetSocketAddress>> resolve(HostPort address) {
+    var lookup = vertx.nameResolver().resolveAll(loop, address.host());
+    return Transports.completion(lookup)
+        .map(
+            done ->
+                lookup.getNow().stream()
+                    .map(found -> new InetSocketAddress(found.getAddress(), address.port()))
+                    .toList());
+  }
+
+  /** Tries each of the name's addresses in turn, as libpq does, all within the timeout. */
+  public Future<Channel> connect(HostPort address, Duration timeout) {
+    Promise<Channel> result = Promise.promise();
+    long deadline = System.nanoTime() + timeout.toNanos();
+    Runnable expire = () -> result.tryFail(new SocketTimeoutException("the attempt timed out"));
+    var timer = loop.schedule(expire, timeout.toNanos(), TimeUnit.NANOSECONDS);
+    resolve(address).onComplete(found -> attempt(found, deadline, result), result::tryFail);
+    return result.future().andThen(done -> timer.cancel(false));
+  }
+
+  private void attempt(List<InetSocketAddress> left, long deadline, Promise<Channel> result) {
+    if (result.future().isComplete()) {
+      return;
+    }
+    ChannelFuture connecting = bootstrap.connect(left.get(0));
+    // An address that swallows packets gets only its share of the time.
+    long share = (deadline - System.nanoTime()) / left.size();
+    Runnable giveUp = () -> connecting.cancel(false);
+    var timer = loop.schedule(giveUp, share, TimeUnit.NANOSECONDS);
+    Transports.completion(connecting)
+        .onComplete(
+            done -> {
+              timer.cancel(false);
+              if (done.succeeded() && result.tryComplete(connecting.channel())) {
+                return;
+              }
+              if (connecting.channel().isRegistered()) {
+                var unused = connecting.channel().close();
+              }
+              if (done.failed() && left.size() > 1) {
+                attempt(left.subList(1, left.size()), deadline, result);
+              } else if (done.failed() && !connecting.isCancelled()) {
+                result.tryFail(done.cause());
+              }
+            });
+  }
+}

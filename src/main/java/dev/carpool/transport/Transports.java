@@ -1,0 +1,79 @@
+package dev.carpool.transport;
+
+import dev.carpool.config.Config;
+import dev.carpool.config.Settings;
+import dev.carpool.config.TransportKind;
+import io.netty.channel.EventLoop;
+import io.vertx.core.Context;
+import io.vertx.core.Future;
+import io.vertx.core.Promise;
+import io.vertx.core.Vertx;
+import io.vertx.core.VertxBuilder;
+import io.vertx.core.VertxOptions;
+import io.vertx.core.dns.AddressResolverOptions;
+import io.vertx.core.file.FileSystemOptions;
+import io.vertx.core.internal.ContextInternal;
+import io.vertx.core.transport.Transport;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Makes the Vert.x instance, and joins Vert.x to Netty. */
+public final class Transports {
+  private static final Logger LOG = LoggerFactory.getLogger(Transports.class);
+
+  /** A failover by DNS is followed this soon, whatever the record's own time to live. */
+  private static final int DNS_SECONDS = 2;
+
+  private Transports() {}
+
+  public static Vertx vertx(Config config) {
+    return builder(config, new VertxOptions()).build();
+  }
+
+  /** As {@link #vertx}, for a caller that has options or metrics to add. */
+  public static VertxBuilder builder(Config config, VertxOptions options) {
+    options
+        .setEventLoopPoolSize(config.poolers() + 1)
+        .setFileSystemOptions(
+            new FileSystemOptions()
+                .setClassPathResolvingEnabled(false)
+                .setFileCachingEnabled(false))
+        .setAddressResolverOptions(
+            new AddressResolverOptions()
+                .setCacheMaxTimeToLive(DNS_SECONDS)
+                .setHostsRefreshPeriod(DNS_SECONDS)
+                .setHostsRefreshPeriodUnit(TimeUnit.SECONDS));
+    return Vertx.builder().with(options).withTransport(choose(config.get(Settings.TRANSPORT)));
+  }
+
+  /** The Netty event loop on which a verticle runs. */
+  public static EventLoop eventLoop(Context context) {
+    return ((ContextInternal) context).nettyEventLoop();
+  }
+
+  /** A Netty future as a Vert.x one, which completes on the same thread. */
+  public static Future<Void> completion(io.netty.util.concurrent.Future<?> netty) {
+    Promise<Void> promise = Promise.promise();
+    var unused = netty.addListener(done -> promise.complete(null, done.cause()));
+    return promise.future();
+  }
+
+  private static Transport choose(TransportKind kind) {
+    if (kind == TransportKind.IO_URING) {
+      if (available(Transport.IO_URING)) {
+        return Transport.IO_URING;
+      }
+      // Left to itself, Vert.x would drop all the way to NIO.
+      LOG.warn("transport io_uring is not available here; trying epoll");
+    }
+    return kind != TransportKind.NIO && available(Transport.EPOLL)
+        ? Transport.EPOLL
+        : Transport.NIO;
+  }
+
+  private static boolean available(@Nullable Transport transport) {
+    return transport != null && transport.available();
+  }
+}
