@@ -1,0 +1,113 @@
+package dev.carpool.catalog;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
+import dev.carpool.sql.Builtins;
+import dev.carpool.sql.Effects;
+import dev.carpool.sql.Use;
+import io.vertx.core.Future;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
+import java.util.ArrayList;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Objects;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/** One query for the facts about some names, and its reading. Belongs to one thread. */
+final class Lookup {
+  private static final String SQL = load();
+
+  private final List<Node.Builder> nodes = new ArrayList<>();
+  private boolean utf8;
+
+  private Lookup() {}
+
+  /** Gives a node for each name, in order. */
+  static Future<List<Node>> run(List<String> names, SqlRunner runner) {
+    String items = names.stream().map(Lookup::item).collect(Collectors.joining(","));
+    return runner.query(SQL, items).map(rows -> new Lookup().read(names, rows));
+  }
+
+  private static String item(String name) {
+    String bare = name.substring(1);
+    String form = Use.isAscii(bare) ? "a" : bare.equals(Use.NON_ASCII) ? "x" : "u";
+    return name.charAt(0) + form + HexFormat.of().formatHex(bare.getBytes(ISO_8859_1));
+  }
+
+  private List<Node> read(List<String> names, List<String[]> rows) {
+    utf8 = text(rows.get(0)[2]).equals("UTF8");
+    for (String name : names) {
+      Node.Builder node = new Node.Builder();
+      if (!utf8 && !Use.isAscii(name)) {
+        node.name(name.charAt(0) + Use.NON_ASCII);
+      }
+      nodes.add(node);
+    }
+    for (String[] row : rows.subList(1, rows.size())) {
+      fact(nodes.get(Integer.parseInt(row[0]) - 1), row[1], text(row[2]), text(row[3]));
+    }
+    return nodes.stream().map(Node.Builder::build).toList();
+  }
+
+  private void fact(Node.Builder node, String kind, String subject, String detail) {
+    switch (kind) {
+      case "uses" -> uses(node, subject, detail.charAt(0));
+      case "calls" -> StoredCalls.add(node, subject, detail);
+      case "volatile" -> node.add(Builtins.isListed(subject) ? 0 : Effects.UNKNOWN);
+      case "routine" -> Routine.parse(subject, detail).addTo(node, utf8);
+      case "sequence" -> sequence(node, detail);
+      case "identity" -> {
+        node.add(Effects.ADVANCES_SEQUENCE);
+        sequence(node, detail);
+      }
+      case "foreign" -> node.add(Effects.UNKNOWN);
+      case "system" -> node.add(Effects.DDL);
+      case "locks" -> node.add(Effects.UNSHAREABLE);
+      case "notifies" -> node.add(Effects.NOTIFY);
+      case "writes" -> node.add(Effects.WRITES);
+      default -> throw new IllegalStateException("unknown kind of catalog fact: " + kind);
+    }
+  }
+
+  /** The letter w stands for every kind of write. */
+  private void uses(Node.Builder node, String name, char letter) {
+    if (letter == 'w') {
+      uses(node, name, 'i');
+      uses(node, name, 'm');
+      return;
+    }
+    Use use = Use.withLetter(letter);
+    node.name(use.of(name, utf8));
+    if (use == Use.READ || use == Use.INSERT || use == Use.MODIFY) {
+      node.name(Use.READ.of(name, utf8));
+      node.add(Builtins.relation(use, name));
+    }
+  }
+
+  /** A temporary sequence comes without its OID, which only its own session can use. */
+  private static void sequence(Node.Builder node, String oid) {
+    if (oid.isEmpty()) {
+      node.add(Effects.ANY_SEQUENCE);
+    } else {
+      node.sequence(Long.parseLong(oid));
+    }
+  }
+
+  private static String text(@Nullable String hex) {
+    return hex == null ? "" : new String(HexFormat.of().parseHex(hex), ISO_8859_1);
+  }
+
+  private static String load() {
+    try (InputStream in = Lookup.class.getResourceAsStream("facts.sql")) {
+      return new String(Objects.requireNonNull(in).readAllBytes(), ISO_8859_1)
+          .replaceAll("(?m)^ *--.*\\R", "")
+          .replaceAll(" (=|<>|<=?|>=?|~|&|-) ", " OPERATOR(@$1) ")
+          .replace("@", "pg_catalog.");
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+}

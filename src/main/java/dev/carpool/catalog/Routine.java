@@ -1,0 +1,65 @@
+package dev.carpool.catalog;
+
+import dev.carpool.sql.Analyzer;
+import dev.carpool.sql.Effects;
+import java.util.Set;
+
+/**
+ * A function or procedure that is not built in.
+ *
+ * @param source the body, or the symbol of a C function
+ * @param volatility i, s or v, as in pg_proc
+ * @param internal whether it takes an argument that SQL cannot supply, as index support does
+ * @param plumbing whether it implements an operator, a cast or a type, or is an immutable function
+ *     of an extension
+ * @param library the file name of a C function's library
+ */
+record Routine(
+    String source,
+    char volatility,
+    boolean internal,
+    boolean plumbing,
+    String language,
+    String library) {
+
+  /** Libraries whose functions compute a value and keep nothing in the session. */
+  private static final Set<String> PURE_LIBRARIES =
+      Set.of(
+          "uuid-ossp", "pgcrypto", "unaccent", "moddatetime", "tsm_system_rows", "tsm_system_time");
+
+  /** C functions that leave state in the backend which nothing can probe or scrub. */
+  private static final Set<String> STICKY_SYMBOLS =
+      Set.of("dblink_connect", "set_limit", "accept_weak_input");
+
+  static Routine parse(String source, String description) {
+    String[] fields = description.split(" ", -1);
+    return new Routine(
+        source,
+        fields[0].charAt(0),
+        fields[1].equals("t"),
+        fields[2].equals("t"),
+        fields[3],
+        fields.length > 4 ? fields[4] : "");
+  }
+
+  void addTo(Node.Builder node, boolean utf8) {
+    if (language.equals("c") || language.equals("internal")) {
+      boolean inert =
+          volatility == 'i'
+              || internal
+              || (volatility == 's' && plumbing)
+              || PURE_LIBRARIES.contains(library);
+      node.add(STICKY_SYMBOLS.contains(source) ? Effects.LOAD : 0);
+      node.add(inert ? 0 : Effects.RUNS_UNSEEN_CODE);
+      return;
+    }
+    // One operator written in SQL must not make every use of its symbol suspect: like a view, it
+    // does what its body does.
+    boolean inlined = plumbing && volatility == 'i' && language.equals("sql");
+    node.add(inlined ? 0 : Effects.UNKNOWN);
+    // A body in standard SQL has no source; its tree is among the other facts.
+    if (!source.isEmpty()) {
+      node.add(Analyzer.routine(language, source, utf8));
+    }
+  }
+}
