@@ -4,13 +4,15 @@ import argparse
 import http.client
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from harness.process import HOST, PROJECT, Daemon, Failure, free_port
+from harness.process import HOST, PROJECT, Daemon, Failure, call, free_port
 
 SHARED_READS = "carpool_shared_reads_total"
 
@@ -18,7 +20,7 @@ SHARED_READS = "carpool_shared_reads_total"
 @dataclass(frozen=True)
 class Jar:
     path: Path
-    jvm_options: str
+    jvm_options: list[str]
 
     @staticmethod
     def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -31,16 +33,22 @@ class Jar:
     def from_flags(flags: argparse.Namespace) -> "Jar":
         if not flags.jar.is_file():
             raise Failure(f"{flags.jar} does not exist: run mvn package, or name it with --jar")
-        return Jar(flags.jar.resolve(), flags.jvm_options)
+        return Jar(flags.jar.resolve(), [*documented_options(), *shlex.split(flags.jvm_options)])
 
     def command(self) -> list[str]:
-        options = [f"@{PROJECT}/conf/jvm.options", *shlex.split(self.jvm_options)]
-        return [java(), *options, "-jar", str(self.path)]
+        return [java(), *self.jvm_options, "-jar", str(self.path)]
 
 
 def java() -> str:
     home = os.environ.get("JAVA_HOME")
     return f"{home}/bin/java" if home else "java"
+
+
+@cache
+def documented_options() -> list[str]:
+    """conf/jvm.options, which is for Java 25. An older JVM refuses it, and runs with no flags."""
+    release = int(re.findall(r"\d+", call([java(), "--version"]))[0])
+    return [f"@{PROJECT}/conf/jvm.options"] if release >= 25 else []
 
 
 def config_file(port: int, http_port: int, backend: int, settings: Mapping[str, object]) -> str:

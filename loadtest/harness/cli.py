@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import poolers, report
-from harness.carpool import Jar, java
+from harness.carpool import Jar, documented_options, java
 from harness.chart import chart
 from harness.process import PROJECT, Failure, scratch_directory
 from harness.results import Result, Results
@@ -115,7 +115,7 @@ def _conditions(flags: argparse.Namespace, plan: Plan) -> dict[str, str]:
         f" Linux {platform.release()}",
         "runs": f"{flags.rounds} of {flags.seconds} s, pool size {POOL_SIZE}"
         + (f", {flags.loops} event loops" if flags.loops else ""),
-        "Java": _version(java()),
+        "Java": _version(java()) + (" with conf/jvm.options" if documented_options() else ""),
         **({"changed from the defaults": changes} if changes else {}),
         **{peer: _version(getattr(flags, peer)) for peer in poolers.PEERS if peer in used},
     }

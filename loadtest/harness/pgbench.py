@@ -13,11 +13,12 @@ from pathlib import Path
 
 from harness.process import Failure, call
 from harness.site import MAIN
-from harness.workload import Run, Sample, sample
+from harness.workload import OPERATIONS, Run, Sample, sample
 
 SCALE = 10
 _POOLER_LOGINS_PER_SECOND = 2000
-_DIRECT_LOGINS_PER_SECOND = 200
+_DIRECT_LOGINS_PER_SECOND = 100
+_SHORTEST_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Pgbench:
     """The share of transactions whose latency is logged, the same for every target."""
     before: str = ""
     """SQL that puts the data back as the last run found it."""
+    settle: int = 0
+    """Opening seconds to add and leave out, while clients prepare one after another. The rate
+    then comes from the logged transactions."""
     first_seconds: int = 0
     """How many opening seconds get a rate of their own."""
 
@@ -47,7 +51,7 @@ class Pgbench:
         env |= {"PGSSLMODE": "require" if self.tls else "disable", "PGGSSENCMODE": "disable"}
         # pgbench's clock runs while clients log in, though its rate leaves that time out.
         logins = _POOLER_LOGINS_PER_SECOND if run.pooler.daemons else _DIRECT_LOGINS_PER_SECOND
-        seconds = max(run.seconds, self.first_seconds) + self.clients // logins
+        seconds = max(run.seconds, self.first_seconds) + self.settle + self.clients // logins
         with tempfile.TemporaryDirectory(dir=site.scratch) as name, ThreadPoolExecutor(1) as pool:
             argv = [f"{site.cluster.bin}/pgbench", *self._options(Path(name)), f"--time={seconds}"]
             job = pool.submit(call, argv, env=env, timeout=seconds * 2 + 30)
@@ -80,21 +84,24 @@ class Pgbench:
 
     def _figures(self, report: str, directory: Path, cpu: list[tuple[float, float]]) -> Sample:
         done = _number(r"actually processed: (\d+)", report)
-        if not done:
-            raise Failure("no transaction finished; logging in may need more --seconds")
-        seconds = done / _number(r"tps = ([\d.]+)", report)
+        seconds = done and done / _number(r"tps = ([\d.]+)", report)
         start = cpu[0][0] + _number(r"initial connection time = ([\d.]+)", report) / 1e3
         latencies: list[float] = []
         by_second: Counter[int] = Counter()
         for log in directory.glob("latency.*"):
             for line in log.read_text().splitlines():
                 _, _, micros, script, epoch, epoch_micros = line.split()[:6]
-                by_second[int(int(epoch) + int(epoch_micros) / 1e6 - start)] += 1
-                if script == "0":
+                second = int(int(epoch) + int(epoch_micros) / 1e6 - start)
+                by_second[second] += 1
+                if script == "0" and second >= self.settle:
                     latencies.append(int(micros) / 1e6)
         # The pooler's work on the opening logins is no part of a transaction's cost.
-        at_start = cpu[max(bisect_left(cpu, (start, 0.0)) - 1, 0)][1]
-        figures = sample(done, seconds, latencies, cpu[-1][1] - at_start)
+        at_start = cpu[max(bisect_left(cpu, (start + self.settle, 0.0)) - 1, 0)][1]
+        timed = len(latencies) / self.logged if self.settle else done
+        if not timed or seconds - self.settle < _SHORTEST_SECONDS:
+            raise Failure("logging in left too little of the run to time: raise --seconds")
+        figures = sample(timed, seconds - self.settle, latencies, cpu[-1][1] - at_start)
+        figures[OPERATIONS] = done
         for second in range(self.first_seconds):
             figures[f"second {second + 1}"] = by_second[second] / self.logged
         return figures

@@ -68,7 +68,7 @@ def free_port() -> int:
 
 
 def last_lines(text: str, count: int = 4) -> str:
-    return " | ".join(text.strip().splitlines()[-count:])[-600:]
+    return " / ".join(line.strip() for line in text.strip().splitlines()[-count:])[-400:]
 
 
 def call(
@@ -105,7 +105,7 @@ class Exit(Failure):
     """A program ended with an error status."""
 
     def __init__(self, name: str, status: int, stdout: str, stderr: str) -> None:
-        super().__init__(f"{name} exited with {status}: {last_lines(stderr or stdout)}")
+        super().__init__(f"{name} exited with {status}: {last_lines(stdout + stderr)}")
         self.output = stdout + stderr
 
 

@@ -39,7 +39,7 @@ def _headline() -> Iterator[Workload]:
     for protocol in ("prepared", "extended", "simple"):
         yield row(protocol, f"Reads, 64 clients, {protocol}", replace(_SELECT, protocol=protocol))
     yield row("simple-1000", "Reads, 1,000 clients, simple", replace(_SELECT, clients=1000))
-    distant = Pgbench("select-only", 256, "prepared", DELAYED)
+    distant = Pgbench("select-only", 256, "prepared", DELAYED, logged=0.25, settle=2)
     yield row("distant", "Reads, 256 clients, prepared, backend 1 ms away", distant)
     yield row("large", "2 MB results, 8 clients", Pgbench(_rows(2000), 8, logged=1))
     yield row("tpcb", "TPC-B, 64 clients", _TPCB)

@@ -18,7 +18,7 @@ _DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
 
 _INSTALL = {
     "java": [
-        ["mvn", "-qB", f"{_DEPENDENCY_PLUGIN}:copy-dependencies", "-DoutputDirectory=lib"],
+        ["mvn", "-q", "-B", f"{_DEPENDENCY_PLUGIN}:copy-dependencies", "-DoutputDirectory=lib"],
         ["sh", "-c", "javac --release 17 -proc:none -cp 'lib/*' *.java"],
     ],
     "python": [

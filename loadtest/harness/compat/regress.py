@@ -70,7 +70,12 @@ def _build_suite(binaries: Path) -> Path:
             shutil.copy(home / "source" / source, modules)
         pgxs = call([binaries / "pg_config", "--pgxs"]).strip()
         names = " ".join(Path(source).stem for source in _MODULES)
-        variables = [f"MODULES={names}", "PG_CPPFLAGS=-DREFINT_VERBOSE", "with_llvm=no"]
+        variables = [
+            f"MODULES={names}",
+            "PG_CPPFLAGS=-DREFINT_VERBOSE",
+            "with_llvm=no",
+            f"PGXS={pgxs}",
+        ]
         call(["make", "-f", pgxs, f"PG_CONFIG={binaries}/pg_config", *variables], cwd=modules)
         for library in sorted(modules.glob("*.so")):
             shutil.copy(library, suite)

@@ -1,8 +1,8 @@
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.flywaydb.core.Flyway;
+import org.flywaydb.database.postgresql.PostgreSQLConfigurationExtension;
 
 final class WithFlyway {
   public static void main(String[] args) throws Exception {
@@ -22,8 +22,11 @@ final class WithFlyway {
   }
 
   private static Flyway flyway() {
-    return Flyway.configure()
-        .configuration(Map.of("flyway.postgresql.transactional.lock", "false"))
+    var configuration = Flyway.configure();
+    configuration
+        .getConfigurationExtension(PostgreSQLConfigurationExtension.class)
+        .setTransactionalLock(false);
+    return configuration
         .dataSource(Modes.URL, Modes.USER, Modes.PASSWORD)
         .schemas("app")
         .locations("filesystem:migrations")

@@ -17,7 +17,7 @@ async def check() -> None:
     print(await db.fetchrow(select, 1))
     await db.execute("ALTER TABLE note ADD COLUMN size int DEFAULT 7")
     print(await db.fetchrow(select, 1))
-    async with db.transaction(isolation="repeatable read"):
+    async with db.transaction(isolation="repeatable_read"):
         print(sum([row["id"] async for row in db.cursor("SELECT id FROM note")]))
     try:
         await db.fetch("SELECT pg_sleep(60)", timeout=0.5)
