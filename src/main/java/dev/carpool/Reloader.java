@@ -44,7 +44,7 @@ final class Reloader implements AutoCloseable {
       List<String> needRestart) {}
 
   /** What was on disk. The content is null if there is no file or it cannot be read. */
-  private record Disk(@Nullable Buffer content, Checksums wantedFiles, Checksums runningFiles) {}
+  private record Disk(@Nullable Buffer content, Checksums files) {}
 
   static final Duration SCAN_PERIOD = Duration.ofSeconds(1);
 
@@ -60,7 +60,6 @@ final class Reloader implements AutoCloseable {
   private volatile @Nullable Function<Config, Future<Void>> target;
   private volatile @Nullable ConfigRetriever retriever;
 
-  private Checksums inForce;
   private Disk tried;
   private Disk lastScan;
 
@@ -70,8 +69,7 @@ final class Reloader implements AutoCloseable {
     Buffer content = read();
     running = parse(content);
     // Taken before the poolers read the files, so a change in between is seen as one.
-    inForce = Checksums.of(running.files());
-    tried = new Disk(content, inForce, inForce);
+    tried = new Disk(content, Checksums.of(running.files()));
     lastScan = tried;
   }
 
@@ -145,12 +143,7 @@ final class Reloader implements AutoCloseable {
   }
 
   private void scanned(@Nullable Buffer content) {
-    Checksums wanted = tried.wantedFiles().again();
-    Disk now =
-        new Disk(
-            content,
-            wanted,
-            wanted.byFile().keySet().equals(inForce.byFile().keySet()) ? wanted : inForce.again());
+    Disk now = new Disk(content, tried.files().again());
     // Two equal scans in a row: half a file can be valid, and a certificate comes before its key.
     boolean settled = now.equals(lastScan);
     lastScan = now;
@@ -166,24 +159,20 @@ final class Reloader implements AutoCloseable {
       return Optional.of(new ConfigException("Carpool is starting or stopping"));
     }
     Buffer content = delivered;
-    Checksums runningFiles = inForce.again();
-    Checksums wantedFiles = runningFiles;
+    Checksums files = Checksums.of(List.of());
     try {
       content = delivered != null ? delivered : read();
       Config.Update update = running.update(parse(content));
-      wantedFiles = Checksums.of(update.config().files());
+      // Kept on failure too, so that mending or adding one of them brings another attempt.
+      files = Checksums.of(update.config().files());
       poolers.apply(update.config()).await();
-      accept(update, wantedFiles);
-      tried = new Disk(content, wantedFiles, wantedFiles);
+      accept(update);
       return Optional.empty();
     } catch (Exception e) {
       // A failed future rethrows checked exceptions too.
       String reason = Objects.requireNonNullElse(e.getMessage(), e.toString());
       LOG.error("reload refused, the running configuration stays: {}", reason);
-      if (!runningFiles.equals(inForce)) {
-        reloadRunningFiles(poolers, runningFiles);
-      }
-      tried = new Disk(content, wantedFiles, runningFiles);
+
       status =
           new Status(
               status.succeeded(),
@@ -192,12 +181,14 @@ final class Reloader implements AutoCloseable {
               status.lastSuccess(),
               status.needRestart());
       return Optional.of(new ConfigException(reason, e));
+    } finally {
+      tried = new Disk(content, files);
     }
   }
 
-  private void accept(Config.Update update, Checksums files) {
+  private void accept(Config.Update update) {
     running = update.config();
-    inForce = files;
+
     if (!update.needRestart().isEmpty()) {
       LOG.warn(
           "these keys need a restart and keep their running value: {}",
@@ -207,18 +198,6 @@ final class Reloader implements AutoCloseable {
     status =
         new Status(
             status.succeeded() + 1, status.failed(), false, Instant.now(), update.needRestart());
-  }
-
-  /** A typo in the config file must not hold back a renewed certificate or a removed user. */
-  private void reloadRunningFiles(Function<Config, Future<Void>> poolers, Checksums files) {
-    try {
-      poolers.apply(running).await();
-      inForce = files;
-      LOG.info("reloaded the files that the running configuration names");
-    } catch (Exception e) {
-      LOG.debug(
-          "the files that the running configuration names were refused too: {}", e.getMessage());
-    }
   }
 
   private @Nullable Buffer read() {

@@ -93,17 +93,6 @@ class ReloaderTest {
   }
 
   @Test
-  void aTypoInTheConfigDoesNotHoldBackTheAuthFile() throws IOException {
-    write("users", "old");
-    watch(write("c.yaml", "auth_file: users"), Map.of());
-    write("c.yaml", "auth_flie: users");
-    await().until(() -> reloader.status().lastFailed());
-    write("users", "new");
-    await().until(() -> loadedUsers.contains("new"));
-    assertThat(reloader.status().lastFailed()).isTrue();
-  }
-
-  @Test
   void reloadNowAppliesAtOnceAndNamesKeysThatNeedARestart() throws IOException {
     watch(write("c.yaml", "max_pool_size: 1"), Map.of("CARPOOL_MAX_POOLS", "7"));
     write("c.yaml", "{max_pool_size: 2, listen_port: 1, max_pools: 8}");
