@@ -129,7 +129,7 @@ final class BodyScanner {
       case "while", "for", "foreach" -> {
         return runnable(i, tokens.find(i, tokens.count(), "loop"));
       }
-      case "execute", "return", "open" -> {
+      case "execute", "return", "open", "fetch", "move" -> {
         return runnable(i, statements.end(i));
       }
       default -> {

@@ -26,6 +26,7 @@ final class ExpressionScanner {
   /** Syntax that looks like a call, but gives its strings to no routine. */
   private static final Set<String> NOT_CALLS = Set.of("values", "coalesce", "row", "exists");
 
+  private static final Set<String> AFTER_LOCKING = Set.of("of", "nowait", "skip", "loop");
   private static final Set<String> LOSSLESS_CASTS = Set.of("text", "varchar", "regclass");
   private static final Set<String> TRUE_STRINGS = Set.of("t", "true", "on", "yes", "1");
   private static final int MAX_PARAMETER = 65_535;
@@ -93,13 +94,7 @@ final class ExpressionScanner {
   private void keyword(int i, String word) {
     switch (word) {
       case "into" -> into(i);
-      case "update" -> {
-        if (tokens.is(i - 1, "do")) {
-          upsertsOrDefaults = true;
-        } else if (!tokens.is(i - 1, "for") && !tokens.is(i - 1, "key")) {
-          target(i + 1, Use.MODIFY);
-        }
-      }
+      case "update" -> update(i);
       case "delete" -> {
         if (tokens.is(i + 1, "from")) {
           target(i + 2, Use.MODIFY);
@@ -123,14 +118,30 @@ final class ExpressionScanner {
     }
   }
 
+  private void update(int i) {
+    boolean locking =
+        (tokens.is(i - 1, "for") || tokens.is(i - 2, "no", "key"))
+            && AFTER_LOCKING.contains(tokens.word(i + 1))
+            && !tokens.is(i + 2, "set");
+    if (tokens.is(i - 1, "do") && tokens.is(i + 1, "set")) {
+      upsertsOrDefaults = true;
+    } else if (!locking) {
+      target(i + 1, Use.MODIFY);
+    }
+  }
+
   private void into(int i) {
+    boolean creates = scope.isClient() || scope.level() == Scope.Level.SQL_BODY;
+    boolean temp = StatementScanner.afterTemp(tokens, i + 1) > i + 1;
+    // The word before may be a column that is named insert.
+    found.add(creates && temp ? TEMP : 0);
     if (tokens.is(i - 1, "insert")) {
       target(i + 1, Use.INSERT);
     } else if (tokens.is(i - 1, "merge")) {
       target(i + 1, Use.INSERT);
       target(i + 1, Use.MODIFY);
-    } else if (scope.isClient() || scope.level() == Scope.Level.SQL_BODY) {
-      found.add(TEMP | WRITES | (StatementScanner.afterTemp(tokens, i + 1) > i + 1 ? 0 : DDL));
+    } else if (creates) {
+      found.add(TEMP | WRITES | (temp ? 0 : DDL));
       found.name(Use.EVENT, "");
     }
   }

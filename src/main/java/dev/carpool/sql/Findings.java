@@ -76,7 +76,11 @@ final class Findings {
       return false;
     }
     add(SETS);
-    if (!Use.isAscii(name) || name.length() > MAX_SETTING_NAME || settings.size() >= MAX_SETTINGS) {
+    // No real name has a percent sign: this one is a template for format().
+    if (name.contains("%")
+        || !Use.isAscii(name)
+        || name.length() > MAX_SETTING_NAME
+        || settings.size() >= MAX_SETTINGS) {
       add(COMPUTED_SETTING);
     } else if (!name.isEmpty()) {
       settings.add(name);

@@ -125,7 +125,9 @@ final class SetScanner {
     int i = tokens.isName(from) ? tokens.lastPart(from) + 1 : from;
     i += tokens.kind(i) == '.' ? 1 : 0;
     boolean cutShort = i >= tokens.count() || tokens.is(i, "%") || tokens.kind(i) == Lexer.OTHER;
-    if (scope.level() == Scope.Level.FRAGMENT && cutShort) {
+    // At the very start of an appended string, SET more likely continues an UPDATE.
+    boolean continues = scope.level() == Scope.Level.APPENDED_FRAGMENT && from == 1;
+    if (scope.isFragment() && cutShort && !continues) {
       found.computedSetting(local);
     } else if (!scope.isFragment()) {
       found.add(UNKNOWN);

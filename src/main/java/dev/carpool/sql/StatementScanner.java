@@ -129,7 +129,10 @@ final class StatementScanner {
       case "discard" -> discard(tokens.word(i + 1));
       case "listen", "unlisten" -> found.add(LISTEN);
       case "notify" -> found.add(NOTIFY);
-      case "load" -> found.add(tokens.isName(i + 1) ? 0 : LOAD);
+      case "load" -> {
+        boolean file = tokens.kind(i + 1) == Lexer.STRING || tokens.is(i + 1, "%");
+        found.add(file || i + 1 == tokens.count() ? LOAD : 0);
+      }
       case "prepare" -> prepare(i + 1);
       case "deallocate" -> deallocate(tokens.is(i + 1, "prepare") && i + 2 < to ? i + 2 : i + 1);
       case "execute" -> {
@@ -215,7 +218,8 @@ final class StatementScanner {
 
   private void execute(int name) {
     if (!scope.isClient()) {
-      found.add(RUNS_UNSEEN_CODE | READS_PREPARED);
+      boolean prose = tokens.isName(name) && tokens.isName(name + 1);
+      found.add(scope.isFragment() && prose ? 0 : RUNS_UNSEEN_CODE | READS_PREPARED);
     } else if (tokens.isName(name)) {
       command(Kind.EXECUTE, name, -1);
     }

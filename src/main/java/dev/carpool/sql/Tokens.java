@@ -184,6 +184,9 @@ final class Tokens {
   String shape() {
     StringBuilder shape = new StringBuilder();
     for (int i = 0; i < count() && shape.length() <= MAX_SHAPE; i++) {
+      if (kind(i - 1) == Lexer.NUMBER && continuesNumber(i)) {
+        continue;
+      }
       boolean tight = "([.:".indexOf(kind(i - 1)) >= 0 || ")],;.:".indexOf(kind(i)) >= 0;
       if (i > 0
           && !tight
@@ -194,7 +197,7 @@ final class Tokens {
       }
       if (kind(i) == Lexer.STRING || kind(i) == Lexer.NUMBER || kind(i) == Lexer.OTHER) {
         shape.append('?');
-      } else if (kind(i - 1) != Lexer.NUMBER || !continuesNumber(i)) {
+      } else {
         for (int at = starts[i]; at < end(i) && shape.length() <= MAX_SHAPE; at++) {
           byte b = source.text[at];
           shape.append(b >= ' ' && b <= '~' ? (char) b : '_');
