@@ -81,7 +81,7 @@ final class Findings {
         || !Use.isAscii(name)
         || name.length() > MAX_SETTING_NAME
         || settings.size() >= MAX_SETTINGS) {
-      add(COMPUTED_SETTING);
+      computedSetting(false);
     } else if (!name.isEmpty()) {
       settings.add(name);
     }

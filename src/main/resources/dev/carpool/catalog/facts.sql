@@ -76,7 +76,8 @@ routines AS (
     SELECT oid, proname, prokind, prolang, provolatile, proparallel, prosrc, probin, proargdefaults,
       2281::@oid = ANY (proargtypes) AS supports,
       -- PostgreSQL 13 has no such column.
-      CASE WHEN prosrc = '' THEN @jsonb_object_field_text(@to_jsonb(p.*), 'prosqlbody') END AS body
+      CASE WHEN prosrc = '' AND oid >= 16384::@oid
+        THEN @jsonb_object_field_text(@to_jsonb(p.*), 'prosqlbody') END AS body
     FROM @pg_proc p
     WHERE proname = w.name
       AND (w.use = 'c' OR (pronargs >= 1 AND (pronargs - pronargdefaults) <= 1)) OFFSET 0) p
@@ -139,11 +140,15 @@ parts (n, use, class, oid, tree) AS (
   SELECT n, 'r', '@pg_proc'::@regclass, oid, @concat(proargdefaults, ' ', body)
   FROM routines WHERE oid >= 16384::@oid
 ),
+-- Command type 1 is SELECT. Regular expressions are too slow for these long texts.
+marked AS MATERIALIZED (
+  SELECT *, @strpos(@replace(tree, ':commandType 1 ', ''), ':commandType ') > 0 AS writes FROM parts
+),
 -- PostgreSQL records what an object uses, except for what is built in.
 needs AS (
   SELECT DISTINCT p.n, d.refclassid::@regclass AS class, d.refobjid AS oid,
-    CASE WHEN p.tree ~ ':commandType [2-5] ' THEN 'w' ELSE p.use END AS use
-  FROM parts p, LATERAL (
+    CASE WHEN p.writes THEN 'w' ELSE p.use END AS use
+  FROM marked p, LATERAL (
     SELECT refclassid, refobjid FROM @pg_depend
     WHERE classid = p.class::@oid AND objid = p.oid AND refclassid <> '@pg_namespace'::@regclass::@oid
     OFFSET 0) d
@@ -172,9 +177,8 @@ calls (n, oid, call) AS (
   WHERE w.use = 'k' AND c.castsource < 16384::@oid AND c.casttarget < 16384::@oid
   UNION
   SELECT t.n, x.amproc::@oid, NULL
-  FROM user_types t, LATERAL (
-    SELECT amproc FROM @pg_amproc WHERE oid >= 16384::@oid AND amproclefttype = t.oid OFFSET 0) x
-  WHERE t.use = 'r'
+  FROM user_types t JOIN @pg_amproc x ON x.amproclefttype = t.oid
+  WHERE t.use = 'r' AND x.oid >= 16384::@oid
   UNION
   SELECT p.n, x.step::@oid, NULL
   FROM routines p, LATERAL (
@@ -256,10 +260,11 @@ facts (n, kind, subject, detail) AS (
   UNION
   SELECT n, 'system', NULL, NULL FROM written WHERE oid < 16384::@oid AND relkind = 'r'
   UNION
-  SELECT t.n, mark.kind, NULL, NULL
-  FROM trees t, (VALUES ('locks', ':hasForUpdate true '), ('notifies', ':utilityStmt [{]NOTIFY'),
-    ('writes', ':commandType [2-5] ')) AS mark (kind, pattern)
-  WHERE t.tree ~ mark.pattern
+  SELECT n, 'locks', NULL, NULL FROM trees WHERE @strpos(tree, ':hasForUpdate true ') > 0
+  UNION
+  SELECT n, 'notifies', NULL, NULL FROM marked WHERE writes AND @strpos(tree, '{NOTIFY') > 0
+  UNION
+  SELECT n, 'writes', NULL, NULL FROM marked WHERE writes
 )
 SELECT n, kind, @encode(@convert_to(subject, @getdatabaseencoding()), 'hex'),
   @encode(@convert_to(detail, @getdatabaseencoding()), 'hex')
