@@ -84,7 +84,6 @@ public final class Catalog {
     return new Resolution(analyses, runner).step();
   }
 
-  @SuppressWarnings("ReferenceEquality") // A verdict counts only in the catalog that gave it.
   private @Nullable Verdict verdict(Analysis analysis, long maxAge) {
     Verdict kept = analysis.reach() instanceof Verdict v && v.owner == this ? v : null;
     if (kept != null && analysis.names().isEmpty()) {

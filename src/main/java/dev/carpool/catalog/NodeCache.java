@@ -57,7 +57,6 @@ final class NodeCache {
   }
 
   /** Adds, up to a limit, the used names that were last checked between two times. */
-  @SuppressWarnings("ReferenceEquality") // A newer entry for the name has its own turn.
   void offerAging(long from, long to, Collection<String> names, int limit) {
     while (names.size() < limit && !aging.isEmpty() && aging.element().checked - to < 0) {
       Entry entry = aging.remove();

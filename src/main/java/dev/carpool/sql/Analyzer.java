@@ -19,7 +19,6 @@ public final class Analyzer {
   private final AnalysisCache cache = new AnalysisCache();
 
   /** Returns what the text names and may do. Accepts any bytes, and does not keep the array. */
-  @SuppressWarnings("ReferenceEquality") // NEEDS_TEXT is a marker.
   public Analysis analyze(byte[] text, int offset, int length, Dialect dialect) {
     int end = offset + length;
     boolean standard = dialect.standardStrings();

@@ -165,7 +165,8 @@ calls (n, oid, call) AS (
   UNION
   SELECT n, oid, NULL FROM needs WHERE class::@oid = '@pg_proc'::@regclass::@oid
   UNION
-  SELECT n, tgfoid, NULL FROM triggers WHERE NOT tgisinternal
+  -- Up to PostgreSQL 14, a partition's copy of a trigger is marked internal.
+  SELECT n, tgfoid, NULL FROM triggers WHERE NOT tgisinternal OR tgfoid >= 16384::@oid
   UNION
   SELECT n, oprcode::@oid, NULL FROM user_operators
   UNION

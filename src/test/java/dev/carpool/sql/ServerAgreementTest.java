@@ -66,7 +66,7 @@ class ServerAgreementTest {
     Analyzer analyzer = new Analyzer();
     int accepted = 0;
     try (Database database = Postgres.shared().createDatabase();
-        Connection connection = database.connect("prepareThreshold", "0");
+        Connection connection = database.connect("prepareThreshold", "0", "options", "-c jit=off");
         PreparedStatement observe = connection.prepareStatement("SELECT * FROM observe(?)")) {
       Jdbc.execute(
           connection,
