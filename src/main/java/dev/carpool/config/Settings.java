@@ -292,13 +292,8 @@ public final class Settings {
       key("auth_user", TEXT, "", GLOBAL, "The role that runs auth_query.");
   public static final Setting<Optional<Path>> AUTH_PASSWORD_FILE =
       key("auth_password_file", PATH, "", GLOBAL, "A file with the password of auth_user.");
-  public static final Setting<Optional<String>> AUTH_DATABASE =
-      key(
-          "auth_database",
-          TEXT,
-          "",
-          GLOBAL,
-          "The database where auth_query runs. Unset, it is the one that the client asked for.");
+  public static final Setting<String> AUTH_DATABASE =
+      key("auth_database", Type.text(), "postgres", GLOBAL, "The database where auth_query runs.");
   public static final Setting<Optional<String>> TOKEN_JWKS =
       key(
           "token_jwks",
