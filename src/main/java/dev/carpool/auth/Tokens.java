@@ -69,7 +69,7 @@ public final class Tokens {
   }
 
   /** The key set's file, unless it is at a URL. */
-  public static Optional<Path> file(Config config) {
+  private static Optional<Path> file(Config config) {
     return config
         .get(Settings.TOKEN_JWKS)
         .filter(source -> !source.matches("(?i)https?://.*"))

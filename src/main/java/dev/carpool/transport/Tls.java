@@ -52,12 +52,6 @@ public final class Tls {
     }
   }
 
-  /** Loads a listener's certificates, blocking. Throws {@link ConfigException}. */
-  public static Watched<Tls> watch(ListenerTls settings) {
-    return new Watched<>(
-        present(settings.certFile(), settings.keyFile(), settings.caFile()), () -> load(settings));
-  }
-
   /** Loads the certificates for a backend, blocking. Throws {@link ConfigException}. */
   public static Watched<Tls> watch(BackendTls settings) {
     return new Watched<>(
@@ -96,7 +90,8 @@ public final class Tls {
     }
   }
 
-  private static Tls load(ListenerTls settings) {
+  /** Loads a listener's certificates, blocking. Throws {@link ConfigException}. */
+  public static Tls load(ListenerTls settings) {
     Pem.Identity identity = Pem.identity(settings.certFile(), settings.keyFile());
     SslContextBuilder builder = SslContextBuilder.forServer(identity.key(), identity.chain());
     if (settings.caFile() != null) {

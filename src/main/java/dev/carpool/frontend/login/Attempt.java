@@ -64,7 +64,7 @@ final class Attempt {
     this.onEnd = onEnd;
     door = security.door(listener);
     wire = Handshake.on(channel);
-    greeting = new Greeting(services.context(), wire, door);
+    greeting = new Greeting(wire, door);
     address =
         channel.remoteAddress() instanceof InetSocketAddress tcp
             ? tcp
@@ -114,6 +114,7 @@ final class Attempt {
       services
           .log()
           .refused(client(), cause instanceof Refusal ? cause.getMessage() : error.message());
+      services.gate().refused(error);
       wire.send(error::write);
     }
     wire.abort(cause);
@@ -153,9 +154,7 @@ final class Attempt {
               if (minor < startup.minorVersion() || !startup.extensions().isEmpty()) {
                 wire.write(out -> StartupAuth.negotiateVersion(out, minor, startup.extensions()));
               }
-              return door.rules()
-                  .get(services.context())
-                  .compose(hba -> authenticate(peer, method(hba, peer)))
+              return authenticate(peer, method(door.rules(), peer))
                   .compose(proof -> admit(startup, minor, proof));
             });
   }

@@ -77,12 +77,7 @@ final class Authentication {
         .cleartext()
         .compose(
             token ->
-                security
-                    .tokens()
-                    .get(services.context())
-                    .compose(
-                        tokens ->
-                            services.hashing().run(() -> tokens.fault(token.bytes(), peer.user()))))
+                services.hashing().run(() -> security.tokens().fault(token.bytes(), peer.user())))
         .compose(
             problem -> {
               if (problem.isPresent()) {

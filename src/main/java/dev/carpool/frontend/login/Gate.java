@@ -1,5 +1,6 @@
 package dev.carpool.frontend.login;
 
+import dev.carpool.protocol.PgError;
 import io.vertx.core.Future;
 
 /** What a login needs from its pooler. Called on the pooler's event loop. */
@@ -15,4 +16,7 @@ public interface Gate {
 
   /** The newest minor protocol version of the database's server, or -1 if none has been seen. */
   int newestMinorVersion(String database);
+
+  /** Told of every refused login, for the counters. It has been logged. */
+  default void refused(PgError error) {}
 }

@@ -6,9 +6,7 @@ import dev.carpool.protocol.StartupPacket;
 import dev.carpool.protocol.StartupPacket.Encryption;
 import dev.carpool.transport.Handshake;
 import dev.carpool.transport.Tls;
-import dev.carpool.transport.Watched;
 import io.netty.handler.ssl.SslHandler;
-import io.vertx.core.Context;
 import io.vertx.core.Future;
 import java.net.InetSocketAddress;
 import java.util.EnumSet;
@@ -22,14 +20,12 @@ import org.jspecify.annotations.Nullable;
 final class Greeting {
   private static final byte TLS_HANDSHAKE_RECORD = 0x16;
 
-  private final Context context;
   private final Handshake wire;
-  private final @Nullable Watched<Tls> certificates;
+  private final @Nullable Tls certificates;
   private final Set<Encryption> settled = EnumSet.noneOf(Encryption.class);
-  private @Nullable Tls tls;
+  private boolean encrypted;
 
-  Greeting(Context context, Handshake wire, Security.Door door) {
-    this.context = context;
+  Greeting(Handshake wire, Security.Door door) {
     this.wire = wire;
     // As in PostgreSQL, a Unix socket has no TLS.
     certificates = wire.channel().localAddress() instanceof InetSocketAddress ? door.tls() : null;
@@ -40,12 +36,12 @@ final class Greeting {
   }
 
   boolean encrypted() {
-    return tls != null;
+    return encrypted;
   }
 
   /** The SCRAM channel binding data; empty without TLS. */
   byte[] binding() {
-    return tls == null ? new byte[0] : tls.ownBinding();
+    return encrypted && certificates != null ? certificates.ownBinding() : new byte[0];
   }
 
   private Future<StartupPacket> packet() {
@@ -70,22 +66,15 @@ final class Greeting {
       wire.send(out -> out.writeByte('N'));
       return Future.succeededFuture();
     }
-    return certificates
-        .get(context)
-        .compose(
-            current -> {
-              wire.send(out -> out.writeByte('S'));
-              return secure(current);
-            });
+    wire.send(out -> out.writeByte('S'));
+    return secure(certificates);
   }
 
   private Future<StartupPacket> directTls() {
     if (certificates == null) {
       throw violation("direct TLS was asked for, but this listener has no tls_cert_file");
     }
-    return certificates
-        .get(context)
-        .compose(this::secure)
+    return secure(certificates)
         .compose(
             secured -> {
               // Without ALPN, a client of some other protocol could be steered here.
@@ -97,10 +86,10 @@ final class Greeting {
             });
   }
 
-  private Future<Void> secure(Tls current) {
-    tls = current;
+  private Future<Void> secure(Tls tls) {
+    encrypted = true;
     settled.addAll(EnumSet.allOf(Encryption.class));
-    return wire.secure(() -> current.accept(wire.channel()));
+    return wire.secure(() -> tls.accept(wire.channel()));
   }
 
   private static PgError violation(String message) {

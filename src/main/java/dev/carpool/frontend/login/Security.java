@@ -24,17 +24,18 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A configuration with everything that logins read from files. Each file is read again when it
- * changes. Safe on any thread: the poolers share one, and a reload replaces it.
+ * A configuration with everything that logins read from files. Safe on any thread: the poolers
+ * share one, and a reload replaces it. Only {@code auth_file} does not wait for a reload, so that a
+ * new password works at once.
  */
 public final class Security {
   /** One listener's settings, rules and certificates. */
-  record Door(ListenerConfig config, Watched<Hba> rules, @Nullable Watched<Tls> tls) {}
+  record Door(ListenerConfig config, Hba rules, @Nullable Tls tls) {}
 
   private final Config config;
   private final Map<String, Door> doors = new HashMap<>();
   private final Watched<AuthFile> authFile;
-  private final Optional<Watched<Tokens>> tokens;
+  private final Optional<Tokens> tokens;
 
   private Security(Config config) {
     this.config = config;
@@ -42,12 +43,7 @@ public final class Security {
     authFile =
         new Watched<>(
             users.stream().toList(), () -> users.map(AuthFile::load).orElse(AuthFile.EMPTY));
-    tokens =
-        config
-            .get(Settings.TOKEN_JWKS)
-            .map(
-                source ->
-                    new Watched<>(Tokens.file(config).stream().toList(), () -> new Tokens(config)));
+    tokens = config.get(Settings.TOKEN_JWKS).map(source -> new Tokens(config));
   }
 
   /** Reads every file, blocking. Throws a {@link ConfigException} that names the file and line. */
@@ -72,7 +68,7 @@ public final class Security {
     return authFile;
   }
 
-  Watched<Tokens> tokens() {
+  Tokens tokens() {
     return tokens.orElseThrow();
   }
 
@@ -84,11 +80,8 @@ public final class Security {
 
   private Door open(ListenerConfig listener) {
     Path file = listener.hbaFile();
-    Watched<Hba> rules =
-        file == null
-            ? new Watched<>(List.of(), () -> Hba.of(listener.authType()))
-            : new Watched<>(List.of(file), () -> checked(Hba.load(file), listener));
-    return new Door(listener, rules, listener.tls() == null ? null : Tls.watch(listener.tls()));
+    Hba rules = file == null ? Hba.of(listener.authType()) : checked(Hba.load(file), listener);
+    return new Door(listener, rules, listener.tls() == null ? null : Tls.load(listener.tls()));
   }
 
   private Hba checked(Hba hba, ListenerConfig listener) {
