@@ -4,6 +4,7 @@ import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.function.Predicate;
 
@@ -12,6 +13,10 @@ public final class StartupSettings {
   /** The server's switches that are short for a setting which a session may change. */
   private static final Map<Character, String> SHORTHANDS =
       Map.of('c', "", '-', "", 'S', "work_mem");
+
+  private static final List<String> DATE_STYLES = List.of("iso", "sql", "postgres", "german");
+  private static final List<String> DATE_ORDERS =
+      List.of("ymd", "dmy", "mdy", "noneuro", "euro", "us", "german");
 
   private StartupSettings() {}
 
@@ -94,6 +99,11 @@ public final class StartupSettings {
       }
     }
     String key = new String(folded);
+    // Passed on in a startup packet, these would stop being settings.
+    if (key.matches("(?s)|user|database|options|replication|_pq_\\..*")) {
+      throw PgError.fatal(
+          SqlState.UNDEFINED_OBJECT, "unrecognized configuration parameter \"" + key + "\"");
+    }
     String earlier = settings.remove(key);
     // DateStyle has two halves, and a value that names one keeps the other.
     settings.put(
@@ -101,13 +111,17 @@ public final class StartupSettings {
   }
 
   private static String dateStyle(String earlier, String later) {
-    String order = "(?i).*(ymd|dmy|mdy|euro|us|german|default).*";
-    String style = "(?i).*(iso|sql|postgres|german|default).*";
+    String first = earlier.toLowerCase(Locale.ROOT);
+    String second = later.toLowerCase(Locale.ROOT);
     StringBuilder merged = new StringBuilder(later);
-    for (String part : earlier.split(",", -1)) {
-      boolean replaced = later.matches(part.matches(style) ? style : order);
-      if (!replaced) {
-        merged.append(',').append(part);
+    // German alone also sets the order.
+    for (List<String> half : List.of(DATE_STYLES, DATE_ORDERS)) {
+      if (!second.contains("default") && half.stream().noneMatch(second::contains)) {
+        half.stream()
+            .filter(first::contains)
+            .findFirst()
+            .map(word -> half == DATE_ORDERS && word.equals("german") ? "dmy" : word)
+            .ifPresent(word -> merged.append(',').append(word));
       }
     }
     return merged.toString();
