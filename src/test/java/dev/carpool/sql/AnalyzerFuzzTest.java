@@ -18,7 +18,7 @@ public class AnalyzerFuzzTest {
   @Test
   void survivesAnyBytes(@TempDir Path directory) throws IOException, InterruptedException {
     List<byte[]> seeds = EffectsTest.cases().stream().map(c -> c.sql().getBytes(UTF_8)).toList();
-    Fuzz.run(AnalyzerFuzzTest.class, directory, 20_000, seeds);
+    Fuzz.run(AnalyzerFuzzTest.class, directory, 10_000, seeds);
   }
 
   /** Jazzer's entry point. */

@@ -64,6 +64,7 @@ class ServerAgreementTest {
   void splitsStatementsAsTheServerDoes(boolean standardStrings) throws SQLException {
     Random random = new Random(standardStrings ? 1 : 2);
     Analyzer analyzer = new Analyzer();
+    int version = Postgres.shared().version();
     int accepted = 0;
     try (Database database = Postgres.shared().createDatabase();
         Connection connection = database.connect("prepareThreshold", "0", "options", "-c jit=off");
@@ -75,7 +76,7 @@ class ServerAgreementTest {
           "SET client_min_messages = error");
       Jdbc.execute(connection, "SET standard_conforming_strings = " + standardStrings);
       for (int i = 0; i < 2000; i++) {
-        String script = script(random, database.server().version());
+        String script = script(random, version);
         observe.setString(1, script);
         try (ResultSet seen = observe.executeQuery()) {
           if (seen.next() && seen.getString(1) != null) {
