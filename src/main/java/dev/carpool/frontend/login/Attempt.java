@@ -228,7 +228,7 @@ final class Attempt {
             address,
             greeting.encrypted(),
             door.config().name());
-    return services.gate().admit(login).onSuccess(this::enter).mapEmpty();
+    return services.throttle().admit(login).onSuccess(this::enter).mapEmpty();
   }
 
   private void enter(Admitted admitted) {

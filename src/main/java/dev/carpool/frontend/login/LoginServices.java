@@ -1,12 +1,14 @@
 package dev.carpool.frontend.login;
 
 import dev.carpool.auth.Hashing;
+import dev.carpool.transport.Transports;
 import io.vertx.core.Context;
 
 /** What one pooler's logins share. Owned by its event loop. */
 record LoginServices(
     Context context,
     Gate gate,
+    Throttle throttle,
     Hashing hashing,
     AuthQuery authQuery,
     Versions versions,
@@ -16,6 +18,7 @@ record LoginServices(
     return new LoginServices(
         context,
         gate,
+        new Throttle(gate, Transports.eventLoop(context)),
         new Hashing(context),
         new AuthQuery(context),
         new Versions(context, gate),
