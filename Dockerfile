@@ -1,0 +1,18 @@
+# The jar is the same on every architecture, so it is built once, natively.
+FROM --platform=$BUILDPLATFORM maven:3.9-eclipse-temurin-25 AS build
+WORKDIR /build
+COPY pom.xml ./
+COPY .mvn .mvn
+COPY src/main src/main
+RUN --mount=type=cache,target=/root/.m2 mvn -B -q -Dquick -Dmaven.test.skip package
+# Netty would unpack its native libraries into /tmp, which may be read-only or mounted noexec.
+RUN jar xf target/carpool.jar META-INF/native
+
+FROM eclipse-temurin:25-jre
+COPY --from=build /build/target/carpool.jar /opt/carpool/carpool.jar
+COPY --from=build /build/META-INF/native /opt/carpool/lib
+COPY conf/jvm.options /opt/carpool/jvm.options
+# A number, so that Kubernetes can check runAsNonRoot.
+USER 10001:10001
+EXPOSE 6432 9127
+ENTRYPOINT ["java", "@/opt/carpool/jvm.options", "-Djava.library.path=/opt/carpool/lib", "-jar", "/opt/carpool/carpool.jar"]
