@@ -205,7 +205,8 @@ public final class ServerLogin {
       return dialer
           .connect(address, Duration.ofNanos(deadline - System.nanoTime()))
           .recover(cause -> Future.failedFuture(explain(SqlState.UNABLE_TO_CONNECT, cause)))
-          .compose(channel -> converse(Handshake.on(channel), askForTls));
+          .compose(
+              channel -> converse(Handshake.on(channel, 2 * ServerStartup.MAX_LENGTH), askForTls));
     }
 
     private Future<T> converse(Handshake wire, boolean askForTls) {

@@ -33,6 +33,9 @@ final class ServerStartup {
   /** PostgreSQL sends about twenty. The bound also limits the depth of the chain of futures. */
   private static final int MAX_MESSAGES = 150;
 
+  /** The longest message. */
+  static final int MAX_LENGTH = 65_536;
+
   private record Message(char type, ByteBuf body) {}
 
   private final Handshake wire;
@@ -180,7 +183,7 @@ final class ServerStartup {
             header -> {
               char type = (char) header.getUnsignedByte(0);
               int length = header.getInt(1);
-              if (length < 4 || length - 4 > StartupAuth.MAX_LENGTH) {
+              if (length < 4 || length - 4 > MAX_LENGTH) {
                 throw violation("something that is not PostgreSQL's protocol");
               }
               return wire.take(length - 4).map(body -> new Message(type, body));

@@ -337,7 +337,7 @@ public final class Settings {
       key(
           "max_logins_in_progress",
           Type.integer(1, MILLION),
-          "1000",
+          "5000",
           GLOBAL,
           "Clients that have connected but not yet logged in, per pooler.");
   public static final Setting<Integer> MAX_POOLS =

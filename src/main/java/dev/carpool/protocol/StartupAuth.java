@@ -12,16 +12,16 @@ public final class StartupAuth {
   public static final int SASL_CONTINUE = 11;
   public static final int SASL_FINAL = 12;
 
-  /** PostgreSQL's limit on a password or token, which Carpool applies to every login message. */
-  public static final int MAX_LENGTH = 65_535;
+  /** The longest answer from a client. A cloud's tokens run to a few thousand bytes. */
+  public static final int MAX_PASSWORD = 16_384;
 
   private StartupAuth() {}
 
   /** The size of the body, given the length word, which is checked before anything is allocated. */
   public static int bodyLength(int length) {
-    if (length < 4 || length - 4 > MAX_LENGTH) {
+    if (length < 4 || length - 4 > MAX_PASSWORD) {
       throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid length of login message")
-          .withDetail("The length is " + length + " and the limit is " + MAX_LENGTH + " bytes.");
+          .withDetail("The length is " + length + " and the limit is " + MAX_PASSWORD + " bytes.");
     }
     return length - 4;
   }

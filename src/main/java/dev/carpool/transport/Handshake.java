@@ -22,22 +22,22 @@ import org.jspecify.annotations.Nullable;
  * channel's event loop.
  */
 public final class Handshake extends ChannelInboundHandlerAdapter {
-  /** The most that a peer may send ahead of what has been asked for. */
-  public static final int MAX_UNREAD = 80 * 1024;
-
   private final Channel channel;
+  private final int maxUnread;
   private final Promise<Void> ended = Promise.promise();
   private ByteBuf unread = Unpooled.EMPTY_BUFFER;
   private @Nullable Promise<Void> reader;
   private int wanted;
+  private long askedAt;
 
-  private Handshake(Channel channel) {
+  private Handshake(Channel channel, int maxUnread) {
+    this.maxUnread = maxUnread;
     this.channel = channel;
   }
 
-  /** Takes over the channel's input. */
-  public static Handshake on(Channel channel) {
-    Handshake handshake = new Handshake(channel);
+  /** Takes over the channel's input, of which at most {@code maxUnread} bytes may pile up. */
+  public static Handshake on(Channel channel, int maxUnread) {
+    Handshake handshake = new Handshake(channel, maxUnread);
     channel.pipeline().addLast(handshake);
     return handshake;
   }
@@ -71,12 +71,14 @@ public final class Handshake extends ChannelInboundHandlerAdapter {
     return unread.isReadable();
   }
 
-  /** Whether the next move is the peer's. */
-  public boolean awaitingPeer() {
+  /** The nanoseconds for which the next move has been the peer's; zero if it is not. */
+  public long keptWaiting(long now) {
     SslHandler tls = channel.pipeline().get(SslHandler.class);
-    return reader != null
-        || (tls != null && !tls.handshakeFuture().isDone())
-        || channel.pipeline().get(ProxyHeader.class) != null;
+    boolean waiting =
+        reader != null
+            || (tls != null && !tls.handshakeFuture().isDone())
+            || channel.pipeline().get(ProxyHeader.class) != null;
+    return waiting ? now - askedAt : 0;
   }
 
   /** Queues what the writer appends, without flushing. */
@@ -131,6 +133,7 @@ public final class Handshake extends ChannelInboundHandlerAdapter {
   /** Puts handlers in front of this one and gives them the bytes not yet read. */
   void interpose(ChannelHandler... handlers) {
     ByteBuf rest = takeUnread();
+    askedAt = System.nanoTime();
     String name = channel.pipeline().context(this).name();
     for (ChannelHandler handler : handlers) {
       channel.pipeline().addBefore(name, null, handler);
@@ -149,8 +152,8 @@ public final class Handshake extends ChannelInboundHandlerAdapter {
     }
     unread = ByteToMessageDecoder.MERGE_CUMULATOR.cumulate(ctx.alloc(), unread, bytes);
     deliver();
-    if (unread.readableBytes() > MAX_UNREAD) {
-      abort(new ProtocolException("more than " + MAX_UNREAD + " bytes arrived ahead of the login"));
+    if (unread.readableBytes() > maxUnread) {
+      abort(new ProtocolException("more than " + maxUnread + " bytes arrived ahead of the login"));
     }
   }
 
@@ -180,6 +183,7 @@ public final class Handshake extends ChannelInboundHandlerAdapter {
     Promise<Void> promise = Promise.promise();
     reader = promise;
     wanted = length;
+    askedAt = System.nanoTime();
     return promise.future();
   }
 

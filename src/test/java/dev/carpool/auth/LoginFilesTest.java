@@ -93,10 +93,13 @@ class LoginFilesTest {
     AuthFile users =
         AuthFile.load(
             write(
-                "\uFEFF\"a\" \"old\"\r\n"
-                    + "; note\r\n\r\n"
-                    + "  \"a\"\t\"p \"\"q\"\" é\" \"\"\r\n"
-                    + "\"b\" \"\""));
+                """
+                \uFEFF"a" "old"\r
+                ; note\r
+                \r
+                  "a"\t"p ""q"" é" ""\r
+                "b" ""
+                """));
     assertThat(users.find("a")).contains(new Plain(Credential.password("p \"q\" é")));
     assertThat(users.find("a").toString()).doesNotContain("é");
     assertThat(users.find("b")).isEmpty();

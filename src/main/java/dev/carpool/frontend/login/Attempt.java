@@ -47,7 +47,6 @@ final class Attempt {
   private final Consumer<Attempt> onEnd;
   private final Greeting greeting;
   private final long arrived = System.nanoTime();
-  private long started;
   private SocketAddress address;
   private boolean cancelling;
   private boolean over;
@@ -63,8 +62,8 @@ final class Attempt {
     this.services = services;
     this.onEnd = onEnd;
     door = security.door(listener);
-    wire = Handshake.on(channel);
-    greeting = new Greeting(wire, door);
+    wire = Handshake.on(channel, 2 * StartupAuth.MAX_PASSWORD);
+    greeting = new Greeting(wire, door, services.handshakes());
     address =
         channel.remoteAddress() instanceof InetSocketAddress tcp
             ? tcp
@@ -72,7 +71,6 @@ final class Attempt {
   }
 
   void start() {
-    started = System.nanoTime();
     channel.config().setAutoRead(true);
     wire.ended().onFailure(this::refuse);
     InetAddress peer = ip(address);
@@ -98,9 +96,9 @@ final class Attempt {
     return now - arrived;
   }
 
-  /** The time since the login started if the next move is the client's, else zero. */
+  /** How long the client has owed its next message; zero if the next move is Carpool's. */
   long keptWaiting(long now) {
-    return wire.awaitingPeer() ? now - started : 0;
+    return wire.keptWaiting(now);
   }
 
   /** Tells the client and the log why, and closes the connection. Does nothing a second time. */
@@ -113,7 +111,7 @@ final class Attempt {
       PgError error = explain(cause);
       services
           .log()
-          .refused(client(), cause instanceof Refusal ? cause.getMessage() : error.message());
+          .refused(client(), cause instanceof Refusal refusal ? refusal.reason() : error.message());
       services.gate().refused(error);
       wire.send(error::write);
     }

@@ -21,11 +21,13 @@ final class Greeting {
   private static final byte TLS_HANDSHAKE_RECORD = 0x16;
 
   private final Handshake wire;
+  private final Turns turns;
   private final @Nullable Tls certificates;
   private final Set<Encryption> settled = EnumSet.noneOf(Encryption.class);
   private boolean encrypted;
 
-  Greeting(Handshake wire, Security.Door door) {
+  Greeting(Handshake wire, Security.Door door, Turns turns) {
+    this.turns = turns;
     this.wire = wire;
     // As in PostgreSQL, a Unix socket has no TLS.
     certificates = wire.channel().localAddress() instanceof InetSocketAddress ? door.tls() : null;
@@ -89,7 +91,9 @@ final class Greeting {
   private Future<Void> secure(Tls tls) {
     encrypted = true;
     settled.addAll(EnumSet.allOf(Encryption.class));
-    return wire.secure(() -> tls.accept(wire.channel()));
+    return wire.peek()
+        .compose(hello -> turns.next())
+        .compose(turn -> wire.secure(() -> tls.accept(wire.channel())));
   }
 
   private static PgError violation(String message) {

@@ -3,15 +3,17 @@ package dev.carpool.frontend.login;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 
-/** A refused login of which the log is told more than the client. The message is the log's. */
+/** A refused login of which the log is told more than the client. */
 final class Refusal extends RuntimeException {
   private static final long serialVersionUID = 1;
 
   private final PgError error;
+  private final String reason;
 
   Refusal(PgError error, String reason) {
-    super(error.message() + ": " + reason, null, false, false);
+    super(error.message(), null, false, false);
     this.error = error;
+    this.reason = reason;
   }
 
   /**
@@ -22,6 +24,11 @@ final class Refusal extends RuntimeException {
         PgError.fatal(
             SqlState.INVALID_PASSWORD, "password authentication failed for user \"" + user + "\""),
         reason);
+  }
+
+  /** What the log is told. */
+  String reason() {
+    return error.message() + ": " + reason;
   }
 
   PgError error() {

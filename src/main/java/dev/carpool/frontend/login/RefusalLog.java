@@ -26,11 +26,9 @@ final class RefusalLog {
     }
     lines++;
     String line = "login from " + client + " refused: " + reason;
-    // Names come from the client, and must not be able to start a line of their own.
     LOG.warn(
         "{}{}",
-        line.substring(0, Math.min(line.length(), MAX_LINE))
-            .replaceAll("[\\p{Cc}\\p{Cf}\\p{Zl}\\p{Zp}]", "?"),
+        line.substring(0, Math.min(line.length(), MAX_LINE)),
         skipped == 0 ? "" : " (" + skipped + " earlier refusals were not logged)");
     skipped = 0;
   }

@@ -121,7 +121,7 @@ final class Throttle {
     refilled = now;
     while (!lines.isEmpty() && running < MAX_AT_ONCE && allowance >= 1) {
       Object source = lines.keySet().iterator().next();
-      Deque<Key> line = lines.remove(source);
+      Deque<Key> line = Objects.requireNonNull(lines.remove(source));
       List<Waiter> group = take(line.remove());
       if (!line.isEmpty()) {
         lines.put(source, line);
