@@ -71,6 +71,12 @@ public final class Catalog {
     return verdict == null ? null : verdict.reach;
   }
 
+  /** Returns the latest verdict on the text, however old, or null if there has been none. */
+  public @Nullable Reach lastKnown(Analysis analysis) {
+    Reach fresh = reach(analysis);
+    return fresh == null && analysis.reach() instanceof Verdict stale ? stale.reach : fresh;
+  }
+
   /** Returns whether the text has no verdict that will last, and no look-up is under way. */
   public boolean refreshDue(Analysis analysis) {
     return flights.isEmpty() && verdict(analysis, REFRESH_NANOS) == null;

@@ -107,6 +107,10 @@ public final class Messages {
     return row;
   }
 
+  public static String wire(byte[] bytes) {
+    return new String(bytes, ISO_8859_1);
+  }
+
   public static byte[] bytes(String wire) {
     return wire.getBytes(ISO_8859_1);
   }

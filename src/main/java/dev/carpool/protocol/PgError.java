@@ -57,9 +57,12 @@ public final class PgError extends RuntimeException {
     return fields.getOrDefault('M', "no message");
   }
 
+  public String severity() {
+    return fields.getOrDefault('V', fields.getOrDefault('S', ""));
+  }
+
   public boolean isFatal() {
-    String severity = fields.getOrDefault('V', fields.getOrDefault('S', ""));
-    return severity.equals("FATAL") || severity.equals("PANIC");
+    return severity().equals("FATAL") || severity().equals("PANIC");
   }
 
   public PgError asFatal() {

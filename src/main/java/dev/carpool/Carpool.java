@@ -1,0 +1,146 @@
+package dev.carpool;
+
+import dev.carpool.backend.Backends;
+import dev.carpool.config.Config;
+import dev.carpool.config.Settings;
+import dev.carpool.frontend.Pooler;
+import dev.carpool.frontend.login.Security;
+import dev.carpool.pool.Counter;
+import dev.carpool.transport.Listeners;
+import dev.carpool.transport.Transports;
+import io.vertx.core.Future;
+import io.vertx.core.Vertx;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
+import java.util.function.Predicate;
+import java.util.stream.IntStream;
+
+/** A running Carpool: its listeners and poolers. Safe on any thread. */
+public final class Carpool implements AutoCloseable {
+  /** How long servers get to see the cancels and goodbyes of a shutdown. */
+  private static final Duration FAREWELL = Duration.ofSeconds(1);
+
+  private final Vertx vertx;
+  private final Listeners listeners;
+  private final List<PoolerVerticle> poolers = new ArrayList<>();
+  private volatile Config config;
+
+  private Carpool(Vertx vertx, Security security) {
+    this.vertx = vertx;
+    this.config = security.config();
+    this.listeners = Listeners.bind(vertx, config).await();
+    vertx.eventBus().registerDefaultCodec(Security.class, new ByReference<>(Security.class));
+    Backends backends = new Backends();
+    for (int index = 0; index < config.poolers(); index++) {
+      PoolerVerticle pooler = new PoolerVerticle(index, security, listeners, backends);
+      poolers.add(pooler);
+      vertx.deployVerticle(pooler).await();
+    }
+  }
+
+  /** Blocks until clients are being served. */
+  public static Carpool start(Config config) {
+    Security security = Security.load(config);
+    Vertx vertx = Transports.vertx(config);
+    try {
+      return new Carpool(vertx, security);
+    } catch (Exception failure) {
+      vertx.close().await();
+      throw failure;
+    }
+  }
+
+  public Vertx vertx() {
+    return vertx;
+  }
+
+  public Config config() {
+    return config;
+  }
+
+  /** The main listener's port. */
+  public int port() {
+    return listeners.port();
+  }
+
+  /** Reads the files that a config names and, if all are good, puts it in force on every pooler. */
+  public Future<Void> reload(Config next) {
+    return vertx
+        .executeBlocking(() -> Security.load(next))
+        .compose(
+            security -> {
+              config = next;
+              return Future.all(
+                  IntStream.range(0, poolers.size())
+                      .mapToObj(PoolerVerticle::configAddress)
+                      .map(address -> vertx.eventBus().request(address, security))
+                      .toList());
+            })
+        .mapEmpty();
+  }
+
+  /** Blocks, and gives a counter's sum over the present pools. */
+  public long count(Counter counter) {
+    return askAll(pooler -> pooler.services().stream().mapToLong(s -> s.stats().get(counter)).sum())
+        .await()
+        .stream()
+        .mapToLong(Long::longValue)
+        .sum();
+  }
+
+  /** Lets open transactions finish, within {@code shutdown_timeout}, and disconnects everyone. */
+  public Future<Void> shutdown() {
+    Duration patience = config.get(Settings.SHUTDOWN_TIMEOUT).minus(FAREWELL);
+    return Future.join(poolers.stream().map(PoolerVerticle::drain).toList())
+        .compose(draining -> until(pooler -> pooler.clients() == 0, deadline(patience)))
+        .compose(drained -> stop());
+  }
+
+  /** Blocks until everything has stopped. Running statements are cancelled. */
+  @Override
+  public void close() {
+    stop().await();
+    vertx.close().await();
+  }
+
+  /** Runs an action on every pooler's event loop. */
+  <T> Future<List<T>> askAll(Function<Pooler, T> action) {
+    return Future.all(poolers.stream().map(pooler -> pooler.ask(action)).toList())
+        .map(all -> all.<T>list());
+  }
+
+  private Future<Void> stop() {
+    return listeners
+        .close()
+        .transform(
+            closed ->
+                askAll(
+                    pooler -> {
+                      pooler.stop();
+                      return true;
+                    }))
+        .compose(stopped -> until(Carpool::hasNoServers, deadline(FAREWELL)));
+  }
+
+  private static boolean hasNoServers(Pooler pooler) {
+    return pooler.services().stream().allMatch(service -> service.pool().members().isEmpty());
+  }
+
+  private Future<Void> until(Predicate<Pooler> condition, long deadline) {
+    return askAll(condition::test)
+        .compose(
+            met ->
+                !met.contains(false) || System.nanoTime() - deadline >= 0
+                    ? Future.succeededFuture()
+                    : vertx
+                        .timer(10, TimeUnit.MILLISECONDS)
+                        .compose(v -> until(condition, deadline)));
+  }
+
+  private static long deadline(Duration patience) {
+    return System.nanoTime() + patience.toNanos();
+  }
+}

@@ -1,0 +1,109 @@
+package dev.carpool.backend;
+
+import dev.carpool.auth.Credential;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import io.vertx.core.Future;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Admits a client only on a real login with its credential that is at most ten seconds old, because
+ * pooled connections outlive a changed password, NOLOGIN and REVOKE CONNECT. One login runs at a
+ * time, and takes no pool slot. One for each pool, on its event loop.
+ */
+public final class LoginCheck {
+  static final String APPLICATION_NAME = "carpool: login check";
+  private static final long VALID_NANOS = TimeUnit.SECONDS.toNanos(10);
+
+  private record Proof(Credential credential, boolean passwordChecked, long at, long changes) {}
+
+  private final Servers servers;
+  private @Nullable Proof proof;
+  private Future<?> lastTurn = Future.succeededFuture();
+
+  public LoginCheck(Servers servers) {
+    this.servers = servers;
+  }
+
+  /**
+   * Succeeds if PostgreSQL accepts the credential; the pool then has a baseline.
+   *
+   * @param mustCheckPassword nobody but PostgreSQL vouches for the client
+   */
+  public Future<Void> prove(Credential credential, boolean mustCheckPassword) {
+    Proof known = fresh(credential);
+    Future<Proof> found =
+        known != null ? Future.succeededFuture(known) : inTurn(() -> logIn(credential));
+    return found.compose(
+        proven ->
+            proven.passwordChecked || !mustCheckPassword
+                ? Future.succeededFuture()
+                : Future.failedFuture(unchecked()));
+  }
+
+  /** Runs a login of Carpool's own when those before it have ended. */
+  <T> Future<T> inTurn(Supplier<Future<T>> login) {
+    Future<T> turn = lastTurn.transform(previous -> login.get());
+    lastTurn = turn;
+    return turn;
+  }
+
+  private @Nullable Proof fresh(Credential credential) {
+    Proof last = proof;
+    return last != null
+            && last.credential.equals(credential)
+            && System.nanoTime() - last.at < VALID_NANOS
+            && last.changes == servers.changes().get()
+        ? last
+        : null;
+  }
+
+  private Future<Proof> logIn(Credential credential) {
+    Proof known = fresh(credential);
+    if (known != null) {
+      return Future.succeededFuture(known);
+    }
+    long began = System.nanoTime();
+    long changes = servers.changes().get();
+    return servers
+        .open(credential, Map.of())
+        .compose(
+            session -> {
+              ServerConnection server = new ServerConnection(session, servers);
+              // It has no application_name, because the baseline must show the default one.
+              return servers
+                  .learnBaseline(server)
+                  .andThen(done -> server.close())
+                  .map(new Proof(credential, session.passwordChecked(), began, changes));
+            })
+        .map(this::accepted)
+        .onFailure(failure -> refused(credential, PgError.from(failure)));
+  }
+
+  private Proof accepted(Proof next) {
+    proof = next;
+    servers.credential(next.credential);
+    return next;
+  }
+
+  /** A stranger's wrong password says nothing about the connections that are open. */
+  private void refused(Credential credential, PgError error) {
+    if (proof != null && proof.credential.equals(credential) && !Servers.isTemporary(error)) {
+      proof = null;
+      servers.pool().retireAll();
+    }
+  }
+
+  private PgError unchecked() {
+    return PgError.fatal(
+            SqlState.INVALID_AUTHORIZATION,
+            "PostgreSQL did not check the password of user \"%s\", so Carpool cannot vouch for it"
+                .formatted(servers.config().user()))
+        .withHint(
+            "Make pg_hba.conf ask Carpool's address for a password, or set auth_file, or set"
+                + " auth_type to trust.");
+  }
+}

@@ -1,0 +1,132 @@
+package dev.carpool.backend;
+
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Stats;
+import dev.carpool.protocol.Reply;
+import dev.carpool.session.Values;
+import java.util.Collection;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+/**
+ * Brings a server connection to a tenant's state, ahead of its first batch and in the same write.
+ *
+ * <p>The statements go between BEGIN and COMMIT with no Sync. With a Sync of their own, they could
+ * fail and let the tenant's statement run as the wrong role; with no transaction of their own, the
+ * tenant's error would undo them.
+ */
+public final class Restore {
+  /** Stands for a tenant that will not read sequence state, and leaves it as it is. */
+  public static final long ANY_SEQUENCES = -1;
+
+  private static final String ROLE = "role";
+  private static final String AUTHORIZATION = "session_authorization";
+  private static final String TIMEOUT = "statement_timeout";
+
+  /** Values are carried in the database's encoding, so client_encoding cannot change them. */
+  private static final String SET =
+      "SELECT pg_catalog.set_config($1, pg_catalog.convert_from($2,"
+          + " pg_catalog.getdatabaseencoding()), false) IS NULL";
+
+  private static final String RESET = "SELECT pg_catalog.set_config($1, NULL, false) IS NULL";
+  private static final List<String> RESET_ROLES =
+      List.of("RESET SESSION AUTHORIZATION", "RESET ROLE");
+  private static final List<String> SCRUB =
+      List.of(
+          "RESET ALL",
+          "UNLISTEN *",
+          "DISCARD TEMP",
+          "SELECT pg_catalog.pg_advisory_unlock_all()",
+          "CLOSE ALL");
+
+  private final ServerConnection server;
+
+  private Restore(ServerConnection server) {
+    this.server = server;
+  }
+
+  /**
+   * Sends what is needed, which is often nothing.
+   *
+   * @param client stands for the tenant, as in {@link Residue#client}
+   * @param sequences stands for the tenant's latest use of a sequence
+   * @param channels the channels that the tenant listens on
+   */
+  public static void send(
+      ServerConnection server,
+      long client,
+      Values settings,
+      long sequences,
+      Collection<String> channels,
+      Stats stats) {
+    Residue residue = server.residue;
+    boolean scrub = residue.suspect && residue.client != client;
+    boolean strangeSequences =
+        residue.sequences != 0 && sequences != ANY_SEQUENCES && residue.sequences != sequences;
+    residue.client = client;
+    if (!scrub && !strangeSequences && residue.settings == settings && channels.isEmpty()) {
+      return;
+    }
+    Restore restore = new Restore(server);
+    residue.beginRestore();
+    restore.run("BEGIN ISOLATION LEVEL READ COMMITTED");
+    if (scrub) {
+      stats.count(Counter.SCRUBS);
+      RESET_ROLES.forEach(restore::run);
+      SCRUB.forEach(restore::run);
+      residue.settings = Values.NONE;
+      residue.suspect = false;
+    }
+    if (scrub || strangeSequences) {
+      restore.run("DISCARD SEQUENCES");
+      residue.sequences = 0;
+    }
+    if (residue.settings != settings) {
+      stats.count(Counter.RESTORES);
+      restore.change(residue.settings, settings);
+      residue.settings = settings;
+    }
+    for (String channel : channels) {
+      server.statements.runOnce("LISTEN " + Sql.identifier(channel), Reply.SWALLOW);
+    }
+    server.statements.runKept("COMMIT", false, residue.confirmation, restore);
+  }
+
+  /**
+   * The login role may set what another role may not, and session authorization clears the role.
+   * The timeout goes first and comes back last, so that it strikes as little of this as it can.
+   */
+  private void change(Values from, Values to) {
+    if (from.get(TIMEOUT) != null && !Objects.equals(from.get(TIMEOUT), to.get(TIMEOUT))) {
+      run("RESET " + TIMEOUT);
+    }
+    if (from.get(ROLE) != null || from.get(AUTHORIZATION) != null) {
+      RESET_ROLES.forEach(this::run);
+    }
+    for (String name : from.asMap().keySet()) {
+      if (to.get(name) == null && !isOrdered(name)) {
+        run(RESET, name);
+      }
+    }
+    for (Map.Entry<String, String> entry : to.asMap().entrySet()) {
+      if (!entry.getValue().equals(from.get(entry.getKey())) && !isOrdered(entry.getKey())) {
+        run(SET, entry.getKey(), entry.getValue());
+      }
+    }
+    for (String name : List.of(AUTHORIZATION, ROLE, TIMEOUT)) {
+      String value = to.get(name);
+      if (value != null && !(name.equals(TIMEOUT) && value.equals(from.get(name)))) {
+        run(SET, name, value);
+      }
+    }
+  }
+
+  private static boolean isOrdered(String name) {
+    return name.equals(ROLE) || name.equals(AUTHORIZATION) || name.equals(TIMEOUT);
+  }
+
+  private void run(String sql, String... values) {
+    server.statements.runKept(sql, true, Reply.SWALLOW, null, values);
+  }
+}

@@ -1,0 +1,226 @@
+package dev.carpool.backend;
+
+import dev.carpool.config.HostPort;
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Member;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ReplyQueue;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Baseline;
+import dev.carpool.session.Values;
+import io.netty.channel.Channel;
+import io.netty.channel.socket.DuplexChannel;
+import io.vertx.core.Future;
+import java.nio.ByteBuffer;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/** A logged-in connection to PostgreSQL. Belongs to its pooler's event loop. */
+public final class ServerConnection extends Member {
+  private static final int CLOSE_STEP_MILLIS = 500;
+  private static final int CLOSE_STEPS = 20;
+
+  public final Outbox out;
+  public final ReplyQueue replies = new ReplyQueue();
+  public final ServerStatements statements = new ServerStatements(this);
+  public final Residue residue = new Residue();
+
+  private final ServerSession session;
+  private final Servers servers;
+  private final ServerReader reader = new ServerReader(this);
+  private @Nullable Baseline baseline;
+  private @Nullable Tenant tenant;
+  private Values reported;
+  private byte status = 'I';
+  private int cancelsInFlight;
+  private boolean open = true;
+
+  ServerConnection(ServerSession session, Servers servers) {
+    this.session = session;
+    this.servers = servers;
+    this.out = new Outbox(session.channel(), servers.loop());
+    this.reported = Values.NONE.edit(servers.values(), map -> map.putAll(session.parameters()));
+    session.channel().pipeline().addLast(reader);
+  }
+
+  public @Nullable Tenant tenant() {
+    return tenant;
+  }
+
+  public void tenant(@Nullable Tenant next) {
+    tenant = next;
+    pauseReading(false);
+  }
+
+  public Baseline baseline() {
+    return Objects.requireNonNull(baseline);
+  }
+
+  /** The parameters as the server last reported them. */
+  public Values reported() {
+    return reported;
+  }
+
+  /** The transaction status in the last ReadyForQuery. */
+  public byte status() {
+    return status;
+  }
+
+  public int pid() {
+    return ByteBuffer.wrap(session.cancelKey()).getInt();
+  }
+
+  public HostPort address() {
+    return session.address();
+  }
+
+  public Channel channel() {
+    return session.channel();
+  }
+
+  public boolean isOpen() {
+    return open;
+  }
+
+  /** Whether nothing is owed, no transaction is open, and no cancel can still strike. */
+  public boolean isFree() {
+    return open && status == 'I' && replies.isIdle() && cancelsInFlight == 0;
+  }
+
+  public boolean isBeingCancelled() {
+    return cancelsInFlight > 0;
+  }
+
+  /** Whether only part of a message has been relayed, so that nothing may be put after it. */
+  public boolean isMidMessage() {
+    return reader.isMidMessage();
+  }
+
+  public void sync(Reply reply, @Nullable Object subject) {
+    Messages.empty(out.buffer(), 'S');
+    replies.expect('S', reply, subject);
+  }
+
+  /** Asks the server to send the replies that it has so far. */
+  public void askForReplies() {
+    Messages.empty(out.buffer(), 'H');
+  }
+
+  /** Sends a Describe ('D') or Close ('C') of a statement. */
+  public void target(char type, byte[] name, Reply reply, @Nullable Object subject) {
+    Messages.target(out.buffer(), type, 'S', name);
+    replies.expect(type, reply, subject);
+  }
+
+  /** Sends a message whose reply shows that no more ReadyForQuery messages are coming. */
+  public void fence() {
+    Messages.target(out.buffer(), 'C', 'S', ServerStatements.NO_SUCH_NAME);
+    replies.expect(ReplyQueue.FENCE, Reply.SWALLOW, null);
+    askForReplies();
+  }
+
+  public void pauseReading(boolean paused) {
+    if (channel().config().isAutoRead() == paused) {
+      channel().config().setAutoRead(!paused);
+    }
+  }
+
+  /** Cancels what is running. The connection is not free until the server has seen the request. */
+  public Future<Void> cancel() {
+    cancelsInFlight++;
+    return servers
+        .cancel(session)
+        .andThen(
+            result -> {
+              cancelsInFlight--;
+              if (result.failed()) {
+                // The request may still arrive, and strike someone else.
+                retire();
+              }
+              progressed();
+            });
+  }
+
+  /** Closes a connection of Carpool's own; pooled ones are closed through their pool. */
+  public void close() {
+    shutDown();
+  }
+
+  @Override
+  protected Object key() {
+    return residue.settings;
+  }
+
+  /** Waits for the server to close its end, because until then the backend holds a slot. */
+  @Override
+  protected void shutDown() {
+    if (!open) {
+      return;
+    }
+    boolean busy = !replies.isIdle();
+    open = false;
+    tenant(null);
+    if (!busy) {
+      Messages.empty(out.buffer(), 'X');
+    }
+    out.flush();
+    // End of file rolls back where a Sync would commit, and is safe in the middle of a message.
+    var unused = ((DuplexChannel) channel()).shutdownOutput();
+    awaitExit(CLOSE_STEPS, busy);
+    replies.abandon();
+  }
+
+  void baseline(Baseline value) {
+    baseline = value;
+  }
+
+  void report(String name, String value) {
+    reported = reported.edit(servers.values(), map -> map.put(name, value));
+  }
+
+  void ready(byte transactionStatus) {
+    status = transactionStatus;
+    if (!replies.ready() && tenant != null) {
+      tenant.extraReady();
+    }
+  }
+
+  void progressed() {
+    if (tenant != null) {
+      tenant.progressed();
+    }
+  }
+
+  void fail(PgError error, boolean ranNothing, Counter reason) {
+    if (!open) {
+      return;
+    }
+    Tenant last = tenant;
+    servers.failed(this, error, reason);
+    shutDown();
+    if (last != null) {
+      last.lost(error, ranNothing);
+    }
+  }
+
+  void disconnected() {
+    fail(
+        PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost"),
+        false,
+        Counter.SERVER_CLOSED_LOST);
+    servers.gone(this);
+  }
+
+  private void awaitExit(int stepsLeft, boolean busy) {
+    if (stepsLeft == 0) {
+      var unused = channel().close();
+    } else if (channel().isActive()) {
+      if (busy && cancelsInFlight == 0) {
+        var unused = cancel();
+      }
+      servers.loop().after(CLOSE_STEP_MILLIS, () -> awaitExit(stepsLeft - 1, busy));
+    }
+  }
+}

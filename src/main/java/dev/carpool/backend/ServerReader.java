@@ -1,0 +1,160 @@
+package dev.carpool.backend;
+
+import dev.carpool.pool.Counter;
+import dev.carpool.protocol.Inbox;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
+import io.netty.buffer.ByteBuf;
+import io.netty.channel.ChannelHandlerContext;
+import io.netty.channel.ChannelInboundHandlerAdapter;
+import java.io.IOException;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Frames what a server sends, and hands each message to whoever is owed it. Rows and anything large
+ * stream through without being assembled. Runs on the connection's event loop.
+ */
+final class ServerReader extends ChannelInboundHandlerAdapter {
+  private static final Logger LOG = LoggerFactory.getLogger(ServerReader.class);
+
+  /** Above a RowDescription of the widest row. */
+  private static final int MAX_WHOLE_BYTES = 256 * 1024;
+
+  private final ServerConnection server;
+  private final Inbox inbox = new Inbox();
+  private int streamLeft;
+  private byte streamType;
+  private @Nullable Sink streamSink;
+
+  ServerReader(ServerConnection server) {
+    this.server = server;
+  }
+
+  boolean isMidMessage() {
+    return streamLeft > 0;
+  }
+
+  @Override
+  public void channelRead(ChannelHandlerContext context, Object message) {
+    inbox.add((ByteBuf) message);
+    try {
+      while (server.isOpen() && inbox.available() > 0 && step()) {
+        // Each step consumes a message, a run of rows, or part of one.
+      }
+    } finally {
+      if (server.isOpen()) {
+        inbox.tidy();
+      } else {
+        inbox.clear();
+      }
+    }
+    server.progressed();
+  }
+
+  @Override
+  public void channelWritabilityChanged(ChannelHandlerContext context) {
+    if (context.channel().isWritable()) {
+      // This can fire inside a flush, in the middle of the tenant's own work.
+      context.executor().execute(server::progressed);
+    }
+  }
+
+  @Override
+  public void channelInactive(ChannelHandlerContext context) {
+    inbox.clear();
+    server.disconnected();
+  }
+
+  @Override
+  public void exceptionCaught(ChannelHandlerContext context, Throwable cause) {
+    // A failed write is reported inside the flush, so the tenant hears only once the channel
+    // closes.
+    if (!(cause instanceof IOException)) {
+      LOG.warn("closing server connection {}", server.pid(), cause);
+    }
+    var unused = context.close();
+  }
+
+  private boolean step() {
+    ByteBuf in = inbox.buffer();
+    int start = inbox.start();
+    int available = inbox.available();
+    if (streamLeft > 0) {
+      stream(in, start, available);
+      return true;
+    }
+    if (available < Messages.HEADER) {
+      return false;
+    }
+    byte type = in.getByte(start);
+    int length = Inbox.frameLength(in, start);
+    Reply reply = server.replies.head();
+    boolean row = type == 'D' || type == 'd';
+    if ((row || length > MAX_WHOLE_BYTES) && (reply == null || !reply.readsRows())) {
+      streamType = type;
+      streamSink = reply == null ? null : reply.sink(type);
+      int run = row ? Inbox.endOfRun(in, start, start + available, type) - start : 0;
+      streamLeft = Math.max(length, run);
+      stream(in, start, available);
+      return true;
+    }
+    if (available < length) {
+      return false;
+    }
+    inbox.consume(length);
+    dispatch(type, in, start, start + length, reply);
+    return true;
+  }
+
+  private void stream(ByteBuf in, int start, int available) {
+    int length = Math.min(streamLeft, available);
+    inbox.consume(length);
+    streamLeft -= length;
+    if (streamSink != null) {
+      streamSink.forward(in, start, start + length);
+    }
+    if (streamLeft == 0) {
+      streamSink = null;
+      if (streamType != 'N' && server.isOpen()) {
+        server.replies.received(streamType);
+      }
+    }
+  }
+
+  private void dispatch(byte type, ByteBuf in, int start, int end, @Nullable Reply reply) {
+    int body = start + Messages.HEADER;
+    if (type == 'Z') {
+      server.ready(in.getByte(body));
+    } else if (type == 'S') {
+      String name = Messages.readString(in, body, end);
+      server.report(name, Messages.readString(in, body + name.length() + 1, end));
+    } else if (type == 'A' || (type == 'N' && reply == null)) {
+      Tenant tenant = server.tenant();
+      if (tenant != null) {
+        tenant.unprompted(type, in, start, end);
+      }
+    } else if (type != 'E' || !endsConnection(PgError.read(in, body, end))) {
+      if (reply != null) {
+        reply.read(type, in, start, end, server.replies.subject());
+      }
+      if (type != 'N' && server.isOpen()) {
+        server.replies.received(type);
+      }
+    }
+  }
+
+  /** After an error in a restore, the server skips what the tenant sent behind it. */
+  private boolean endsConnection(PgError error) {
+    boolean restoring = server.residue.isRestoring();
+    if (error.isFatal()) {
+      server.fail(error, restoring, Counter.SERVER_CLOSED_LOST);
+    } else if (restoring) {
+      server.fail(error, true, Counter.SERVER_CLOSED_UNCLEAN);
+    }
+    return !server.isOpen();
+  }
+}

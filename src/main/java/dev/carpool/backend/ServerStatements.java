@@ -1,0 +1,212 @@
+package dev.carpool.backend;
+
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Stats;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.Reply;
+import dev.carpool.session.NameTable;
+import dev.carpool.session.Statement;
+import io.netty.buffer.ByteBuf;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ThreadLocalRandom;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The prepared statements on one server connection. Entries are made when a Parse is sent and
+ * undone if it does not complete; a name is never used twice. Belongs to the connection's loop.
+ */
+public final class ServerStatements {
+  private static final String PREFIX =
+      "carpool_" + Integer.toHexString(ThreadLocalRandom.current().nextInt()) + "_";
+  private static final byte[] UNNAMED = new byte[0];
+  private static final long MAX_TEXT_BYTES = 32 << 20;
+
+  /** Describing this fails, and closing it does nothing. */
+  public static final byte[] NO_SUCH_NAME = Messages.bytes(PREFIX);
+
+  /** Whether a name in pg_prepared_statements is one of Carpool's. */
+  public static boolean isPrivate(String name) {
+    return name.startsWith(PREFIX);
+  }
+
+  /** A client's statement under a private name. */
+  public static final class Prepared {
+    private final byte[] name;
+    private Statement statement;
+    private boolean spoiled;
+
+    private Prepared(byte[] name, Statement statement) {
+      this.name = name;
+      this.statement = statement;
+    }
+
+    public byte[] name() {
+      return name;
+    }
+
+    /** Whether it turned out not to be the statement that it was prepared for. */
+    public boolean isSpoiled() {
+      return spoiled;
+    }
+  }
+
+  /** Statements that stand under the names that a client gave them, as SQL commands need. */
+  public final NameTable exposed = new NameTable();
+
+  private final ServerConnection server;
+  private final Map<Statement, Prepared> prepared = new LinkedHashMap<>(4, 0.75f, true);
+  private final Map<String, byte[]> own = new HashMap<>();
+
+  /** Names to close with the next Parse. */
+  private final List<byte[]> garbage = new ArrayList<>();
+
+  private long textBytes;
+  private long names;
+
+  ServerStatements(ServerConnection server) {
+    this.server = server;
+  }
+
+  public @Nullable Prepared find(Statement statement) {
+    return prepared.get(statement);
+  }
+
+  /** Makes room for a client's statement, and sends its Parse under a new private name. */
+  public Prepared prepare(Statement statement, int limit, Reply reply, Stats stats) {
+    while (!prepared.isEmpty() && (prepared.size() >= limit || textBytes > MAX_TEXT_BYTES)) {
+      stats.count(Counter.EVICTIONS);
+      discard(prepared.values().iterator().next());
+    }
+    collectGarbage();
+    Prepared entry = new Prepared(newName(), statement);
+    add(entry);
+    parse(entry.name, statement.sql(), statement.types(), reply, () -> remove(entry));
+    return entry;
+  }
+
+  /** Files an entry under the statement that it turned out to be, in place of any older one. */
+  public void resolve(Prepared entry, Statement described) {
+    if (remove(entry)) {
+      entry.statement = described;
+      add(entry);
+    }
+  }
+
+  /** Drops an entry whose result columns are not those that were expected. */
+  public void spoil(Prepared entry) {
+    entry.spoiled = true;
+    discard(entry);
+  }
+
+  /** Closes every private statement. */
+  public void closePrivate() {
+    List.copyOf(prepared.values()).forEach(this::discard);
+    garbage.addAll(own.values());
+    own.clear();
+    collectGarbage();
+  }
+
+  /** Closes the exposed statements that are not what these names now stand for. */
+  public void keepExposedOnly(NameTable wanted) {
+    if (!exposed.isEmpty()) {
+      for (String name : List.copyOf(exposed.asMap().keySet())) {
+        if (exposed.get(name) != wanted.get(name)) {
+          exposed.set(name, null);
+          server.target('C', Messages.bytes(name), Reply.SWALLOW, null);
+        }
+      }
+    }
+  }
+
+  /** Records that the server has deallocated everything. */
+  public void wiped() {
+    prepared.clear();
+    own.clear();
+    garbage.clear();
+    exposed.clear();
+    textBytes = 0;
+  }
+
+  /**
+   * Runs one of Carpool's constant statements, between a client's transactions. The reply gets the
+   * subject only with the Execute.
+   */
+  void runKept(
+      String sql, boolean binary, Reply reply, @Nullable Object subject, String... values) {
+    byte[] name = own.get(sql);
+    if (name == null) {
+      name = newName();
+      own.put(sql, name);
+      parse(name, Messages.bytes(sql), Statement.NO_TYPES, reply, () -> own.remove(sql));
+    }
+    run(UNNAMED, name, binary, reply, subject, values);
+  }
+
+  /** Runs a statement without disturbing the unnamed statement or portal. */
+  public void runOnce(String sql, Reply reply) {
+    byte[] name = newName();
+    parse(name, Messages.bytes(sql), Statement.NO_TYPES, reply, () -> {});
+    run(name, name, false, reply, null);
+    Messages.target(server.out.buffer(), 'C', 'P', name);
+    server.replies.expect('C', Reply.SWALLOW, null);
+    close(name);
+  }
+
+  private void run(
+      byte[] portal,
+      byte[] name,
+      boolean binary,
+      Reply reply,
+      @Nullable Object subject,
+      String... values) {
+    ByteBuf out = server.out.buffer();
+    Messages.bind(out, portal, name, binary, values);
+    Messages.execute(out, portal);
+    server.replies.expect('B', reply, null);
+    server.replies.expect('E', reply, subject);
+  }
+
+  private void parse(byte[] name, byte[] sql, byte[] types, Reply reply, Runnable undo) {
+    Messages.parse(server.out.buffer(), name, sql, types);
+    server.replies.expect('P', reply.orElse(undo), null);
+  }
+
+  private void close(byte[] name) {
+    server.target('C', name, Reply.SWALLOW.orElse(() -> garbage.add(name)), null);
+  }
+
+  private void collectGarbage() {
+    List<byte[]> names = List.copyOf(garbage);
+    garbage.clear();
+    names.forEach(this::close);
+  }
+
+  private void add(Prepared entry) {
+    Prepared older = prepared.get(entry.statement);
+    if (older != null) {
+      discard(older);
+    }
+    prepared.put(entry.statement, entry);
+    textBytes += entry.statement.sql().length;
+  }
+
+  private boolean remove(Prepared entry) {
+    boolean present = prepared.remove(entry.statement, entry);
+    textBytes -= present ? entry.statement.sql().length : 0;
+    return present;
+  }
+
+  private void discard(Prepared entry) {
+    if (remove(entry)) {
+      garbage.add(entry.name);
+    }
+  }
+
+  private byte[] newName() {
+    return Messages.bytes(PREFIX + Long.toString(names++, Character.MAX_RADIX));
+  }
+}

@@ -1,0 +1,53 @@
+package dev.carpool.backend;
+
+import dev.carpool.protocol.Messages;
+import java.util.HexFormat;
+import java.util.Set;
+
+/** Writes names and values into Carpool's own SQL so that they stay data. */
+public final class Sql {
+  /** SET would quote the whole of a value for these as one element of the list. */
+  private static final Set<String> QUOTED_LISTS =
+      Set.of(
+          "search_path",
+          "temp_tablespaces",
+          "local_preload_libraries",
+          "session_preload_libraries");
+
+  private Sql() {}
+
+  public static String identifier(String name) {
+    return '"' + name.replace("\"", "\"\"") + '"';
+  }
+
+  /** An expression for a text in the database's encoding, whatever the client's settings are. */
+  public static String text(String wire) {
+    return "pg_catalog.convert_from(pg_catalog.decode('"
+        + HexFormat.of().formatHex(Messages.bytes(wire))
+        + "', 'hex'), pg_catalog.getdatabaseencoding())";
+  }
+
+  /** An expression for the bytes of a text in the database's encoding; see {@link #fromHex}. */
+  public static String hex(String expression) {
+    return "pg_catalog.encode(pg_catalog.convert_to("
+        + expression
+        + ", pg_catalog.getdatabaseencoding()), 'hex')";
+  }
+
+  public static String fromHex(String hex) {
+    return Messages.wire(HexFormat.of().parseHex(hex));
+  }
+
+  /** One statement that sets a value. SET is preferred because it takes no snapshot. */
+  public static String set(String name, String value, boolean local) {
+    if (QUOTED_LISTS.contains(name) || !isPlain(name) || !isPlain(value)) {
+      return "SELECT pg_catalog.set_config(%s, %s, %s) IS NULL"
+          .formatted(text(name), text(value), local);
+    }
+    return (local ? "SET LOCAL " : "SET ") + identifier(name) + " TO '" + value + "'";
+  }
+
+  private static boolean isPlain(String text) {
+    return text.chars().allMatch(c -> c >= ' ' && c <= '~' && c != '\'' && c != '\\');
+  }
+}

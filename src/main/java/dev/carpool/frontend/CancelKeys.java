@@ -1,0 +1,64 @@
+package dev.carpool.frontend;
+
+import io.vertx.core.Future;
+import java.nio.ByteBuffer;
+import java.security.MessageDigest;
+import java.security.SecureRandom;
+import java.util.HashMap;
+import java.util.Map;
+
+/**
+ * The BackendKeyData of one pooler's clients. A process ID is random, but its remainder names the
+ * pooler, so that a cancel can be routed from any other. Belongs to the pooler's event loop.
+ */
+public final class CancelKeys {
+  private static final SecureRandom RANDOM = new SecureRandom();
+
+  @SuppressWarnings("ArrayRecordComponent")
+  private record Entry(Client client, byte[] key) {}
+
+  private final int pooler;
+  private final int poolers;
+  private final Map<Integer, Entry> byPid = new HashMap<>();
+  private final Map<Client, Integer> pids = new HashMap<>();
+
+  CancelKeys(int pooler, int poolers) {
+    this.pooler = pooler;
+    this.poolers = poolers;
+  }
+
+  /** The pooler that would have issued a key. */
+  public static int owner(byte[] key, int poolers) {
+    return Math.floorMod(pid(key), poolers);
+  }
+
+  /** Protocol 3.2 has room for a longer secret. */
+  byte[] issue(Client client, int minorVersion) {
+    byte[] key = new byte[minorVersion >= 2 ? 36 : 8];
+    int pid;
+    do {
+      RANDOM.nextBytes(key);
+      pid = (1 + Math.floorMod(pid(key), Integer.MAX_VALUE / poolers - 1)) * poolers + pooler;
+    } while (byPid.containsKey(pid));
+    ByteBuffer.wrap(key).putInt(pid);
+    byPid.put(pid, new Entry(client, key));
+    pids.put(client, pid);
+    return key;
+  }
+
+  void revoke(Client client) {
+    byPid.remove(pids.remove(client));
+  }
+
+  /** Cancels the key's request, and tells whether the key is known. */
+  Future<Boolean> cancel(byte[] key) {
+    Entry entry = byPid.get(pid(key));
+    return entry == null || !MessageDigest.isEqual(entry.key, key)
+        ? Future.succeededFuture(false)
+        : entry.client.cancelRequested().transform(done -> Future.succeededFuture(true));
+  }
+
+  private static int pid(byte[] key) {
+    return key.length < 4 ? 0 : ByteBuffer.wrap(key).getInt();
+  }
+}

@@ -1,0 +1,183 @@
+package dev.carpool.frontend;
+
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.backend.ServerStatements;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
+import dev.carpool.session.Pin;
+import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Effects;
+import io.netty.buffer.ByteBuf;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A client joined to a server connection: what the parts of the relay have in common, and the
+ * barrier behind which the client's next message waits for an outcome that it depends on.
+ *
+ * <p>A <em>helper</em> is a message of Carpool's own inside a client's batch. Its error stands in
+ * for that of the message that it was sent for. Belongs to the client's event loop.
+ */
+final class Link {
+  final Service service;
+  final Session session;
+  final Requests requests;
+  final Responses responses;
+  final Footprint footprint = new Footprint();
+
+  /** Swallows a helper's answer, unless that is an error. */
+  final Reply helper = new Helper();
+
+  private @Nullable ServerConnection server;
+  private @Nullable Analysis running;
+  private int awaited;
+  private int batchesSent;
+  private boolean batchOpen;
+  private boolean helped;
+  private boolean helperFailed;
+  private @Nullable PgError refusal;
+
+  Link(Service service, Session session, Requests requests, Responses responses) {
+    this.service = service;
+    this.session = session;
+    this.requests = requests;
+    this.responses = responses;
+  }
+
+  void join(ServerConnection connection) {
+    server = connection;
+    awaited = 0;
+    batchesSent = 0;
+    batchOpen = false;
+    messageDone();
+  }
+
+  ServerConnection server() {
+    return Objects.requireNonNull(server);
+  }
+
+  /** The connection that the client used last, which may be someone else's by now. */
+  @Nullable ServerConnection lastServer() {
+    return server;
+  }
+
+  /** Records a statement that is being sent to run. */
+  void run(Analysis analysis) {
+    running = analysis;
+    footprint.note(analysis);
+  }
+
+  /** A statement that was not read may have done anything, for good. */
+  void noteOversized() {
+    service.pin(session, Pin.OVERSIZED_STATEMENT, true);
+    footprint.note(Footprint.UNREAD | Effects.DDL);
+  }
+
+  @Nullable Analysis running() {
+    return running;
+  }
+
+  /** Sends the client's message on as it is. */
+  void forward(Reply reply, @Nullable Object subject) {
+    server().replies.expect((char) requests.type(), reply, subject);
+    requests.forward(server().out);
+  }
+
+  /** The number of Syncs and Queries sent since the client joined. */
+  int batchesSent() {
+    return batchesSent;
+  }
+
+  void batchContinues() {
+    batchOpen = true;
+  }
+
+  void batchEnds() {
+    batchOpen = false;
+    batchesSent++;
+  }
+
+  /** Whether a Sync of Carpool's own can neither commit nor abort anything of the client's. */
+  boolean isUntouched() {
+    return !batchOpen && batchesSent == 0;
+  }
+
+  boolean isBlocked() {
+    return awaited > 0;
+  }
+
+  /** A reply that holds back the client's messages until it has ended. */
+  Reply blocking(Reply reply) {
+    awaited++;
+    return reply.then(outcome -> awaited--);
+  }
+
+  /** Holds the client's present message until the helpers that were sent for it have ended. */
+  void awaitHelpers() {
+    helped = true;
+    if (requests.type() == 'Q' && !batchOpen) {
+      // Left open, the helpers' transaction would be the Query's, with its snapshot taken.
+      server().sync(blocking(Reply.SWALLOW), null);
+    } else {
+      server().target('C', ServerStatements.NO_SUCH_NAME, blocking(Reply.SWALLOW), null);
+      server().askForReplies();
+    }
+  }
+
+  /** Whether the present message has already waited for its helpers. */
+  boolean wasHelped() {
+    return helped;
+  }
+
+  /** Makes the present message fail, in place of running. */
+  void refuse(PgError error) {
+    refusal = error;
+  }
+
+  /** Whether the present message must not run, because it or a helper has failed. */
+  boolean hasFailed() {
+    return refusal != null || (helped && helperFailed);
+  }
+
+  /** Causes a real error, so that the transaction aborts, and gives the client ours for it. */
+  void sendRefusal() {
+    PgError error = refusal;
+    if (error != null && !helperFailed) {
+      Reply substitute =
+          Reply.SWALLOW.then(
+              outcome -> {
+                if (outcome == Reply.Outcome.FAILED) {
+                  responses.error(error);
+                }
+              });
+      server().target('D', ServerStatements.NO_SUCH_NAME, substitute, null);
+    }
+  }
+
+  void messageDone() {
+    helped = false;
+    helperFailed = false;
+    refusal = null;
+  }
+
+  private final class Helper implements Reply {
+    @Override
+    public @Nullable Sink sink(byte type) {
+      return type == 'E' ? responses.sink(type) : null;
+    }
+
+    @Override
+    public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+      if (type == 'E') {
+        responses.read(type, in, start, end, subject);
+      }
+    }
+
+    @Override
+    public void ended(Outcome outcome, @Nullable Object subject) {
+      helperFailed |= helped && outcome == Outcome.FAILED;
+    }
+  }
+}

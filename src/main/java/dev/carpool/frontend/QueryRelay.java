@@ -1,0 +1,111 @@
+package dev.carpool.frontend;
+
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
+import dev.carpool.session.ParseContext;
+import dev.carpool.session.Rewrite;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Command;
+import io.netty.buffer.ByteBuf;
+import io.netty.buffer.ByteBufUtil;
+import java.util.BitSet;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Relays one Query that holds commands Carpool must follow, and watches its results go by. Sequels
+ * are spliced into the text, so that they take effect before the Query's next statement, and their
+ * results are swallowed. Belongs to the client's event loop.
+ */
+final class QueryRelay implements Reply {
+  private final Link link;
+  private final Commands commands;
+  private final Reply ready;
+  private final Analysis analysis;
+  private final byte[] text;
+  private final ParseContext context;
+  private final Map<Integer, Command> commandByResult = new HashMap<>();
+  private final BitSet spliced = new BitSet();
+  private int result;
+  private @Nullable Command discard;
+
+  /** {@code ready} serves a Sync or, with a subject, a Query. */
+  QueryRelay(Link link, Commands commands, Reply ready, Analysis analysis, int textEnd) {
+    this.link = link;
+    this.commands = commands;
+    this.ready = ready;
+    this.analysis = analysis;
+    int body = link.requests.body();
+    this.text = ByteBufUtil.getBytes(link.requests.in(), body, textEnd - body);
+    this.context = link.session.parseContext();
+  }
+
+  /** Consumes the Query. */
+  void send(Object subject) {
+    commands.noteExecuted(analysis, text);
+    Rewrite rewrite = new Rewrite(text);
+    if (!analysis.sequenceCalls().isEmpty()) {
+      commands.answerSequenceCalls(analysis, rewrite);
+    }
+    for (Command command : analysis.commands()) {
+      int position = command.index() + spliced.cardinality();
+      if (Commands.changesNames(command)) {
+        commandByResult.put(position, command);
+        continue;
+      }
+      List<String> sequel = commands.sequel(command);
+      if (!sequel.isEmpty()) {
+        rewrite.replace(command.end(), command.end(), ";" + String.join(";", sequel));
+        spliced.set(position + 1, position + 1 + sequel.size());
+      }
+    }
+    Reply reply = commandByResult.isEmpty() ? this : link.blocking(this);
+    if (rewrite.isEmpty()) {
+      link.forward(reply, subject);
+      return;
+    }
+    ServerConnection server = link.server();
+    Messages.text(server.out.buffer(), 'Q', Messages.wire(rewrite.apply()));
+    server.replies.expect('Q', reply, subject);
+    link.requests.drop();
+  }
+
+  @Override
+  public @Nullable Sink sink(byte type) {
+    return isHidden(type) ? null : ready.sink(type);
+  }
+
+  @Override
+  public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+    if (!isHidden(type)) {
+      ready.read(type, in, start, end, subject);
+    }
+    if (type == 'C') {
+      Command command = commandByResult.get(result++);
+      if (command != null && command.kind() == Command.Kind.DISCARD_ALL) {
+        discard = command;
+      } else if (command != null) {
+        commands.completed(command, analysis, text, context);
+      }
+    }
+  }
+
+  /** DISCARD ALL must stand alone, so its sequel follows, and the client gets that one's end. */
+  @Override
+  public void ended(Outcome outcome, @Nullable Object subject) {
+    if (discard != null && outcome == Outcome.COMPLETED) {
+      commands.completed(discard, analysis, text, context);
+      link.server().sync(link.blocking(ready), subject);
+    } else {
+      ready.ended(outcome, subject);
+    }
+  }
+
+  private boolean isHidden(byte type) {
+    return spliced.get(result) && type != 'E';
+  }
+}

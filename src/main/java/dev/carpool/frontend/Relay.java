@@ -1,0 +1,205 @@
+package dev.carpool.frontend;
+
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ReplyQueue;
+import dev.carpool.protocol.Sink;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Effects;
+import io.netty.buffer.ByteBuf;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Passes a client's messages to its server connection, one at a time, and queues the reply that
+ * each is owed. Belongs to the client's event loop.
+ */
+final class Relay {
+  /** The OIDs of the large-object functions, which are all that drivers call by FunctionCall. */
+  private static final Set<Integer> LARGE_OBJECT_FUNCTIONS =
+      Set.of(
+          715, 952, 953, 954, 955, 956, 957, 958, 964, 1004, 3170, 3171, 3172, 3457, 3458, 3459,
+          3460);
+
+  private static final Object QUERY = new Object();
+
+  private final Link link;
+  private final Requests requests;
+  private final UnnamedStatement unnamed;
+  private final NamedStatements named;
+  private final Exposure exposure;
+  private final Commands commands;
+  private final ExtendedRelay extended;
+  private final Reply ready;
+  private boolean flushed;
+
+  /** {@code onReady} runs for each ReadyForQuery that the client is owed. */
+  Relay(Link link, Runnable onReady) {
+    this.link = link;
+    this.requests = link.requests;
+    Reparse reparse = new Reparse(link);
+    unnamed = new UnnamedStatement(link, reparse);
+    named = new NamedStatements(link, reparse);
+    exposure = new Exposure(link, reparse);
+    commands = new Commands(link);
+    extended = new ExtendedRelay(link, unnamed, named, exposure, commands);
+    ready = new Ready(onReady);
+  }
+
+  /** {@code returning}: nobody has used the connection since this client did. */
+  void join(ServerConnection server, boolean returning) {
+    link.join(server);
+    extended.transactionBegins();
+    if (!returning) {
+      unnamed.displaced();
+      server.statements.keepExposedOnly(link.session.statements);
+    }
+  }
+
+  /** A shared read has replaced the unnamed statement. */
+  void unnamedDisplaced() {
+    unnamed.displaced();
+  }
+
+  /** Whether the client awaits replies that it asked for with Flush. */
+  boolean awaitsFlushedReplies() {
+    return flushed && !link.server().replies.isEmpty();
+  }
+
+  /** Deals with the message that {@link Requests#next} found; false if it must wait. */
+  boolean relay(long now) {
+    byte type = requests.type();
+    ServerConnection server = link.server();
+    if (type == 'd' || type == 'c' || type == 'f') {
+      if (type != 'd') {
+        server.replies.expect(ReplyQueue.COPY_END, Reply.SWALLOW, null);
+      }
+      requests.forward(server.out);
+      return true;
+    }
+    if (mustWait(server)) {
+      return false;
+    }
+    flushed = type == 'H';
+    if (flushed) {
+      requests.forward(server.out);
+      return true;
+    }
+    link.responses.requestContinues(now);
+    if (link.hasFailed()) {
+      fail(type);
+    } else if (type != 'S' && server.replies.isSkipping()) {
+      requests.drop();
+    } else if (!send(type)) {
+      return link.hasFailed();
+    }
+    link.messageDone();
+    return true;
+  }
+
+  /** Only a first batch may go behind a restore, since a failure there skips no further. */
+  private boolean mustWait(ServerConnection server) {
+    return (link.isBlocked() && !server.replies.isCopyingIn())
+        || named.isUndecided()
+        || (server.residue.isRestoring() && link.batchesSent() > 0);
+  }
+
+  private boolean send(byte type) {
+    boolean sent = true;
+    switch (type) {
+      case 'P' -> sent = extended.parse();
+      case 'B' -> sent = extended.bind();
+      case 'D' -> sent = extended.describe();
+      case 'E' -> extended.execute();
+      case 'C' -> extended.close();
+      case 'Q' -> sent = query();
+      case 'F' -> functionCall();
+      default -> link.forward(ready, null);
+    }
+    if (sent && (type == 'S' || type == 'Q' || type == 'F')) {
+      endBatch();
+    } else if (sent) {
+      link.batchContinues();
+    }
+    return sent;
+  }
+
+  private boolean query() {
+    if (requests.isOversized()) {
+      link.noteOversized();
+      unnamed.replacing(null);
+      link.forward(ready, QUERY);
+      return true;
+    }
+    int end = Messages.stringEnd(requests.in(), requests.body(), requests.end());
+    Analysis analysis =
+        link.service.texts.analyze(
+            requests.in(), requests.body(), end, link.session.parseContext());
+    if (!exposure.prepareFor(analysis)) {
+      return false;
+    }
+    link.run(analysis);
+    unnamed.replacing(null);
+    if (analysis.commands().isEmpty() && analysis.sequenceCalls().isEmpty()) {
+      link.forward(ready, QUERY);
+    } else {
+      new QueryRelay(link, commands, ready, analysis, end).send(QUERY);
+    }
+    return true;
+  }
+
+  private void functionCall() {
+    boolean known =
+        requests.end() - requests.body() >= 4
+            && LARGE_OBJECT_FUNCTIONS.contains(requests.in().getInt(requests.body()));
+    link.footprint.note(known ? Effects.WRITES : Footprint.UNREAD);
+    link.forward(ready, null);
+  }
+
+  /** A Query that fails still ends in ReadyForQuery, so a Sync goes in its place. */
+  private void fail(byte type) {
+    link.sendRefusal();
+    requests.drop();
+    if (type == 'Q') {
+      link.server().sync(ready, null);
+      endBatch();
+    } else {
+      link.batchContinues();
+    }
+  }
+
+  private void endBatch() {
+    link.batchEnds();
+    link.responses.requestSealed();
+  }
+
+  /** Serves the messages that end in ReadyForQuery. */
+  private final class Ready implements Reply {
+    private final Runnable onReady;
+
+    Ready(Runnable onReady) {
+      this.onReady = onReady;
+    }
+
+    @Override
+    public Sink sink(byte type) {
+      return link.responses.sink(type);
+    }
+
+    @Override
+    public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+      link.responses.read(type, in, start, end, subject);
+    }
+
+    @Override
+    public void ended(Outcome outcome, @Nullable Object subject) {
+      if (subject == QUERY) {
+        unnamed.ended(outcome, null);
+      }
+      if (outcome == Outcome.COMPLETED) {
+        onReady.run();
+      }
+    }
+  }
+}

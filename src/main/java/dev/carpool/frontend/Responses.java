@@ -1,0 +1,166 @@
+package dev.carpool.frontend;
+
+import dev.carpool.backend.Outbox;
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Stats;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Session;
+import dev.carpool.session.Values;
+import io.netty.buffer.ByteBuf;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What goes to a client, and the account of its requests. As a {@link Reply} it forwards an answer
+ * unchanged. Belongs to the client's event loop.
+ */
+final class Responses implements Reply {
+  final Outbox out;
+  private final Session session;
+  private final Stats stats;
+
+  /** Requests that have begun and not had their ReadyForQuery. */
+  private int open;
+
+  /** The latest of them has not had its Sync. */
+  private boolean unsealed;
+
+  private byte status = 'I';
+  private long requestAt;
+  private long transactionAt;
+  private boolean failed;
+  private @Nullable String cancelReason;
+
+  Responses(Outbox out, Session session, Stats stats) {
+    this.out = out;
+    this.session = session;
+    this.stats = stats;
+  }
+
+  @Override
+  public Sink sink(byte type) {
+    if (type == 'E') {
+      failed = true;
+      stats.count(Counter.ERROR_SQL);
+    }
+    return out;
+  }
+
+  @Override
+  public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+    Sink sink = sink(type);
+    if (type == 'E' && cancelReason != null) {
+      PgError error = PgError.read(in, start + Messages.HEADER, end);
+      if (error.sqlState().equals(SqlState.QUERY_CANCELED)) {
+        error.with('M', cancelReason).write(out.buffer());
+        return;
+      }
+    }
+    sink.forward(in, start, end);
+  }
+
+  /** Notes a message that belongs to a request, which it begins if the last was sealed. */
+  void requestContinues(long now) {
+    if (!unsealed) {
+      unsealed = true;
+      stats.count(Counter.REQUESTS_STARTED);
+      if (open++ == 0) {
+        requestAt = now;
+        transactionAt = status == 'I' ? now : transactionAt;
+      }
+    }
+  }
+
+  void requestSealed() {
+    unsealed = false;
+  }
+
+  /** The first open request starts over, or reaches a server after waiting. */
+  void requestStarts(long now) {
+    closeRequests(open - 1);
+    unsealed = true;
+    failed = false;
+    requestAt = now;
+    transactionAt = now;
+  }
+
+  /** Forgets requests that the server will not answer, such as Syncs inside a COPY. */
+  void closeRequests() {
+    closeRequests(open);
+    unsealed = false;
+  }
+
+  /** Whether the client has sent a whole request and awaits its ReadyForQuery. */
+  boolean owesReady() {
+    return open > (unsealed ? 1 : 0);
+  }
+
+  boolean isBetweenTransactions() {
+    return open == 0 && status == 'I';
+  }
+
+  /** When the oldest open request began to run. */
+  long requestAt() {
+    return requestAt;
+  }
+
+  /** Whether the current request has had an error. */
+  boolean hasFailed() {
+    return failed;
+  }
+
+  boolean hasCancelReason() {
+    return cancelReason != null;
+  }
+
+  /** Gives the error of a cancel that Carpool sent its real cause. */
+  void explainCancel(String reason) {
+    cancelReason = reason;
+  }
+
+  /** Tells the client which parameters differ from what it last heard. */
+  void report(Values parameters) {
+    Values known = session.reported();
+    if (parameters != known) {
+      parameters
+          .asMap()
+          .forEach(
+              (name, value) -> {
+                if (!value.equals(known.get(name))) {
+                  Messages.parameterStatus(out.buffer(), name, value);
+                }
+              });
+      session.reported(parameters);
+    }
+  }
+
+  void error(PgError error) {
+    error.write(out.buffer());
+  }
+
+  void ready(byte transactionStatus, long now) {
+    Messages.readyForQuery(out.buffer(), transactionStatus);
+    status = transactionStatus;
+    failed = false;
+    cancelReason = null;
+    if (open > 0) {
+      closeRequests(1);
+      unsealed &= open > 0;
+      stats.queryTime.record(now - requestAt);
+      requestAt = now;
+      if (status == 'I') {
+        stats.count(Counter.TRANSACTIONS);
+        stats.transactionTime.record(now - transactionAt);
+        transactionAt = now;
+      }
+    }
+  }
+
+  private void closeRequests(int count) {
+    open -= count;
+    stats.count(Counter.REQUESTS_COMPLETED, count);
+  }
+}

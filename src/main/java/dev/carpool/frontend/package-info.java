@@ -1,0 +1,5 @@
+/** A client connection: login, relay and cancel. */
+@NullMarked
+package dev.carpool.frontend;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,23 @@
+package dev.carpool.pool;
+
+import org.jspecify.annotations.Nullable;
+
+/** Someone who wants a connection. Exactly one of the callbacks ends each wait. */
+public interface Waiter<M extends Member> {
+  /** See {@link Member#key}. */
+  Object key();
+
+  /** A connection to take ahead of all others if it is idle. */
+  @Nullable M preferred();
+
+  /** When the wait began, by the pool's clock. */
+  long since();
+
+  void granted(M member);
+
+  /** The wait reached {@code query_wait_timeout}. */
+  void timedOut();
+
+  /** No connection can be had, for a reason that waiting will not mend. */
+  void refused(Throwable cause);
+}

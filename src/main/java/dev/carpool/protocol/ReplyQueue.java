@@ -1,0 +1,216 @@
+package dev.carpool.protocol;
+
+import dev.carpool.protocol.Reply.Outcome;
+import java.util.ArrayDeque;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The replies that one server connection owes, in order. It models the two cases in which a server
+ * does not answer: it skips to the next Sync after an error, and it ignores Sync during COPY IN.
+ * Does no I/O, and belongs to the connection's event loop.
+ */
+public final class ReplyQueue {
+  /** Queued for CopyDone and CopyFail, which have no reply but end the ignoring of Syncs. */
+  public static final char COPY_END = 'c';
+
+  /** Queued for a Close whose reply proves that no {@linkplain #inDoubt doubtful} one follows. */
+  public static final char FENCE = 'X';
+
+  private static final int MAX_SPARE_ENTRIES = 512;
+
+  private static final class Entry {
+    char request;
+    Reply reply = Reply.SWALLOW;
+    @Nullable Object subject;
+  }
+
+  private final ArrayDeque<Entry> owed = new ArrayDeque<>();
+  private final ArrayDeque<Entry> spare = new ArrayDeque<>();
+
+  /** The server drops everything until a Sync, and none has been sent. */
+  private boolean skipping;
+
+  /** The server has run an extended message since its last ReadyForQuery. */
+  private boolean unsynced;
+
+  private boolean copyingIn;
+
+  /** The oldest message has had part of its answer. */
+  private boolean begun;
+
+  /** Syncs sent during a COPY IN that failed: the server answers those that it had not read. */
+  private int doubtfulSyncs;
+
+  /** Records a message, by its type letter, that is being sent to the server. */
+  public void expect(char request, Reply reply, @Nullable Object subject) {
+    if (request == 'S') {
+      skipping = false;
+    } else if (skipping || (request == COPY_END && owed.isEmpty())) {
+      reply.ended(Outcome.SKIPPED, subject);
+      return;
+    }
+    Entry entry = spare.pollLast();
+    if (entry == null) {
+      entry = new Entry();
+    }
+    entry.request = request;
+    entry.reply = reply;
+    entry.subject = subject;
+    owed.addLast(entry);
+  }
+
+  /** Who gets the server's next message, or null if none is owed. */
+  public @Nullable Reply head() {
+    Entry head = owed.peekFirst();
+    return head == null ? null : head.reply;
+  }
+
+  public @Nullable Object subject() {
+    Entry head = owed.peekFirst();
+    return head == null ? null : head.subject;
+  }
+
+  public boolean isEmpty() {
+    return owed.isEmpty();
+  }
+
+  public boolean isSkipping() {
+    return skipping;
+  }
+
+  public boolean isCopyingIn() {
+    return copyingIn;
+  }
+
+  /** Whether more ReadyForQuery messages may come than are owed. */
+  public boolean inDoubt() {
+    return doubtfulSyncs > 0;
+  }
+
+  /** Whether nothing is owed and no batch is open. */
+  public boolean isIdle() {
+    return owed.isEmpty() && !skipping && !unsynced && doubtfulSyncs == 0;
+  }
+
+  /**
+   * Accounts for a ReadyForQuery.
+   *
+   * @return false if it answers a doubtful Sync, and so belongs to no entry
+   */
+  public boolean ready() {
+    Entry head = owed.peekFirst();
+    unsynced = false;
+    boolean due =
+        head != null
+            && (head.request == 'S' || (!isExtended(head) && (begun || doubtfulSyncs == 0)));
+    if (due) {
+      finish(Outcome.COMPLETED);
+      return true;
+    }
+    if (doubtfulSyncs == 0) {
+      throw outOfStep('Z');
+    }
+    doubtfulSyncs--;
+    skipping = false;
+    return false;
+  }
+
+  /** Accounts for any other message, except those that a server may send at any time. */
+  public void received(byte type) {
+    Entry head = owed.peekFirst();
+    if (head == null) {
+      throw outOfStep((char) type);
+    }
+    if (!begun && head.request != 'S') {
+      doubtfulSyncs = 0;
+    }
+    begun = true;
+    if (type == 'G') {
+      copyingIn = true;
+    } else if (copyingIn && (type == 'C' || type == 'E')) {
+      leaveCopy(type == 'E');
+    }
+    if (!isExtended(head)) {
+      return;
+    }
+    if (type == 'E') {
+      unsynced = true;
+      finish(Outcome.FAILED);
+      skipToSync();
+    } else if (completes(head.request, type)) {
+      unsynced |= head.request != FENCE;
+      finish(Outcome.COMPLETED);
+    }
+  }
+
+  /** Tells everyone who is owed a reply that it will not come. */
+  public void abandon() {
+    while (!owed.isEmpty()) {
+      finish(Outcome.SKIPPED);
+    }
+  }
+
+  private static boolean isExtended(Entry entry) {
+    return entry.request != 'S' && entry.request != 'Q' && entry.request != 'F';
+  }
+
+  private static boolean completes(char request, byte type) {
+    return switch (type) {
+      case '1' -> require(request == 'P', type);
+      case '2' -> require(request == 'B', type);
+      case '3' -> require(request == 'C' || request == FENCE, type);
+      case 'T', 'n' -> require(request == 'D', type);
+      case 'C', 'I', 's' -> require(request == 'E', type);
+      default -> false;
+    };
+  }
+
+  private static boolean require(boolean expected, byte type) {
+    if (!expected) {
+      throw outOfStep((char) type);
+    }
+    return true;
+  }
+
+  /** Drops the Syncs that were sent between the COPY and its end. */
+  private void leaveCopy(boolean failed) {
+    copyingIn = false;
+    Entry copy = owed.removeFirst();
+    while (!owed.isEmpty() && owed.getFirst().request == 'S') {
+      owed.removeFirst();
+      doubtfulSyncs += failed ? 1 : 0;
+    }
+    if (!owed.isEmpty() && owed.getFirst().request == COPY_END) {
+      owed.removeFirst();
+    }
+    owed.addFirst(copy);
+  }
+
+  private void skipToSync() {
+    while (!owed.isEmpty() && owed.getFirst().request != 'S') {
+      finish(Outcome.SKIPPED);
+    }
+    skipping = owed.isEmpty();
+  }
+
+  private void finish(Outcome outcome) {
+    Entry entry = owed.removeFirst();
+    while (!owed.isEmpty() && owed.getFirst().request == COPY_END) {
+      owed.removeFirst();
+    }
+    begun = false;
+    Reply reply = entry.reply;
+    Object subject = entry.subject;
+    entry.reply = Reply.SWALLOW;
+    entry.subject = null;
+    if (spare.size() < MAX_SPARE_ENTRIES) {
+      spare.addLast(entry);
+    }
+    reply.ended(outcome, subject);
+  }
+
+  private static PgError outOfStep(char type) {
+    return PgError.fatal(
+        SqlState.PROTOCOL_VIOLATION, "the server sent an unexpected message of type " + type);
+  }
+}

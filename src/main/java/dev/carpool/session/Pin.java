@@ -1,0 +1,26 @@
+package dev.carpool.session;
+
+/** Why a client keeps its server connection between transactions. */
+public enum Pin {
+  TEMP_OBJECTS("temporary objects"),
+  HELD_CURSOR("a WITH HOLD cursor"),
+  ADVISORY_LOCK("a session advisory lock"),
+  PREPARED_STATEMENT("a prepared statement that cannot be carried"),
+  PRIVILEGED_SETTING("a setting that its role may not set"),
+  PROBE_FAILED("state that could not be read"),
+  LOADED_LIBRARY("a loaded library"),
+  RANDOM_SEED("a random seed"),
+  COMPUTED_SETTING("a setting with a computed name"),
+  OVERSIZED_STATEMENT("a statement too large to inspect"),
+  SESSION_MODE("pool_mode session");
+
+  private final String description;
+
+  Pin(String description) {
+    this.description = description;
+  }
+
+  public String description() {
+    return description;
+  }
+}

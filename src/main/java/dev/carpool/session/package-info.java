@@ -1,0 +1,5 @@
+/** One client's settings, statements and pins, as data. */
+@NullMarked
+package dev.carpool.session;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,135 @@
+package dev.carpool.sharing;
+
+import dev.carpool.backend.Restore;
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.backend.Tenant;
+import dev.carpool.pool.Counter;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
+import dev.carpool.session.Values;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Reads from several clients under one Sync on one borrowed connection. One event loop. */
+public final class Batch implements Tenant {
+  private final Sharing sharing;
+  private final Group group;
+  private final ServerConnection server;
+
+  /** A seat is emptied when its read is answered, because the client may then reuse the read. */
+  private final List<@Nullable Read> seats;
+
+  private final List<Standing> shapes;
+  private final long sentAt = System.nanoTime();
+  private final @Nullable Values expectedParameters;
+  private long estimate;
+
+  Batch(Sharing sharing, Group group, ServerConnection server, int expected) {
+    this.sharing = sharing;
+    this.group = group;
+    this.server = server;
+    this.seats = new ArrayList<>(expected);
+    this.shapes = new ArrayList<>(expected);
+    server.tenant(this);
+    Restore.send(server, 0, group.settings, Restore.ANY_SEQUENCES, List.of(), sharing.stats);
+    expectedParameters = server.residue.isRestoring() ? null : server.reported();
+  }
+
+  /** How many reads were sent. */
+  public int size() {
+    return seats.size();
+  }
+
+  long estimate() {
+    return estimate;
+  }
+
+  long sentAt() {
+    return sentAt;
+  }
+
+  void add(Read read) {
+    Standing standing = read.standing();
+    estimate += standing.cost();
+    if (shapes.isEmpty() || shapes.get(shapes.size() - 1) != standing) {
+      shapes.add(standing);
+    }
+    sharing.stats.waitTime.record(sentAt - read.rider.since());
+    read.send(server, this, seats.size(), sharing.statementLimit(), sharing.stats);
+    seats.add(read);
+  }
+
+  void send() {
+    server.sync(Reply.SWALLOW, null);
+    sharing.stats.count(Counter.SHARED_BATCHES);
+    sharing.stats.batchSize.record(seats.size());
+  }
+
+  void answered(int seat) {
+    seats.set(seat, null);
+    sharing.answered();
+  }
+
+  @Override
+  public void progressed() {
+    if (!server.replies.isIdle()) {
+      return;
+    }
+    long now = System.nanoTime();
+    long work = sharing.lessRoundTrip(now - sentAt);
+    boolean complete = dismiss(now, false);
+    for (int i = 0; complete && i < shapes.size(); i++) {
+      shapes.get(i).ranShared((double) work / estimate);
+      if (work > 2 * Standing.SLOW_NANOS) {
+        shapes.get(i).doubt();
+      }
+    }
+    server.tenant(null);
+    if (server.isFree()
+        && (expectedParameters == null || expectedParameters == server.reported())) {
+      sharing.pool().release(server);
+    } else {
+      sharing.pool().close(server, Counter.SERVER_CLOSED_UNCLEAN);
+    }
+  }
+
+  @Override
+  public void lost(PgError error, boolean ranNothing) {
+    dismiss(System.nanoTime(), true);
+  }
+
+  /** Gives up on a batch that is taking too long, though none of its reads has timed out. */
+  void evacuate(long now) {
+    shapes.forEach(shape -> shape.lose(now));
+    sharing.pool().close(server, Counter.SERVER_CLOSED_ABANDONED);
+    dismiss(now, true);
+  }
+
+  /** Finds another way for each unanswered read, and returns whether there were none. */
+  private boolean dismiss(long now, boolean allAlone) {
+    sharing.ended(this);
+    boolean complete = true;
+    // Backwards, because each goes to the front of a queue.
+    for (int seat = seats.size() - 1; seat >= 0; seat--) {
+      Read read = seats.set(seat, null);
+      if (read == null) {
+        continue;
+      }
+      complete = false;
+      if (read.isSpoiled()) {
+        read.standing().lose(now);
+      }
+      if (!read.leaveUnanswered()) {
+        continue;
+      }
+      if (allAlone || read.isSpoiled()) {
+        sharing.repeated(read.isSpoiled());
+        read.rider.rideAlone();
+      } else {
+        group.addAgain(read);
+      }
+    }
+    return complete;
+  }
+}

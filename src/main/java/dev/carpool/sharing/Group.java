@@ -1,0 +1,169 @@
+package dev.carpool.sharing;
+
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.pool.Counter;
+import dev.carpool.pool.Waiter;
+import dev.carpool.session.Baseline;
+import dev.carpool.session.Values;
+import java.util.ArrayDeque;
+import java.util.Collection;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The unsent reads of clients with equal settings. The group waits in the pool's queue as one, and
+ * fills each connection that it is lent with what has gathered by then. One event loop.
+ */
+public final class Group implements Waiter<ServerConnection> {
+  /** The estimated work in one batch, which leaves the rest to other backends and their cores. */
+  private static final long BATCH_NANOS = TimeUnit.MILLISECONDS.toNanos(2);
+
+  /** A lone read keeps to shared connections this long, rather than switch their settings. */
+  private static final long BUSY_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
+
+  /** The settings of the shared connections. */
+  final Values settings;
+
+  private final Baseline baseline;
+  private final Sharing sharing;
+  private final ArrayDeque<Read> reads = new ArrayDeque<>();
+  private final Runnable dispatch = this::dispatch;
+  private State state = State.RESTING;
+  private long busyUntil = System.nanoTime();
+
+  private enum State {
+    RESTING,
+    AWAITING_END_OF_TURN,
+    AWAITING_CONNECTION
+  }
+
+  Group(Sharing sharing, Values settings, Baseline baseline) {
+    this.sharing = sharing;
+    this.settings = settings;
+    this.baseline = baseline;
+  }
+
+  /** The clients that are waiting. */
+  public Collection<Rider> riders() {
+    return Collections.unmodifiableList(reads.stream().map(read -> read.rider).toList());
+  }
+
+  void add(Read read) {
+    reads.addLast(read);
+    schedule();
+  }
+
+  void addAgain(Read read) {
+    reads.addFirst(read);
+    schedule();
+  }
+
+  boolean withdraw(Read read) {
+    boolean found = reads.remove(read);
+    if (reads.isEmpty() && state == State.AWAITING_CONNECTION) {
+      state = State.RESTING;
+      sharing.pool().withdraw(this);
+    }
+    return found;
+  }
+
+  @Override
+  public Object key() {
+    return isAlone() ? reads.getFirst().session.settings() : settings;
+  }
+
+  @Override
+  public @Nullable ServerConnection preferred() {
+    return isAlone() ? reads.getFirst().rider.preferred() : null;
+  }
+
+  @Override
+  public long since() {
+    return reads.getFirst().rider.since();
+  }
+
+  @Override
+  public void granted(ServerConnection server) {
+    state = State.RESTING;
+    if (isAlone()) {
+      sharing.stats.count(Counter.NOT_SHARED_ALONE);
+      reads.removeFirst().rider.granted(server);
+    } else if (!reads.getFirst().standing().isGood() || server.baseline() != baseline) {
+      sharing.stats.count(Counter.NOT_SHARED_NO_STANDING);
+      reads.removeFirst().rider.granted(server);
+    } else {
+      sendBatch(server);
+    }
+    schedule();
+  }
+
+  @Override
+  public void timedOut() {
+    state = State.RESTING;
+    long patience = sharing.config().queryWaitTimeout().toNanos();
+    while (!reads.isEmpty() && System.nanoTime() - since() >= patience) {
+      reads.removeFirst().rider.timedOut();
+    }
+    if (!reads.isEmpty() && state == State.RESTING) {
+      state = State.AWAITING_CONNECTION;
+      sharing.pool().acquireAgain(this);
+    }
+  }
+
+  @Override
+  public void refused(Throwable cause) {
+    state = State.RESTING;
+    List<Read> all = List.copyOf(reads);
+    reads.clear();
+    all.forEach(read -> read.rider.refused(cause));
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof Group group && settings == group.settings && baseline == group.baseline;
+  }
+
+  @Override
+  public int hashCode() {
+    return settings.hashCode();
+  }
+
+  private boolean isAlone() {
+    return reads.size() == 1 && System.nanoTime() - busyUntil >= 0;
+  }
+
+  private void sendBatch(ServerConnection server) {
+    int limit = sharing.config().maxStreamsPerConnection();
+    Batch batch = new Batch(sharing, this, server, Math.min(limit, reads.size()));
+    if (reads.size() > 1) {
+      busyUntil = batch.sentAt() + BUSY_NANOS;
+    }
+    do {
+      batch.add(reads.removeFirst());
+    } while (batch.size() < limit && !reads.isEmpty() && fits(reads.getFirst(), batch));
+    batch.send();
+    sharing.began(batch);
+  }
+
+  private static boolean fits(Read read, Batch batch) {
+    Standing standing = read.standing();
+    return standing.isGood() && batch.estimate() + standing.cost() <= BATCH_NANOS;
+  }
+
+  private void schedule() {
+    if (state == State.RESTING && !reads.isEmpty()) {
+      state = State.AWAITING_END_OF_TURN;
+      sharing.loop.atEndOfTurn(dispatch);
+    }
+  }
+
+  private void dispatch() {
+    state = State.RESTING;
+    if (!reads.isEmpty()) {
+      state = State.AWAITING_CONNECTION;
+      sharing.pool().acquire(this);
+    }
+  }
+}
