@@ -1,0 +1,65 @@
+package dev.carpool;
+
+import dev.carpool.config.ConfigLoader;
+import java.util.concurrent.CompletableFuture;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import picocli.CommandLine.ExitCode;
+
+/** The life of the process: start, reload on demand, and stop at a signal. Main thread. */
+final class Daemon {
+  private static final Logger LOG = LoggerFactory.getLogger(Daemon.class);
+
+  /** What shells report for a process that SIGINT ended. */
+  private static final int INTERRUPTED = 130;
+
+  private Daemon() {}
+
+  /** Runs until asked to stop, and returns the exit status. */
+  static int run(ConfigLoader loader) {
+    try (Reloader reloader = new Reloader(loader)) {
+      Logging.apply(reloader.config());
+      loader
+          .ignoredVariables()
+          .forEach(name -> LOG.warn("ignoring {}, which is not a setting", name));
+      CompletableFuture<String> stop = handleSignals(reloader);
+      Carpool carpool = Carpool.start(reloader.config());
+      try {
+        reloader.watch(
+            carpool.vertx(),
+            Reloader.SCAN_PERIOD,
+            config -> carpool.reload(config).onSuccess(done -> Logging.apply(config)));
+        LOG.info("shutting down: {}", stop.join());
+        reloader.close();
+        carpool.shutdown().await();
+      } finally {
+        carpool.close();
+      }
+      LOG.info("stopped");
+      return ExitCode.OK;
+    } finally {
+      Logging.stop();
+    }
+  }
+
+  /** Installs the handlers, before start-up so that an early SIGHUP does not end the process. */
+  private static CompletableFuture<String> handleSignals(Reloader reloader) {
+    CompletableFuture<String> stop = new CompletableFuture<>();
+    Signals.on("TERM", () -> stop.complete("SIGTERM"));
+    Signals.on(
+        "INT",
+        () -> {
+          // A second Ctrl-C means now. A second SIGTERM does not: supervisors often send two.
+          if (!stop.complete("SIGINT")) {
+            System.exit(INTERRUPTED);
+          }
+        });
+    Signals.on(
+        "HUP",
+        () -> {
+          // The outcome is logged and counted.
+          var unused = reloader.reloadNow();
+        });
+    return stop;
+  }
+}
