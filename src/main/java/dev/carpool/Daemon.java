@@ -1,6 +1,7 @@
 package dev.carpool;
 
 import dev.carpool.config.ConfigLoader;
+import dev.carpool.config.HostPort;
 import java.util.concurrent.CompletableFuture;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -29,6 +30,12 @@ final class Daemon {
             carpool.vertx(),
             Reloader.SCAN_PERIOD,
             config -> carpool.reload(config).onSuccess(done -> Logging.apply(config)));
+        LOG.info(
+            "Carpool {} is listening on {}, with {} pooler(s) and backend {}",
+            Main.VERSION,
+            new HostPort(reloader.config().listeners().get(0).host(), carpool.port()),
+            reloader.config().poolers(),
+            reloader.config().backend().hosts());
         LOG.info("shutting down: {}", stop.join());
         reloader.close();
         carpool.shutdown().await();

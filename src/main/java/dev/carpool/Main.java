@@ -39,9 +39,9 @@ public final class Main {
                 .build());
     Map<String, String> exitCodes = new LinkedHashMap<>();
     exitCodes.put(Integer.toString(ExitCode.OK), "Success, or a shutdown that was asked for.");
+    exitCodes.put(Integer.toString(ExitCode.SOFTWARE), "Any other failure.");
     exitCodes.put(
-        Integer.toString(ExitCode.SOFTWARE), "Could not start or stop, as when a port is in use.");
-    exitCodes.put(Integer.toString(ExitCode.USAGE), "A bad flag, variable or file.");
+        Integer.toString(ExitCode.USAGE), "A bad flag, variable or file, or a port in use.");
     spec.usageMessage()
         .commandListHeading("%nCommands:%n")
         .exitCodeListHeading("%nExit status:%n")

@@ -32,13 +32,13 @@ class ProcessIT {
   }
 
   @Test
-  void aPortInUseIsStatusOneWithTheAddress() throws IOException {
+  void aPortInUseIsStatusTwoWithTheAddress() throws IOException {
     try (var taken = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
       var result =
           Command.run(
               PoolerProcess.command("--http-port=0", "--listen-port=" + taken.getLocalPort()),
               Map.of());
-      assertThat(result.status()).isEqualTo(1);
+      assertThat(result.status()).isEqualTo(2);
       assertThat(result.output())
           .contains("carpool: ", ":" + taken.getLocalPort())
           .doesNotContain("\tat ");
