@@ -20,6 +20,7 @@ final class Daemon {
   static int run(ConfigLoader loader) {
     try (Reloader reloader = new Reloader(loader)) {
       Logging.apply(reloader.config());
+      Runtime.getRuntime().addShutdownHook(new Thread(Logging::stop, "carpool-log-flush"));
       loader
           .ignoredVariables()
           .forEach(name -> LOG.warn("ignoring {}, which is not a setting", name));
@@ -44,8 +45,6 @@ final class Daemon {
       }
       LOG.info("stopped");
       return ExitCode.OK;
-    } finally {
-      Logging.stop();
     }
   }
 
