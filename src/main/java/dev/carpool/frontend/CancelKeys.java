@@ -1,5 +1,6 @@
 package dev.carpool.frontend;
 
+import dev.carpool.pool.Counter;
 import io.vertx.core.Future;
 import java.nio.ByteBuffer;
 import java.security.MessageDigest;
@@ -53,9 +54,11 @@ public final class CancelKeys {
   /** Cancels the key's request, and tells whether the key is known. */
   Future<Boolean> cancel(byte[] key) {
     Entry entry = byPid.get(pid(key));
-    return entry == null || !MessageDigest.isEqual(entry.key, key)
-        ? Future.succeededFuture(false)
-        : entry.client.cancelRequested().transform(done -> Future.succeededFuture(true));
+    if (entry == null || !MessageDigest.isEqual(entry.key, key)) {
+      return Future.succeededFuture(false);
+    }
+    entry.client.link.service.stats.count(Counter.CANCELS);
+    return entry.client.cancel().transform(done -> Future.succeededFuture(true));
   }
 
   private static int pid(byte[] key) {

@@ -85,6 +85,14 @@ final class Requests {
     return streamLeft > 0 && streamSink != null;
   }
 
+  /** Gives back memory. A request too large to keep can no longer be replayed. */
+  void tidy() {
+    if (inbox.keptBytes() > READ_AHEAD_BYTES) {
+      inbox.unmark();
+    }
+    inbox.tidy();
+  }
+
   boolean wantsMore() {
     return inbox.available() < Math.max(needed, READ_AHEAD_BYTES);
   }

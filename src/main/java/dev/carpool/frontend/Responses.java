@@ -98,6 +98,11 @@ final class Responses implements Reply {
     return open > (unsealed ? 1 : 0);
   }
 
+  /** Whether replies may come with no ReadyForQuery behind them. */
+  boolean isFlowing() {
+    return unsealed;
+  }
+
   boolean isBetweenTransactions() {
     return open == 0 && status == 'I';
   }

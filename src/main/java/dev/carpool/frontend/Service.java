@@ -169,7 +169,8 @@ public final class Service {
   PgError waitTimeout() {
     Map<Pin, Integer> pins = new EnumMap<>(Pin.class);
     for (ServerConnection server : pool().members()) {
-      if (server.tenant() instanceof Client holder) {
+      Client holder = Client.holding(server);
+      if (holder != null) {
         holder.session().pins.forEach(pin -> pins.merge(pin, 1, Integer::sum));
       }
     }

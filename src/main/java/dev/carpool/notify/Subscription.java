@@ -6,7 +6,6 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import io.netty.buffer.ByteBuf;
 import java.util.ArrayDeque;
-import java.util.Collections;
 import java.util.LinkedHashSet;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
@@ -53,14 +52,11 @@ public final class Subscription {
     return hub;
   }
 
-  public Set<String> channels() {
-    return Collections.unmodifiableSet(channels);
-  }
-
-  /** Call it when a transaction starts, on a connection that listens on {@link #channels} too. */
-  public void transactionBegins() {
-    repeated = Set.copyOf(channels);
+  /** Returns the channels that the transaction's own connection must listen on too. */
+  public Set<String> transactionBegins() {
+    repeated = new LinkedHashSet<>(channels);
     handedOver = false;
+    return repeated;
   }
 
   /**

@@ -119,6 +119,9 @@ public final class Session {
   /** Moves to connections with other role defaults, and keeps those that the client began with. */
   public void rebase(Baseline next) {
     Baseline old = baseline;
+    if (next == old) {
+      return;
+    }
     Set<String> names = new HashSet<>(old.roleDefaults());
     names.addAll(next.roleDefaults());
     names.removeIf(
