@@ -66,6 +66,11 @@ public final class Carpool implements AutoCloseable {
     return listeners.port();
   }
 
+  /** The port of one of the listeners. */
+  public int port(String listener) {
+    return listeners.port(listener);
+  }
+
   /** Reads the files that a config names and, if all are good, puts it in force on every pooler. */
   public Future<Void> reload(Config next) {
     return vertx

@@ -95,11 +95,6 @@ final class PoolerVerticle extends VerticleBase implements Gate {
     return known.mapEmpty();
   }
 
-  @Override
-  public int newestMinorVersion(String database) {
-    return -1;
-  }
-
   private void reconfigure(Message<Security> message) {
     security = message.body();
     pooler().reconfigure(security.config());

@@ -4,7 +4,11 @@ import dev.carpool.auth.Credential;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import io.vertx.core.Future;
+import io.vertx.core.Promise;
+import java.util.ArrayDeque;
+import java.util.HashMap;
 import java.util.Map;
+import java.util.Queue;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -22,7 +26,12 @@ public final class LoginCheck {
 
   private final Servers servers;
   private @Nullable Proof proof;
-  private Future<?> lastTurn = Future.succeededFuture();
+
+  // The limit on logins in progress bounds both.
+  private final Map<Credential, Future<Proof>> pending = new HashMap<>();
+  private final Queue<Runnable> turns = new ArrayDeque<>();
+  private boolean busy;
+  private boolean advancing;
 
   public LoginCheck(Servers servers) {
     this.servers = servers;
@@ -34,21 +43,54 @@ public final class LoginCheck {
    * @param mustCheckPassword nobody but PostgreSQL vouches for the client
    */
   public Future<Void> prove(Credential credential, boolean mustCheckPassword) {
-    Proof known = fresh(credential);
-    Future<Proof> found =
-        known != null ? Future.succeededFuture(known) : inTurn(() -> logIn(credential));
-    return found.compose(
-        proven ->
-            proven.passwordChecked || !mustCheckPassword
-                ? Future.succeededFuture()
-                : Future.failedFuture(unchecked()));
+    return find(credential)
+        .compose(
+            proven ->
+                proven.passwordChecked || !mustCheckPassword
+                    ? Future.succeededFuture()
+                    : Future.failedFuture(unchecked(servers.config().user())));
   }
 
   /** Runs a login of Carpool's own when those before it have ended. */
   <T> Future<T> inTurn(Supplier<Future<T>> login) {
-    Future<T> turn = lastTurn.transform(previous -> login.get());
-    lastTurn = turn;
-    return turn;
+    Promise<T> result = Promise.promise();
+    turns.add(
+        () ->
+            Future.succeededFuture()
+                .compose(now -> login.get())
+                .onComplete(
+                    outcome -> {
+                      result.handle(outcome);
+                      busy = false;
+                      advance();
+                    }));
+    advance();
+    return result.future();
+  }
+
+  /** A loop, because thousands of turns may each end at once. */
+  private void advance() {
+    if (advancing) {
+      return;
+    }
+    advancing = true;
+    while (!busy && !turns.isEmpty()) {
+      busy = true;
+      turns.remove().run();
+    }
+    advancing = false;
+  }
+
+  /** Clients that arrive together with one credential share one login, and its refusal. */
+  private Future<Proof> find(Credential credential) {
+    Proof known = fresh(credential);
+    Future<Proof> found = known != null ? Future.succeededFuture(known) : pending.get(credential);
+    if (found == null) {
+      found = inTurn(() -> logIn(credential));
+      pending.put(credential, found);
+      found.onComplete(done -> pending.remove(credential));
+    }
+    return found;
   }
 
   private @Nullable Proof fresh(Credential credential) {
@@ -62,10 +104,6 @@ public final class LoginCheck {
   }
 
   private Future<Proof> logIn(Credential credential) {
-    Proof known = fresh(credential);
-    if (known != null) {
-      return Future.succeededFuture(known);
-    }
     long began = System.nanoTime();
     long changes = servers.changes().get();
     return servers
@@ -97,11 +135,12 @@ public final class LoginCheck {
     }
   }
 
-  private PgError unchecked() {
+  /** The refusal for a client whose password nobody has checked. */
+  public static PgError unchecked(String user) {
     return PgError.fatal(
             SqlState.INVALID_AUTHORIZATION,
             "PostgreSQL did not check the password of user \"%s\", so Carpool cannot vouch for it"
-                .formatted(servers.config().user()))
+                .formatted(user))
         .withHint(
             "Make pg_hba.conf ask Carpool's address for a password, or set auth_file, or set"
                 + " auth_type to trust.");

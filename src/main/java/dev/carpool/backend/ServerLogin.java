@@ -113,7 +113,14 @@ public final class ServerLogin {
             wire -> {
               wire.send(out -> StartupPacket.write(out, 9999, user, database, Map.of()));
               return wire.take(9)
-                  .map(reply -> reply.getByte(0) == 'v' ? reply.getUnsignedShort(7) : -1)
+                  .map(
+                      reply -> {
+                        if (reply.getByte(0) != 'v') {
+                          throw PgError.fatal(
+                              SqlState.CONNECTION_FAILURE, "the server named no protocol version");
+                        }
+                        return reply.getUnsignedShort(7);
+                      })
                   .andThen(done -> close(wire));
             })
         .run();

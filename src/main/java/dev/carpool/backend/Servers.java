@@ -98,7 +98,8 @@ public final class Servers {
         : open(credential, startup).map(session -> new ServerConnection(session, this));
   }
 
-  Future<ServerSession> open(Credential with, Map<String, String> startup) {
+  /** Logs in, and leaves the channel to the caller. */
+  public Future<ServerSession> open(Credential with, Map<String, String> startup) {
     return login.open(
         config.backend().hosts().get(0),
         config.backend(),
@@ -136,7 +137,7 @@ public final class Servers {
             });
   }
 
-  Future<Void> cancel(ServerSession session) {
+  public Future<Void> cancel(ServerSession session) {
     return login.cancel(session.address(), config.backend(), session.cancelKey());
   }
 

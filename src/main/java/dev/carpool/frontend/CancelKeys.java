@@ -1,12 +1,12 @@
 package dev.carpool.frontend;
 
-import dev.carpool.pool.Counter;
 import io.vertx.core.Future;
 import java.nio.ByteBuffer;
 import java.security.MessageDigest;
 import java.security.SecureRandom;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.function.Supplier;
 
 /**
  * The BackendKeyData of one pooler's clients. A process ID is random, but its remainder names the
@@ -16,12 +16,12 @@ public final class CancelKeys {
   private static final SecureRandom RANDOM = new SecureRandom();
 
   @SuppressWarnings("ArrayRecordComponent")
-  private record Entry(Client client, byte[] key) {}
+  private record Entry(Supplier<Future<?>> cancel, byte[] key) {}
 
   private final int pooler;
   private final int poolers;
   private final Map<Integer, Entry> byPid = new HashMap<>();
-  private final Map<Client, Integer> pids = new HashMap<>();
+  private final Map<Object, Integer> pids = new HashMap<>();
 
   CancelKeys(int pooler, int poolers) {
     this.pooler = pooler;
@@ -34,7 +34,7 @@ public final class CancelKeys {
   }
 
   /** Protocol 3.2 has room for a longer secret. */
-  byte[] issue(Client client, int minorVersion) {
+  byte[] issue(Object client, Supplier<Future<?>> cancel, int minorVersion) {
     byte[] key = new byte[minorVersion >= 2 ? 36 : 8];
     int pid;
     do {
@@ -42,23 +42,21 @@ public final class CancelKeys {
       pid = (1 + Math.floorMod(pid(key), Integer.MAX_VALUE / poolers - 1)) * poolers + pooler;
     } while (byPid.containsKey(pid));
     ByteBuffer.wrap(key).putInt(pid);
-    byPid.put(pid, new Entry(client, key));
+    byPid.put(pid, new Entry(cancel, key));
     pids.put(client, pid);
     return key;
   }
 
-  void revoke(Client client) {
+  void revoke(Object client) {
     byPid.remove(pids.remove(client));
   }
 
   /** Cancels the key's request, and tells whether the key is known. */
   Future<Boolean> cancel(byte[] key) {
     Entry entry = byPid.get(pid(key));
-    if (entry == null || !MessageDigest.isEqual(entry.key, key)) {
-      return Future.succeededFuture(false);
-    }
-    entry.client.link.service.stats.count(Counter.CANCELS);
-    return entry.client.cancel().transform(done -> Future.succeededFuture(true));
+    return entry == null || !MessageDigest.isEqual(entry.key, key)
+        ? Future.succeededFuture(false)
+        : entry.cancel.get().transform(done -> Future.succeededFuture(true));
   }
 
   private static int pid(byte[] key) {

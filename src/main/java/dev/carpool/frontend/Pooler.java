@@ -33,6 +33,7 @@ public final class Pooler {
 
   private final Map<Key, Service> services = new LinkedHashMap<>();
   private final CancelKeys cancelKeys;
+  private final Replications replications;
   private Config config;
   private int clients;
   private long ids;
@@ -44,6 +45,7 @@ public final class Pooler {
     this.loop = new Loop(Transports.eventLoop(context));
     this.serverLogin = new ServerLogin(context);
     this.cancelKeys = new CancelKeys(index, config.poolers());
+    this.replications = new Replications(cancelKeys);
   }
 
   public Config config() {
@@ -68,12 +70,19 @@ public final class Pooler {
     if (clients >= config.get(Settings.MAX_CLIENT_CONNECTIONS)) {
       return tooMany("clients", "max_client_connections", clients);
     }
-    if (!services.containsKey(key) && services.size() >= config.get(Settings.MAX_POOLS)) {
+    if (lacksRoomFor(key)) {
+      // Failed logins leave empty pools behind, which must not keep anybody out.
+      tick();
+    }
+    if (lacksRoomFor(key)) {
       return tooMany("pools", "max_pools", services.size());
     }
     Service service =
         services.computeIfAbsent(key, k -> new Service(this, config.pool(k.database, k.user)));
     clients++;
+    if (login.replication() != null) {
+      return replications.admit(login, service.servers(), () -> clients--);
+    }
     return service
         .admit(login)
         .<Admitted>map(session -> new Place(service, login, session))
@@ -99,12 +108,14 @@ public final class Pooler {
   /** Admits nobody more, and disconnects each client once it is between transactions. */
   public void drain() {
     draining = true;
+    replications.closeAll();
     services.values().forEach(service -> List.copyOf(service.clients()).forEach(Client::advance));
   }
 
   /** Disconnects everyone now, and cancels what they are running. */
   public void stop() {
     draining = true;
+    replications.closeAll();
     for (Service service : services.values()) {
       service.pool().pause();
       service.kill(Counter.CLIENT_CLOSED_SHUTDOWN, Service.SHUTTING_DOWN);
@@ -122,6 +133,10 @@ public final class Pooler {
   void closed(Client client) {
     clients--;
     cancelKeys.revoke(client);
+  }
+
+  private boolean lacksRoomFor(Key key) {
+    return !services.containsKey(key) && services.size() >= config.get(Settings.MAX_POOLS);
   }
 
   private static Future<Admitted> tooMany(String what, String setting, int count) {
@@ -152,10 +167,17 @@ public final class Pooler {
           .asMap()
           .forEach((name, value) -> Messages.parameterStatus(out, name, value));
       int start = Messages.begin(out, 'K');
-      Messages.end(out.writeBytes(cancelKeys.issue(client, login.minorVersion())), start);
+      Messages.end(
+          out.writeBytes(cancelKeys.issue(client, () -> cancel(client), login.minorVersion())),
+          start);
       Messages.readyForQuery(out, 'I');
       channel.pipeline().addLast(new ClientHandler(client));
       client.received(unread);
+    }
+
+    private Future<?> cancel(Client client) {
+      service.stats.count(Counter.CANCELS);
+      return client.cancel();
     }
 
     @Override

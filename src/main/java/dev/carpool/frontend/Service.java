@@ -118,6 +118,10 @@ public final class Service {
             });
   }
 
+  Servers servers() {
+    return servers;
+  }
+
   void opened(Client client) {
     clients.add(client);
   }

@@ -14,9 +14,6 @@ public interface Gate {
   /** Acts on a CancelRequest, whose socket is closed when the future completes. */
   Future<Void> cancel(byte[] key, boolean forwarded);
 
-  /** The newest minor protocol version of the database's server, or -1 if none has been seen. */
-  int newestMinorVersion(String database);
-
   /** Told of every refused login, for the counters. It has been logged. */
   default void refused(PgError error) {}
 }

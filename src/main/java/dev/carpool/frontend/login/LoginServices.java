@@ -23,7 +23,7 @@ record LoginServices(
         new Turns(Transports.eventLoop(context)),
         new Hashing(context),
         new AuthQuery(context),
-        new Versions(context, gate),
+        new Versions(context),
         new RefusalLog());
   }
 }

@@ -18,7 +18,7 @@ public final class Pipe implements Admitted {
   private final byte[] cancelKey;
 
   /**
-   * Wraps a session, which must be started or abandoned in the same turn of the event loop.
+   * Wraps a session, which must be started or abandoned before its channel is next read.
    *
    * @param cancelKey the body of the BackendKeyData that the client is given
    */

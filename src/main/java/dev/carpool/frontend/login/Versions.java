@@ -1,20 +1,21 @@
 package dev.carpool.frontend.login;
 
 import dev.carpool.backend.ServerLogin;
-import dev.carpool.config.BackendConfig;
 import dev.carpool.config.Config;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.protocol.StartupPacket.Startup;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
+import io.vertx.core.Promise;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /**
  * Finds the protocol version that a client's own server would agree to. The answer is due before
- * authentication, so a server that nobody has logged in to yet is asked. Owned by one event loop.
+ * authentication, so the server is asked with a startup packet alone. Owned by one event loop.
  */
 final class Versions {
   /** Carpool speaks 3.0 and 3.2. */
@@ -22,14 +23,17 @@ final class Versions {
 
   private static final long KEEP_NANOS = TimeUnit.SECONDS.toNanos(10);
 
+  /** Any version works, so a login waits only briefly to learn which one to imitate. */
+  private static final long PATIENCE_MILLIS = 1000;
+
   private record Probe(Future<Integer> answer, long time) {}
 
-  private final Gate gate;
+  private final Context context;
   private final ServerLogin servers;
-  private final Map<BackendConfig, Probe> probes = new HashMap<>();
+  private final Map<List<HostPort>, Probe> probes = new HashMap<>();
 
-  Versions(Context context, Gate gate) {
-    this.gate = gate;
+  Versions(Context context) {
+    this.context = context;
     servers = new ServerLogin(context);
   }
 
@@ -37,30 +41,29 @@ final class Versions {
     if (startup.minorVersion() == 0) {
       return Future.succeededFuture(0);
     }
-    int known = gate.newestMinorVersion(startup.database());
-    return (known >= 0
-            ? Future.succeededFuture(known)
-            : probe(config.pool(startup.database(), startup.user())))
-        .map(server -> Math.min(startup.minorVersion(), Math.min(server, NEWEST)));
-  }
-
-  private Future<Integer> probe(PoolConfig pool) {
+    PoolConfig pool = config.pool(startup.database(), startup.user());
     long now = System.nanoTime();
     probes.values().removeIf(probe -> now - probe.time() > KEEP_NANOS);
-    BackendConfig backend = pool.backend();
     return probes
-        .computeIfAbsent(
-            backend,
-            unused -> {
-              HostPort host = backend.hosts().get(0);
-              // With no server to imitate, Carpool answers for itself.
-              return new Probe(
-                  servers
-                      .newestMinorVersion(host, backend, pool.backendDatabase(), pool.user())
-                      .otherwise(-1)
-                      .map(minor -> minor < 0 ? NEWEST : minor),
-                  now);
-            })
-        .answer();
+        .computeIfAbsent(pool.backend().hosts(), hosts -> new Probe(ask(pool), now))
+        .answer()
+        .map(server -> Math.min(startup.minorVersion(), server));
+  }
+
+  /** The hosts of a backend have one major version, so the first answer will do. */
+  private Future<Integer> ask(PoolConfig pool) {
+    Promise<Integer> first = Promise.promise();
+    List<Future<Integer>> answers =
+        pool.backend().hosts().stream()
+            .map(
+                host ->
+                    servers
+                        .newestMinorVersion(
+                            host, pool.backend(), pool.backendDatabase(), pool.user())
+                        .onSuccess(minor -> first.tryComplete(Math.min(minor, NEWEST))))
+            .toList();
+    Future.join(answers).onComplete(all -> first.tryComplete(NEWEST));
+    context.owner().setTimer(PATIENCE_MILLIS, late -> first.tryComplete(NEWEST));
+    return first.future();
   }
 }

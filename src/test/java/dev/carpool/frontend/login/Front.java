@@ -1,0 +1,34 @@
+package dev.carpool.frontend.login;
+
+import dev.carpool.Carpool;
+import dev.carpool.fixture.Database;
+import dev.carpool.fixture.Pooler;
+
+/** Carpool in front of a database that outlives it, as the login tests use it. */
+final class Front implements AutoCloseable {
+  private final Pooler pooler;
+
+  /** Starts it; each setting is one or more lines of YAML. */
+  Front(Database direct, String... settings) {
+    pooler = Pooler.start(direct, settings);
+  }
+
+  Database db() {
+    return pooler.front();
+  }
+
+  Database db(String listener) {
+    return pooler.direct().via(pooler.carpool().port(listener));
+  }
+
+  /** Reads the same settings' files again. */
+  void reload() {
+    Carpool carpool = pooler.carpool();
+    carpool.reload(carpool.config()).await();
+  }
+
+  @Override
+  public void close() {
+    pooler.close();
+  }
+}

@@ -1,0 +1,104 @@
+package dev.carpool.frontend.login;
+
+import static dev.carpool.fixture.Eventually.eventually;
+import static dev.carpool.frontend.login.Logins.file;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.carpool.fixture.Cluster;
+import dev.carpool.fixture.Database;
+import dev.carpool.fixture.Postgres;
+import dev.carpool.fixture.Requests;
+import dev.carpool.fixture.Wire;
+import java.nio.file.Path;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Replication connections, each piped to a server connection of its own. */
+class ReplicationTest {
+  private static Cluster server;
+
+  @BeforeAll
+  static void start() {
+    server = Postgres.cluster().setting("wal_level", "logical").start();
+  }
+
+  @AfterAll
+  static void stop() {
+    server.close();
+  }
+
+  @Test
+  void aBaseBackupPassesVerification(@TempDir Path directory) {
+    String backup = directory.resolve("backup").toString();
+    try (var front = new Front(server.admin(), "max_pool_size: 1")) {
+      front.db().run("pg_basebackup", "-D", backup, "-c", "fast", "--no-sync").orThrow();
+      assertThat(front.db().run("pg_verifybackup", "-n", backup).orThrow()).contains("verified");
+    }
+  }
+
+  @Test
+  void logicalChangesAreStreamed() {
+    Database direct = server.admin();
+    direct.execute("CREATE TABLE t (note text)");
+    try (var front = new Front(direct)) {
+      front.db().run("pg_recvlogical", "-d", "postgres", "-S", "s", "--create-slot").orThrow();
+      direct.execute("INSERT INTO t VALUES ('carried')");
+      String end = direct.query("SELECT pg_current_wal_lsn()");
+      assertThat(
+              front
+                  .db()
+                  .run(
+                      "pg_recvlogical",
+                      "-d",
+                      "postgres",
+                      "-S",
+                      "s",
+                      "--start",
+                      "-E",
+                      end,
+                      "-f",
+                      "-")
+                  .orThrow())
+          .contains("carried");
+    }
+  }
+
+  @Test
+  void aPipeTakesCancelsAndEndsWithItsClient() {
+    String senders = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'piped'";
+    try (var front = new Front(server.admin(), "poolers: 2")) {
+      try (var client =
+          new Wire(front.db()).login("replication", "database", "application_name", "piped")) {
+        assertThat(client.sql("IDENTIFY_SYSTEM").column()).hasSize(1);
+        client.send(Requests.query("SELECT pg_sleep(30)"));
+        eventually()
+            .until(
+                () -> server.admin().query(senders + " AND wait_event = 'PgSleep'"), "1"::equals);
+        client.cancel();
+        client.ready("57014");
+      }
+      eventually().until(() -> server.admin().query(senders), "0"::equals);
+    }
+  }
+
+  @Test
+  void replicationNeedsTheRightPasswordTheRightRoleAndItsOwnRule(@TempDir Path directory)
+      throws Exception {
+    try (var front = new Front(server.admin())) {
+      refuses(front.db().as("postgres", "wrong"), "true", "28P01");
+      refuses(front.db().as(server.createRole(), Postgres.PASSWORD), "database", "42501");
+    }
+    Path rules = file(directory, "host all all all password");
+    try (var front = new Front(server.admin(), "hba_file: " + rules)) {
+      refuses(front.db(), "true", "28000");
+    }
+  }
+
+  private static void refuses(Database database, String replication, String sqlState) {
+    try (var client = new Wire(database)) {
+      client.startup(Wire.PROTOCOL_3_0, "replication", replication).expect(sqlState);
+    }
+  }
+}
