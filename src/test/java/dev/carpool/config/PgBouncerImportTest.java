@@ -46,11 +46,13 @@ class PgBouncerImportTest {
     Config config =
         ConfigLoader.parse(
             translate(
-                    "[pgbouncer]\n"
-                        + "server_tls_ca_file=ca\n"
-                        + "client_tls_cert_file=c\n"
-                        + "auth_user=a\n"
-                        + "auth_hba_file=h")
+                    """
+                    [pgbouncer]
+                    server_tls_ca_file=ca
+                    client_tls_cert_file=c
+                    auth_user=a
+                    auth_hba_file=h
+                    """)
                 .yaml());
     assertThat(config.get(Settings.POOL_MODE)).isEqualTo(PoolMode.SESSION);
     assertThat(config.get(Settings.MAX_POOL_SIZE)).isEqualTo(20);
