@@ -81,4 +81,5 @@ def start_carpool(
     config.write_text(config_file(port, http_port, backend, settings))
     with Daemon([*jar.command(), "--config", config], output / "carpool.log") as daemon:
         daemon.wait_for_port(port)
+        daemon.wait_for_port(http_port)
         yield port, http_port

@@ -126,6 +126,8 @@ def _measure(flags: argparse.Namespace) -> Results:
     timed = sum(len(targets) for _, targets in plan) * flags.rounds * flags.seconds
     print(f"{len(plan)} workloads: {timed / 60:.1f} minutes of runs, plus warm-up\n", flush=True)
     results = Results(_conditions(flags, plan), [])
+    logs = flags.json.with_suffix(".logs")
+    logs.mkdir(parents=True, exist_ok=True)
     with scratch_directory() as scratch, start_site(scratch) as site:
         results.conditions["PostgreSQL"] = site.cluster.version()
         runner = Runner(site, Timing(flags.seconds, flags.rounds, flags.warm_up))
@@ -134,6 +136,8 @@ def _measure(flags: argparse.Namespace) -> Results:
                 print(report.detail(result), flush=True)
                 results.workloads.append(result)
                 results.save(flags.json)
+                for log in scratch.glob("*/log"):
+                    shutil.copy(log, logs / f"{log.parent.name}.log")
     return results
 
 

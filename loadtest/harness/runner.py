@@ -95,8 +95,9 @@ class Runner:
             stack = ExitStack()
             pooler = stack.enter_context(target.start(self._site, workload.setup))
             self._running[identity] = pooler, stack
-            if target.is_carpool and self._timing.warm_up:
-                for load in WARM_UP:
+            if target.is_carpool:
+                pooler.daemons[0].wait_for_port(pooler.place.http_port)
+                for load in WARM_UP if self._timing.warm_up else ():
                     load(Run(pooler, workload.setup, self._timing.warm_up))
         return self._running[identity][0]
 
