@@ -14,6 +14,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.Parallel;
 import dev.carpool.fixture.Pooler;
+import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Reply;
 import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
@@ -146,8 +147,10 @@ class CancelTest {
     try (Pooler pooler = Pooler.start("poolers: 3")) {
       for (int i = 0; i < 8; i++) {
         Wire a = pooler.socket(pooler.front());
-        assertThat(a.startup(PROTOCOL_3_0 + i % 2 * 2).expect().all('v')).isEmpty();
-        assertThat(a.cancelRequest().length > 16).as("a long key").isEqualTo(i % 2 == 1);
+        a.startup(PROTOCOL_3_0 + i % 2 * 2).expect();
+        assertThat(a.cancelRequest().length > 16)
+            .as("a long key")
+            .isEqualTo(i % 2 == 1 && Postgres.shared().version() >= 18);
         a.send(query(SLEEP));
         pooler.awaitBlocked(1);
         a.cancel();

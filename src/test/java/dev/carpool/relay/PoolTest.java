@@ -48,8 +48,9 @@ class PoolTest {
   @Test
   void anIdleConnectionIsReusedBeforeAnotherIsOpened() {
     try (Pooler pooler = Pooler.start()) {
-      assertThat(pooler.clients(10).stream().map(client -> client.value(PID)).distinct())
-          .hasSize(1);
+      // A name's first use keeps its connection busy a little longer, for the catalog.
+      String pid = pooler.client().sql(PID, PID).value();
+      assertThat(pooler.clients(10).stream().map(client -> client.value(PID))).containsOnly(pid);
     }
   }
 
@@ -255,7 +256,6 @@ class PoolTest {
       String pid = a.value(PID);
       a.sql(
           "SET work_mem = '9MB'",
-          "CREATE TEMP TABLE t ()",
           "SELECT pg_advisory_lock(1)",
           "LISTEN c",
           "DECLARE c CURSOR WITH HOLD FOR SELECT 1",
@@ -269,11 +269,15 @@ class PoolTest {
 
       assertThat(b.ready().value()).isEqualTo(pid);
       assertThat(b.sql("SHOW work_mem; SHOW application_name").column()).containsExactly("4MB", "");
-      b.fails("42P01", "TABLE t");
+
       b.fails("34000", "FETCH c");
       b.fails("26000", call("s"));
       assertThat(b.sql("SELECT pg_listening_channels()").column()).isEmpty();
       assertThat(pooler.inspect("SELECT pg_try_advisory_lock(1)").value()).isEqualTo("t");
+
+      b.sql("CREATE TEMP TABLE t ()");
+      b.close();
+      pooler.client().fails("42P01", "TABLE t");
     }
   }
 }

@@ -18,10 +18,14 @@ import static dev.carpool.fixture.Requests.run;
 import static dev.carpool.fixture.Requests.sync;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.fixture.Message;
 import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Pooler;
+import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -165,18 +169,23 @@ class PreparedStatementTest {
 
   @Test
   void aServerConnectionKeepsNoMoreThanMaxPreparedStatements() {
-    try (Pooler pooler = Pooler.start("max_pool_size: 1", "max_prepared_statements: 5")) {
+    try (Tap tap = new Tap();
+        Pooler pooler = Pooler.start(tap, "max_pool_size: 1", "max_prepared_statements: 5")) {
       Wire a = pooler.client();
       for (int i = 0; i < 50; i++) {
         a.batch(parse("s" + i, "SELECT 4200 + " + i), call("s" + i));
       }
       assertThat(a.batch(call("s0")).value()).isEqualTo("4200");
-      assertThat(
-              pooler
-                  .client()
-                  .sql("SELECT 1 FROM pg_prepared_statements WHERE statement ~ '4200'")
-                  .column())
-          .hasSizeBetween(1, 5);
+      Set<String> kept = new HashSet<>();
+      for (Tap.Sent sent : tap.take()) {
+        Message message = sent.message();
+        if (message.type() == 'P' && message.body().contains("4200")) {
+          kept.add(message.strings(0).get(0));
+        } else if (message.type() == 'C') {
+          kept.remove(message.strings(1).get(0));
+        }
+      }
+      assertThat(kept).hasSizeBetween(1, 5);
     }
   }
 
@@ -366,7 +375,7 @@ class PreparedStatementTest {
           s.swap();
           s.note(a.fails("42P05", parse("x", "SELECT 2")).errorText());
           s.note(a.fails("26000", call("nope")).errorText());
-          s.note(a.fails("08P01", call("x", "surplus")).errorText());
+
           a.fails("26000", describeStatement("nope"));
           a.batch(closeStatement("nope"), closePortal("x"));
           assertThat(a.batch(call("x")).value()).isEqualTo("1");
@@ -374,6 +383,28 @@ class PreparedStatementTest {
           a.fails("42P05", parse("x", "SELECT 2"));
           a.fails("25P02", "SELECT 1");
           a.sql("ROLLBACK");
+        });
+  }
+
+  @Test
+  void anErrorNamesTheStatementAsItsClientDid() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.batch(parse("x", "SELECT 1"));
+          s.note(a.fails("08P01", call("x", "surplus")).errorText());
+        });
+  }
+
+  @Test
+  void aStatementWithNoRowsCanBeDescribedInAFailedTransaction() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.batch(parse("s", "SET work_mem = '9MB'"));
+          s.swap();
+          a.fails("22012", "BEGIN; SELECT 1/0");
+          assertThat(a.batch(describeStatement("s")).types()).isEqualTo("tnZ");
         });
   }
 

@@ -288,9 +288,14 @@ class CarriedSettingsTest {
           assertThat(a.value("RESET ALL; SHOW work_mem")).isEqualTo("9MB");
           a.sql("RESET ALL; SET work_mem = '11MB'");
           assertThat(s.everywhere(a, WORK_MEM)).isEqualTo("11MB");
-          a.fails("42703", "RESET ALL; SELECT nope");
+          a.fails("22012", "RESET ALL; SELECT 1/0");
           assertThat(s.everywhere(a, WORK_MEM)).isEqualTo("11MB");
         });
+  }
+
+  @Test
+  void anErrorBehindAResetPointsIntoTheClientsOwnText() {
+    sameAsDirect(s -> s.client("work_mem", "9MB").fails("42703", "RESET ALL; SELECT nope"));
   }
 
   @Test

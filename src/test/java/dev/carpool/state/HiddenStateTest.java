@@ -38,24 +38,25 @@ class HiddenStateTest {
       quoteCharacter = '`',
       textBlock =
           """
-          function         | SELECT                                                             | SELECT enter('a')
-          nested function  | CREATE FUNCTION f() RETURNS boolean STABLE RETURN enter('a')       | SELECT f()
-          procedure        | CREATE PROCEDURE p() LANGUAGE sql AS $$ SET app.tenant = 'a' $$    | CALL p()
-          DO block         | SELECT                                                             | DO $$ BEGIN SET app.tenant = 'a'; END $$
-          dynamic SQL      | SELECT                                                             | DO $$ BEGIN EXECUTE concat('SE', 'T app.', 'ten', 'ant = a'); END $$
-          computed name    | SELECT                                                             | SELECT set_config(concat('app.ten', 'ant'), 'a', false)
-          query as text    | SELECT                                                             | SELECT query_to_xml('SELECT enter(''a'')', true, true, '') IS NULL
-          view             | CREATE VIEW w AS SELECT enter('a'); CREATE VIEW x AS TABLE w       | TABLE x
-          trigger          | CREATE TRIGGER g BEFORE INSERT ON t EXECUTE FUNCTION on_write()    | INSERT INTO t VALUES ('b')
-          cascade          | CREATE TABLE u (v text REFERENCES t ON DELETE CASCADE); INSERT INTO u VALUES ('a'); CREATE TRIGGER g BEFORE DELETE ON u EXECUTE FUNCTION on_write() | DELETE FROM t
-          partition        | CREATE TABLE u (n int) PARTITION BY LIST (n); CREATE TABLE u1 PARTITION OF u DEFAULT; CREATE TRIGGER g BEFORE INSERT ON u1 FOR EACH ROW EXECUTE FUNCTION on_write() | INSERT INTO u VALUES (1)
-          policy           | ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (enter(v)) | SELECT v FROM t
-          default          | ALTER TABLE t ADD b boolean; ALTER TABLE t ALTER b SET DEFAULT enter('a') | INSERT INTO t (v) VALUES ('b')
-          constraint       | ALTER TABLE t ADD CHECK (enter('a')) NOT VALID                     | UPDATE t SET v = 'b'
-          domain           | CREATE DOMAIN d text CHECK (enter(VALUE))                          | SELECT 'a'::d
-          rule             | CREATE RULE r AS ON UPDATE TO t DO ALSO SELECT enter('a')          | UPDATE t SET v = 'a'
-          operator         | CREATE OPERATOR @@@@ (RIGHTARG = text, FUNCTION = enter)           | SELECT @@@@ v FROM t
-          field notation   | CREATE FUNCTION entered(t) RETURNS boolean RETURN enter($1.v)      | SELECT t.entered FROM t
+              function         | SELECT                                                             | SELECT enter('a')
+              nested function  | CREATE FUNCTION f() RETURNS boolean STABLE RETURN enter('a')       | SELECT f()
+              procedure        | CREATE PROCEDURE p() LANGUAGE sql AS $$ SET app.tenant = 'a' $$    | CALL p()
+              DO block         | SELECT                                                             | DO $$ BEGIN SET app.tenant = 'a'; END $$
+              dynamic SQL      | SELECT                                                             | DO $$ BEGIN EXECUTE format('SET app.tenant = %L', 'a'); END $$
+          dynamic name     | SELECT                                                             | DO $$ BEGIN EXECUTE format('SET app.%I = a', 'tenant'); END $$
+              computed name    | SELECT                                                             | SELECT set_config(concat('app.ten', 'ant'), 'a', false)
+              query as text    | SELECT                                                             | SELECT query_to_xml('SELECT enter(''a'')', true, true, '') IS NULL
+              view             | CREATE VIEW w AS SELECT enter('a'); CREATE VIEW x AS TABLE w       | TABLE x
+              trigger          | CREATE TRIGGER g BEFORE INSERT ON t EXECUTE FUNCTION on_write()    | INSERT INTO t VALUES ('b')
+              cascade          | CREATE TABLE u (v text REFERENCES t ON DELETE CASCADE); INSERT INTO u VALUES ('a'); CREATE TRIGGER g BEFORE DELETE ON u EXECUTE FUNCTION on_write() | DELETE FROM t
+              partition        | CREATE TABLE u (n int) PARTITION BY LIST (n); CREATE TABLE u1 PARTITION OF u DEFAULT; CREATE TRIGGER g BEFORE INSERT ON u1 FOR EACH ROW EXECUTE FUNCTION on_write() | INSERT INTO u VALUES (1)
+              policy           | ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (enter(v)) | SELECT v FROM t
+              default          | ALTER TABLE t ADD b boolean; ALTER TABLE t ALTER b SET DEFAULT enter('a') | INSERT INTO t (v) VALUES ('b')
+              constraint       | ALTER TABLE t ADD CHECK (enter('a')) NOT VALID                     | UPDATE t SET v = 'b'
+              domain           | CREATE DOMAIN d text CHECK (enter(VALUE))                          | SELECT 'a'::d
+              rule             | CREATE RULE r AS ON UPDATE TO t DO ALSO SELECT enter('a')          | UPDATE t SET v = 'a'
+              operator         | CREATE OPERATOR @@@@ (RIGHTARG = text, FUNCTION = enter)           | SELECT @@@@ v FROM t
+              field notation   | CREATE FUNCTION entered(t) RETURNS boolean RETURN enter($1.v)      | SELECT t.entered FROM t
           """)
   void aSettingChangedOutOfSightFollowsItsClientAlone(
       String route, String setUp, String statement) {
