@@ -141,7 +141,7 @@ public final class ServerStatements {
     if (name == null) {
       name = newName();
       own.put(sql, name);
-      parse(name, Messages.bytes(sql), Statement.NO_TYPES, reply, () -> own.remove(sql));
+      parse(name, Messages.bytes(sql), Messages.noTypes(), reply, () -> own.remove(sql));
     }
     run(UNNAMED, name, binary, reply, subject, values);
   }
@@ -149,7 +149,7 @@ public final class ServerStatements {
   /** Runs a statement without disturbing the unnamed statement or portal. */
   public void runOnce(String sql, Reply reply) {
     byte[] name = newName();
-    parse(name, Messages.bytes(sql), Statement.NO_TYPES, reply, () -> {});
+    parse(name, Messages.bytes(sql), Messages.noTypes(), reply, () -> {});
     run(name, name, false, reply, null);
     Messages.target(server.out.buffer(), 'C', 'P', name);
     server.replies.expect('C', Reply.SWALLOW, null);

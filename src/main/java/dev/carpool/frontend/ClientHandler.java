@@ -30,6 +30,7 @@ final class ClientHandler extends ChannelInboundHandlerAdapter {
   public void channelWritabilityChanged(ChannelHandlerContext context) {
     if (context.channel().isWritable()) {
       // This can fire inside a flush, in the middle of the client's own work.
+      client.active();
       context.executor().execute(client::advance);
     }
   }

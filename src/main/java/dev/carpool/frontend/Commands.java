@@ -2,6 +2,7 @@ package dev.carpool.frontend;
 
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.backend.Sql;
+import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.ParseContext;
 import dev.carpool.session.Rewrite;
@@ -77,7 +78,7 @@ final class Commands {
                 : Arrays.copyOfRange(text, command.start(), command.end());
         Statement statement =
             new Statement(
-                sql, Statement.NO_TYPES, body(command, text, context), context, Statement.Kind.SQL);
+                sql, Messages.noTypes(), body(command, text, context), context, Statement.Kind.SQL);
         session.statements.set(command.name(), statement);
         server.exposed.set(command.name(), statement);
         link.footprint.notePrepared(command.name());

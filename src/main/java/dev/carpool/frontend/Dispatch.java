@@ -17,8 +17,6 @@ import org.jspecify.annotations.Nullable;
  */
 final class Dispatch implements Waiter<ServerConnection>, Rider {
   private static final int MAX_REPLAYS = 2;
-  private static final PgError CANCELED =
-      PgError.error(SqlState.QUERY_CANCELED, "canceling statement due to user request");
 
   final Client client;
   private final Link link;
@@ -49,7 +47,7 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
   /** Deals with an idle client's next message; false if there is none to deal with. */
   boolean step() {
     if (service.isDraining()) {
-      client.close(Counter.CLIENT_CLOSED_SHUTDOWN, Service.SHUTTING_DOWN);
+      client.close(Counter.CLIENT_CLOSED_SHUTDOWN, Service.shuttingDown());
     } else if (!client.channel().isActive() && !requests.endsWithTerminate()) {
       client.close(Counter.CLIENT_CLOSED_LEFT, null);
     } else if (!link.responses.out.isWritable() || !requests.next()) {
@@ -85,7 +83,7 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
   void cancel() {
     cancelWanted = requests.inbox.available() > 0 && !discarding;
     if (canFailForCancel() && withdraw()) {
-      fail(CANCELED);
+      fail(canceled());
     }
   }
 
@@ -152,7 +150,7 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
   @Override
   public void rideAlone() {
     if (canFailForCancel()) {
-      fail(CANCELED);
+      fail(canceled());
     } else {
       client.enter(Phase.QUEUED);
       service.pool().acquireAgain(this);
@@ -165,7 +163,7 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
     link.responses.requestContinues(since);
     ServerConnection pinned = client.server();
     if (canFailForCancel()) {
-      fail(CANCELED);
+      fail(canceled());
     } else if (pinned != null) {
       client.tenancy.begin(pinned, since);
     } else {
@@ -209,5 +207,9 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
       client.ready((byte) 'I');
     }
     client.advance();
+  }
+
+  private static PgError canceled() {
+    return PgError.error(SqlState.QUERY_CANCELED, "canceling statement due to user request");
   }
 }

@@ -86,7 +86,7 @@ final class Exposure {
   /** Takes the name with an empty statement, which cannot fail even in an aborted transaction. */
   void occupy(String name) {
     vacate(name);
-    parse(name, new byte[0], Statement.NO_TYPES, link.helper);
+    parse(name, new byte[0], Messages.noTypes(), link.helper);
   }
 
   /** A statement that no longer parses is left out, so each goes under a Sync of its own. */

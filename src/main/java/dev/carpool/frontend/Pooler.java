@@ -118,7 +118,7 @@ public final class Pooler {
     replications.closeAll();
     for (Service service : services.values()) {
       service.pool().pause();
-      service.kill(Counter.CLIENT_CLOSED_SHUTDOWN, Service.SHUTTING_DOWN);
+      service.kill(Counter.CLIENT_CLOSED_SHUTDOWN, Service.shuttingDown());
     }
   }
 

@@ -22,10 +22,6 @@ import org.jspecify.annotations.Nullable;
  * the same result columns or PostgreSQL's own error. Belongs to the client's event loop.
  */
 final class Reparse {
-  /** Drivers know this error by its routine, and prepare the statement again. */
-  private static final PgError CHANGED =
-      PgError.error(SqlState.FEATURE_NOT_SUPPORTED, "cached plan must not change result type")
-          .with('R', "RevalidateCachedQuery");
 
   private final Link link;
 
@@ -81,7 +77,7 @@ final class Reparse {
               boolean ran = outcome == Reply.Outcome.COMPLETED;
               boolean same = ran && (!statement.hasColumns() || description.confirms(statement));
               if (ran && !same) {
-                link.refuse(CHANGED);
+                link.refuse(resultTypeChanged());
               }
               verdict.accept(same);
             });
@@ -129,5 +125,11 @@ final class Reparse {
 
   private static String setLocal(String name, String expression) {
     return "pg_catalog.set_config('" + name + "', " + expression + ", true) IS NULL";
+  }
+
+  /** Drivers know this error by its routine, and prepare the statement again. */
+  private static PgError resultTypeChanged() {
+    return PgError.error(SqlState.FEATURE_NOT_SUPPORTED, "cached plan must not change result type")
+        .with('R', "RevalidateCachedQuery");
   }
 }

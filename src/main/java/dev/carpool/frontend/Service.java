@@ -41,8 +41,6 @@ import org.slf4j.event.Level;
 
 /** All that one pooler has for one database and user. Belongs to the pooler's event loop. */
 public final class Service {
-  static final PgError SHUTTING_DOWN =
-      PgError.fatal(SqlState.ADMIN_SHUTDOWN, "terminating connection because Carpool is stopping");
 
   private static final Logger LOG = LoggerFactory.getLogger(Service.class);
   private static final int MAX_CUSTOM_SETTINGS = 256;
@@ -272,5 +270,10 @@ public final class Service {
 
   Loop loop() {
     return pooler.loop;
+  }
+
+  static PgError shuttingDown() {
+    return PgError.fatal(
+        SqlState.ADMIN_SHUTDOWN, "terminating connection because Carpool is stopping");
   }
 }

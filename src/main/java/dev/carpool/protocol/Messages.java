@@ -66,6 +66,11 @@ public final class Messages {
     end(string(string(out, name), value), start);
   }
 
+  /** The wire form of no parameter types. */
+  public static byte[] noTypes() {
+    return new byte[2];
+  }
+
   /** A Parse; {@code types} is the wire form of the parameter types, with their count. */
   public static void parse(ByteBuf out, byte[] name, byte[] sql, byte[] types) {
     int start = begin(out, 'P');

@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
 /** Collects the answer to one Describe of a statement, and passes it on to another reply. */
 public final class Description implements Reply {
   private final Reply next;
-  private byte[] types = Statement.NO_TYPES;
+  private byte[] types = Messages.noTypes();
   private byte[] columns = new byte[0];
 
   public Description(Reply next) {

@@ -10,8 +10,6 @@ import org.jspecify.annotations.Nullable;
  * server connection. Immutable. Equal statements may share one server-side statement.
  */
 public final class Statement {
-  /** The wire form of no parameter types. */
-  public static final byte[] NO_TYPES = new byte[2];
 
   private static final Pattern PLANNED =
       Pattern.compile(
