@@ -1,5 +1,8 @@
 package dev.carpool;
 
+import dev.carpool.admin.AdminVerticle;
+import dev.carpool.admin.metrics.Metrics;
+import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.backend.Backends;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
@@ -8,14 +11,16 @@ import dev.carpool.frontend.login.Security;
 import dev.carpool.pool.Counter;
 import dev.carpool.transport.Listeners;
 import dev.carpool.transport.Transports;
+import io.micrometer.core.instrument.MeterRegistry;
 import io.vertx.core.Future;
 import io.vertx.core.Vertx;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import java.util.function.Predicate;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 
 /** A running Carpool: its listeners and poolers. Safe on any thread. */
@@ -23,32 +28,60 @@ public final class Carpool implements AutoCloseable {
   /** How long servers get to see the cancels and goodbyes of a shutdown. */
   private static final Duration FAREWELL = Duration.ofSeconds(1);
 
+  /** Whoever runs Carpool, and so acts on the console's RELOAD and SHUTDOWN. */
+  record Owner(Supplier<Future<Void>> reloader, Runnable stopper) {
+    static final Owner NONE =
+        new Owner(
+            () -> Future.failedFuture("this Carpool is embedded"),
+            () -> {
+              throw new UnsupportedOperationException("this Carpool is embedded");
+            });
+  }
+
+  private final Metrics metrics;
+  private final AdminVerticle admin;
   private final Vertx vertx;
   private final Listeners listeners;
-  private final List<PoolerVerticle> poolers = new ArrayList<>();
+  private final List<PoolerVerticle> poolers = new CopyOnWriteArrayList<>();
+  private volatile boolean ready;
   private volatile Config config;
 
-  private Carpool(Vertx vertx, Security security) {
+  private Carpool(Vertx vertx, Security security, Metrics metrics, Owner owner) {
+    this.metrics = metrics;
     this.vertx = vertx;
     this.config = security.config();
+    vertx
+        .eventBus()
+        .registerDefaultCodec(PoolerSnapshot.class, new ByReference<>(PoolerSnapshot.class));
+    admin = new AdminVerticle(new Operations(this, owner), metrics, Main.VERSION);
+    vertx.deployVerticle(admin).await();
     this.listeners = Listeners.bind(vertx, config).await();
     vertx.eventBus().registerDefaultCodec(Security.class, new ByReference<>(Security.class));
     Backends backends = new Backends();
     for (int index = 0; index < config.poolers(); index++) {
-      PoolerVerticle pooler = new PoolerVerticle(index, security, listeners, backends);
-      poolers.add(pooler);
+      PoolerVerticle pooler =
+          new PoolerVerticle(
+              index, security, listeners, backends, admin.console(), metrics.registry());
       vertx.deployVerticle(pooler).await();
+      poolers.add(pooler);
     }
+    ready = true;
   }
 
   /** Blocks until clients are being served. */
   public static Carpool start(Config config) {
+    return start(config, Owner.NONE);
+  }
+
+  static Carpool start(Config config, Owner owner) {
     Security security = Security.load(config);
-    Vertx vertx = Transports.vertx(config);
+    Metrics metrics = new Metrics();
+    Vertx vertx = metrics.vertx(options -> Transports.builder(config, options));
     try {
-      return new Carpool(vertx, security);
+      return new Carpool(vertx, security, metrics, owner);
     } catch (Exception failure) {
       vertx.close().await();
+      metrics.close();
       throw failure;
     }
   }
@@ -69,6 +102,23 @@ public final class Carpool implements AutoCloseable {
   /** The port of one of the listeners. */
   public int port(String listener) {
     return listeners.port(listener);
+  }
+
+  /** The port of the metrics, the probes and the dashboard. */
+  public int httpPort() {
+    return admin.port();
+  }
+
+  MeterRegistry meters() {
+    return metrics.registry();
+  }
+
+  boolean isReady() {
+    return ready;
+  }
+
+  List<PoolerVerticle> poolers() {
+    return poolers;
   }
 
   /** Reads the files that a config names and, if all are good, puts it in force on every pooler. */
@@ -98,6 +148,7 @@ public final class Carpool implements AutoCloseable {
 
   /** Lets open transactions finish, within {@code shutdown_timeout}, and disconnects everyone. */
   public Future<Void> shutdown() {
+    ready = false;
     Duration patience = config.get(Settings.SHUTDOWN_TIMEOUT).minus(FAREWELL);
     return Future.join(poolers.stream().map(PoolerVerticle::drain).toList())
         .compose(draining -> until(pooler -> pooler.clients() == 0, deadline(patience)))
@@ -109,6 +160,7 @@ public final class Carpool implements AutoCloseable {
   public void close() {
     stop().await();
     vertx.close().await();
+    metrics.close();
   }
 
   /** Runs an action on every pooler's event loop. */

@@ -25,8 +25,13 @@ final class Daemon {
           .ignoredVariables()
           .forEach(name -> LOG.warn("ignoring {}, which is not a setting", name));
       CompletableFuture<String> stop = handleSignals(reloader);
-      Carpool carpool = Carpool.start(reloader.config());
+      Carpool carpool =
+          Carpool.start(
+              reloader.config(),
+              new Carpool.Owner(
+                  reloader::reloadNow, () -> stop.complete("SHUTDOWN on the console")));
       try {
+        ReloadMetrics.register(reloader, carpool.meters());
         reloader.watch(
             carpool.vertx(),
             Reloader.SCAN_PERIOD,

@@ -1,5 +1,6 @@
 package dev.carpool;
 
+import dev.carpool.admin.console.Console;
 import dev.carpool.backend.Backends;
 import dev.carpool.frontend.CancelKeys;
 import dev.carpool.frontend.Pooler;
@@ -11,6 +12,7 @@ import dev.carpool.frontend.login.Security;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.transport.Listeners;
+import io.micrometer.core.instrument.MeterRegistry;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import io.vertx.core.VerticleBase;
@@ -26,11 +28,22 @@ final class PoolerVerticle extends VerticleBase implements Gate {
   private final int index;
   private final Listeners listeners;
   private final Backends backends;
+  private final Console console;
+  private final MeterRegistry meters;
   private Security security;
   private @Nullable Pooler pooler;
   private @Nullable ClientLogin logins;
+  private @Nullable Desk desk;
 
-  PoolerVerticle(int index, Security security, Listeners listeners, Backends backends) {
+  PoolerVerticle(
+      int index,
+      Security security,
+      Listeners listeners,
+      Backends backends,
+      Console console,
+      MeterRegistry meters) {
+    this.console = console;
+    this.meters = meters;
     this.index = index;
     this.security = security;
     this.listeners = listeners;
@@ -40,6 +53,11 @@ final class PoolerVerticle extends VerticleBase implements Gate {
   /** Where a pooler takes a new {@link Security}, and with it the config. */
   static String configAddress(int index) {
     return "carpool.config." + index;
+  }
+
+  /** Where a pooler answers with a snapshot of its pools. */
+  static String snapshotAddress(int index) {
+    return "carpool.snapshot." + index;
   }
 
   private static String cancelAddress(int index) {
@@ -57,8 +75,22 @@ final class PoolerVerticle extends VerticleBase implements Gate {
         .<byte[]>localConsumer(
             cancelAddress(index),
             message -> started.cancel(message.body()).onSuccess(message::reply));
+    desk = new Desk(context, started, index, console, meters);
+    vertx
+        .eventBus()
+        .localConsumer(
+            snapshotAddress(index),
+            message ->
+                message.reply(
+                    desk().inspector.snapshot(Objects.requireNonNull(logins).inProgress())));
     vertx.setPeriodic(TICK_MILLIS, timer -> started.tick());
     listeners.serve(context, logins::accept);
+    return Future.succeededFuture();
+  }
+
+  @Override
+  public Future<?> stop() {
+    desk().close();
     return Future.succeededFuture();
   }
 
@@ -67,6 +99,20 @@ final class PoolerVerticle extends VerticleBase implements Gate {
     Promise<T> answer = Promise.promise();
     context.runOnContext(turn -> Future.succeededFuture(pooler()).map(action).onComplete(answer));
     return answer.future();
+  }
+
+  /** Reads the pooler on its event loop. Safe on any thread. */
+  <T> Future<T> inspect(Function<Inspector, T> question) {
+    return ask(running -> question.apply(desk().inspector));
+  }
+
+  /** Pauses these databases and resumes the others. Safe on any thread. */
+  Future<Boolean> pause(Pauses pauses) {
+    return ask(
+        running -> {
+          desk().pause(pauses);
+          return true;
+        });
   }
 
   /** Refuses new clients, and lets the others finish their transactions. Safe on any thread. */
@@ -82,23 +128,29 @@ final class PoolerVerticle extends VerticleBase implements Gate {
 
   @Override
   public Future<Admitted> admit(Login login) {
-    return pooler().admit(login);
+    return desk().admit(login);
   }
 
   @Override
-  public Future<Void> cancel(byte[] key, boolean forwarded) {
+  public Future<Void> cancel(byte[] key) {
+    return desk().cancel(key, this::cancelHere);
+  }
+
+  private Future<Boolean> cancelHere(byte[] key) {
     int owner = CancelKeys.owner(key, security.config().poolers());
-    Future<Boolean> known =
-        owner == index
-            ? pooler().cancel(key)
-            : vertx.eventBus().<Boolean>request(cancelAddress(owner), key).map(Message::body);
-    return known.mapEmpty();
+    return owner == index
+        ? pooler().cancel(key)
+        : vertx.eventBus().<Boolean>request(cancelAddress(owner), key).map(Message::body);
   }
 
   private void reconfigure(Message<Security> message) {
     security = message.body();
     pooler().reconfigure(security.config());
     message.reply(true);
+  }
+
+  private Desk desk() {
+    return Objects.requireNonNull(desk);
   }
 
   private Pooler pooler() {

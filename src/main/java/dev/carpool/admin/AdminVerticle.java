@@ -5,13 +5,13 @@ import dev.carpool.admin.http.Routes;
 import dev.carpool.admin.metrics.Metrics;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Control;
+import dev.carpool.config.ConfigException;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.Settings;
 import io.vertx.core.Future;
 import io.vertx.core.VerticleBase;
 import io.vertx.core.http.HttpConnection;
 import io.vertx.core.http.HttpServerOptions;
-import java.io.IOException;
 import java.util.LinkedHashSet;
 import java.util.Objects;
 import java.util.Set;
@@ -58,7 +58,7 @@ public final class AdminVerticle extends VerticleBase {
         .recover(
             failure ->
                 Future.failedFuture(
-                    new IOException(
+                    new ConfigException(
                         "cannot listen for HTTP on "
                             + new HostPort(host, wanted)
                             + " (http_host, http_port): "

@@ -71,6 +71,11 @@ public final class ServerStatements {
     this.server = server;
   }
 
+  /** The number of clients' statements that are prepared here. */
+  public int size() {
+    return prepared.size();
+  }
+
   public @Nullable Prepared find(Statement statement) {
     return prepared.get(statement);
   }

@@ -33,6 +33,11 @@ public abstract class Member {
     return closing;
   }
 
+  /** Whether it will be closed once it is free. */
+  public final boolean isRetired() {
+    return retirement != null;
+  }
+
   /** When it was opened, by the pool's clock. */
   public final long openedAt() {
     return openedAt;

@@ -7,7 +7,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.carpool.admin.metrics.Metrics;
 import dev.carpool.config.ConfigLoader;
 import io.vertx.core.Vertx;
-import io.vertx.core.VertxOptions;
 import io.vertx.core.json.JsonObject;
 import java.io.IOException;
 import java.net.InetAddress;
@@ -29,7 +28,7 @@ class AdminVerticleTest {
 
   @TempDir Path directory;
   private final Metrics metrics = new Metrics();
-  private final Vertx vertx = metrics.vertx(new VertxOptions()).build();
+  private final Vertx vertx = metrics.vertx(options -> Vertx.builder().with(options));
   private FakeControl control;
   private int port;
 

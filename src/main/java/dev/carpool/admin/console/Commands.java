@@ -194,15 +194,10 @@ final class Commands {
   /** Checked for each statement, so that a reload takes a right away at once. */
   void authorize(String user, Statement statement) {
     Config config = control.config();
-    if (config.get(Settings.ADMIN_USERS).contains(user)) {
-      return;
+    if (!Console.mayUse(user, config)) {
+      throw Console.notListed(user);
     }
-    if (!config.get(Settings.STATS_USERS).contains(user)) {
-      throw PgError.fatal(
-          SqlState.INSUFFICIENT_PRIVILEGE,
-          "user \"" + user + "\" is in neither admin_users nor stats_users");
-    }
-    if (statement instanceof Act act) {
+    if (statement instanceof Act act && !config.get(Settings.ADMIN_USERS).contains(user)) {
       throw PgError.error(SqlState.INSUFFICIENT_PRIVILEGE, act.verb() + " is only for admin_users");
     }
   }
@@ -210,11 +205,8 @@ final class Commands {
   /** Carries out an action, and completes with a warning if there is one. */
   Future<Optional<String>> run(String user, Act act) {
     String database = act.database();
-    LOG.atInfo()
-        .addKeyValue("command", act.verb())
-        .addKeyValue("database", database == null ? "(all)" : database)
-        .addKeyValue("user", user)
-        .log("console command");
+    LOG.info(
+        "{} ran {}{} on the console", user, act.verb(), database == null ? "" : " " + database);
     if (database == null) {
       return act.action().get().map(Optional.empty());
     }

@@ -35,10 +35,13 @@ final class ConsoleHandler extends ChannelInboundHandlerAdapter {
     this.session = new Session(commands, user, this::send);
   }
 
-  /** Releases the message. */
   @Override
   public void channelRead(ChannelHandlerContext context, Object message) {
-    ByteBuf bytes = (ByteBuf) message;
+    received((ByteBuf) message);
+  }
+
+  /** Takes bytes from the client, and releases them. */
+  void received(ByteBuf bytes) {
     input.discardSomeReadBytes().writeBytes(bytes);
     bytes.release();
     next();

@@ -57,11 +57,7 @@ final class Access {
     // Read each time, so that a rotated password counts at once.
     return vertx
         .executeBlocking(() -> Files.readString(file.get()).strip())
-        .onFailure(
-            failure ->
-                LOG.atWarn()
-                    .addKeyValue("reason", failure.toString())
-                    .log("cannot read http_password_file"))
+        .onFailure(failure -> LOG.warn("cannot read http_password_file: {}", failure.toString()))
         .map(
             password -> {
               byte[] expected =

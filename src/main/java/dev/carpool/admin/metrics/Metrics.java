@@ -22,6 +22,7 @@ import io.vertx.micrometer.MicrometerMetricsOptions;
 import java.time.Duration;
 import java.util.EnumSet;
 import java.util.List;
+import java.util.function.Function;
 import java.util.stream.Stream;
 
 /** The process's Prometheus registry. Any thread may add meters; the admin event loop scrapes. */
@@ -33,16 +34,17 @@ public final class Metrics implements AutoCloseable {
       new PrometheusMeterRegistry(PrometheusConfig.DEFAULT);
   private final JvmGcMetrics gc = new JvmGcMetrics();
 
-  /** Starts to build a Vert.x instance that reports to this registry. */
-  public VertxBuilder vertx(VertxOptions options) {
+  /** Makes a Vert.x instance, from a builder of the caller's, that reports to this registry. */
+  public Vertx vertx(Function<VertxOptions, VertxBuilder> builder) {
     MicrometerMetricsOptions metrics = new MicrometerMetricsOptions().setEnabled(true);
     // The socket metrics cost look-ups per connection, and the HTTP ones take a label from the
     // request. The poolers count their own traffic in plain fields.
     EnumSet.complementOf(EnumSet.of(MetricsDomain.EVENT_BUS))
         .forEach(metrics::addDisabledMetricsCategory);
-    return Vertx.builder()
-        .with(options.setMetricsOptions(metrics))
-        .withMetrics(new MicrometerMetricsFactory(registry));
+    return builder
+        .apply(new VertxOptions().setMetricsOptions(metrics))
+        .withMetrics(new MicrometerMetricsFactory(registry))
+        .build();
   }
 
   /** For meters that belong to no pool. */

@@ -20,6 +20,8 @@ final class Demand {
   /** A shorter sample says more about when it was taken than about the load. */
   private static final long SHORTEST_SAMPLE = 200_000_000;
 
+  private static final long BRIEF_WAIT = 1_000_000;
+
   /** A mean queue below this is the noise of any pool. */
   private static final double SMALLEST_QUEUE = 0.1;
 
@@ -40,7 +42,10 @@ final class Demand {
     double waiting = (double) (after.waitedNanos() - before.waitedNanos()) / nanos;
     // Requests also wait while connections open or the backend is down; only a full pool is small.
     boolean full = Math.max(open(before), open(after)) >= size;
-    double queued = full && waiting >= SMALLEST_QUEUE ? waiting : 0;
+    // Shared reads wait a moment for their batch to leave, however many connections are free.
+    long waits = after.stats().waitTime.count() - before.stats().waitTime.count();
+    boolean blocked = inUse >= size / 2.0 || waiting * nanos >= (double) waits * BRIEF_WAIT;
+    double queued = full && blocked && waiting >= SMALLEST_QUEUE ? waiting : 0;
     raise(busy, inUse);
     raise(wanted, inUse + queued);
     raise(queue, queued);

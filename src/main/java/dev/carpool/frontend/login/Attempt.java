@@ -131,7 +131,7 @@ final class Attempt {
   private Future<Void> cancel(byte[] key) {
     // A cancel gets no reply of any kind, and counts even if its sender leaves at once.
     cancelling = true;
-    return services.gate().cancel(key, false).andThen(done -> refuse(new EOFException()));
+    return services.gate().cancel(key).andThen(done -> refuse(new EOFException()));
   }
 
   private Future<Void> logIn(Startup startup) {

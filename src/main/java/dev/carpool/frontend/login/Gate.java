@@ -12,7 +12,7 @@ public interface Gate {
   Future<Admitted> admit(Login login);
 
   /** Acts on a CancelRequest, whose socket is closed when the future completes. */
-  Future<Void> cancel(byte[] key, boolean forwarded);
+  Future<Void> cancel(byte[] key);
 
   /** Told of every refused login, for the counters. It has been logged. */
   default void refused(PgError error) {}
