@@ -10,8 +10,8 @@ import dev.carpool.protocol.ReplyQueue;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.session.Baseline;
 import dev.carpool.session.Values;
+import dev.carpool.transport.Transports;
 import io.netty.channel.Channel;
-import io.netty.channel.socket.DuplexChannel;
 import io.vertx.core.Future;
 import java.nio.ByteBuffer;
 import java.util.Objects;
@@ -167,7 +167,7 @@ public final class ServerConnection extends Member {
     }
     out.flush();
     // End of file rolls back where a Sync would commit, and is safe in the middle of a message.
-    var unused = ((DuplexChannel) channel()).shutdownOutput();
+    Transports.endOutput(channel());
     awaitExit(CLOSE_STEPS, busy);
     replies.abandon();
   }

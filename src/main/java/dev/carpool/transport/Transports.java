@@ -3,7 +3,10 @@ package dev.carpool.transport;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.config.TransportKind;
+import io.netty.channel.Channel;
 import io.netty.channel.EventLoop;
+import io.netty.channel.socket.DuplexChannel;
+import io.netty.handler.ssl.SslHandler;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
@@ -58,6 +61,13 @@ public final class Transports {
     Promise<Void> promise = Promise.promise();
     var unused = netty.addListener(done -> promise.complete(null, done.cause()));
     return promise.future();
+  }
+
+  /** Tells the peer that nothing more is coming, and goes on reading. */
+  public static void endOutput(Channel channel) {
+    SslHandler tls = channel.pipeline().get(SslHandler.class);
+    // Without close_notify, the peer takes the end of the stream for an attack and logs an error.
+    var unused = tls != null ? tls.closeOutbound() : ((DuplexChannel) channel).shutdownOutput();
   }
 
   private static Transport choose(TransportKind kind) {

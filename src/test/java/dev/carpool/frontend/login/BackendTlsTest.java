@@ -13,6 +13,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.Postgres;
+import dev.carpool.fixture.Requests;
+import dev.carpool.fixture.Wire;
 import dev.carpool.frontend.login.Authority.Issued;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -136,6 +138,17 @@ class BackendTlsTest {
       statement.setQueryTimeout(1);
       assertThatThrownBy(() -> statement.execute("SELECT pg_sleep(30)"))
           .hasMessageContaining("user request");
+    }
+  }
+
+  @Test
+  void anAbandonedTransactionIsRolledBackOverTls() throws Exception {
+    server.admin().execute("CREATE TABLE t (n int)", "GRANT ALL ON t TO either");
+    try (var front = new Front(direct, root, "max_pool_size: 1")) {
+      try (var client = new Wire(front.db()).login()) {
+        client.send(Requests.run("INSERT INTO t VALUES (1)"), Requests.flush()).until("C");
+      }
+      assertThat(front.db().query("SELECT count(*) FROM t")).isEqualTo("0");
     }
   }
 
