@@ -21,6 +21,10 @@ _DIRECT_LOGINS_PER_SECOND = 100
 _SHORTEST_SECONDS = 0.3
 
 
+class TooShort(Failure):
+    """The run worked, but gives no figures."""
+
+
 @dataclass(frozen=True)
 class Pgbench:
     scripts: str | Mapping[str, int]
@@ -99,7 +103,7 @@ class Pgbench:
         at_start = cpu[max(bisect_left(cpu, (start + self.settle, 0.0)) - 1, 0)][1]
         timed = len(latencies) / self.logged if self.settle else done
         if not timed or seconds - self.settle < _SHORTEST_SECONDS:
-            raise Failure("logging in left too little of the run to time: raise --seconds")
+            raise TooShort("logging in left too little of the run to time: raise --seconds")
         figures = sample(timed, seconds - self.settle, latencies, cpu[-1][1] - at_start)
         figures[OPERATIONS] = done
         for second in range(self.first_seconds):

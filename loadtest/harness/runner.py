@@ -1,10 +1,11 @@
 """Runs workloads against targets in alternating rounds, reusing each pooler's process."""
 
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from harness import carpool, datasets
+from harness.pgbench import TooShort
 from harness.process import Failure
 from harness.results import Outcome, Result
 from harness.site import Site
@@ -63,7 +64,8 @@ class Runner:
                     outcome.failure = str(failure) or type(failure).__name__
                     outcome.samples.clear()
                     # What the failure left behind must not count against the next workload.
-                    self._stop(target.identity(self._site, workload.setup))
+                    if not isinstance(failure, TooShort):
+                        self._stop(target.identity(self._site, workload.setup))
         return Result(workload.name, workload.group, workload.title, workload.unit, outcomes)
 
     def _measure(self, workload: Workload, target: Target, first: bool) -> Sample:
@@ -74,7 +76,10 @@ class Runner:
         pooler = self._warm_process(workload, target)
         # A direct connection keeps nothing from one run to the next, so it has nothing to warm.
         if first and self._timing.warm_up and pooler.daemons:
-            workload.measure(Run(pooler, setup, self._timing.warm_up if target.is_carpool else 1))
+            with suppress(TooShort):
+                workload.measure(
+                    Run(pooler, setup, self._timing.warm_up if target.is_carpool else 1)
+                )
         return self._sample(workload, pooler)
 
     def _sample(self, workload: Workload, pooler: Running) -> Sample:
@@ -98,7 +103,8 @@ class Runner:
             if target.is_carpool:
                 pooler.daemons[0].wait_for_port(pooler.place.http_port)
                 for load in WARM_UP if self._timing.warm_up else ():
-                    load(Run(pooler, workload.setup, self._timing.warm_up))
+                    with suppress(TooShort):
+                        load(Run(pooler, workload.setup, self._timing.warm_up))
         return self._running[identity][0]
 
     def _stop(self, identity: str) -> None:

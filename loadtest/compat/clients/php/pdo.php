@@ -12,7 +12,11 @@ function check(PDO $db): void
     $insert = $db->prepare('INSERT INTO note (body) VALUES (?)');
     for ($n = 0; $n < 50; $n++) {
         $insert->execute(["autocommit $n"]);
-        echo $db->lastInsertId(), ' ', $db->lastInsertId('note_id_seq'), "\n";
+        try {
+            echo $db->lastInsertId(), ' ', $db->lastInsertId('note_id_seq'), "\n";
+        } catch (PDOException $error) {
+            echo $error->getMessage(), "\n";
+        }
     }
     try {
         $db->prepare('INSERT INTO note (id) VALUES (?)')->execute([1]);
