@@ -112,7 +112,6 @@ final class Attempt {
       services
           .log()
           .refused(client(), cause instanceof Refusal refusal ? refusal.reason() : error.message());
-      services.gate().refused(error);
       wire.send(error::write);
     }
     wire.abort(cause);

@@ -1,6 +1,5 @@
 package dev.carpool.frontend.login;
 
-import dev.carpool.protocol.PgError;
 import io.vertx.core.Future;
 
 /** What a login needs from its pooler. Called on the pooler's event loop. */
@@ -13,7 +12,4 @@ public interface Gate {
 
   /** Acts on a CancelRequest, whose socket is closed when the future completes. */
   Future<Void> cancel(byte[] key);
-
-  /** Told of every refused login, for the counters. It has been logged. */
-  default void refused(PgError error) {}
 }
