@@ -41,7 +41,7 @@ final class Demand {
     double inUse = Math.min(size, (double) (after.heldNanos() - before.heldNanos()) / nanos);
     double waiting = (double) (after.waitedNanos() - before.waitedNanos()) / nanos;
     // Requests also wait while connections open or the backend is down; only a full pool is small.
-    boolean full = Math.max(open(before), open(after)) >= size;
+    boolean full = Math.min(open(before), open(after)) >= size;
     // Shared reads wait a moment for their batch to leave, however many connections are free.
     long waits = after.stats().waitTime.count() - before.stats().waitTime.count();
     boolean blocked = inUse >= size / 2.0 || waiting * nanos >= (double) waits * BRIEF_WAIT;
