@@ -78,7 +78,9 @@ final class Inspector {
       census.waited(now - client.since());
     }
     service.clients().forEach(client -> census.count(state(client, queue)));
+    int maxConnections = 0;
     for (ServerConnection server : service.pool().members()) {
+      maxConnections = server.maxConnections();
       census.count(state(server), 1);
       held += server.isIdle() || server.isClosing() ? 0 : now - server.changedAt();
     }
@@ -88,7 +90,13 @@ final class Inspector {
     Stats copy = last == null || stats.changedSince(last.stats()) ? stats.copy() : last.stats();
     PoolSnapshot next =
         new PoolSnapshot(
-            last == null ? ++pools : last.id(), service.config(), census, copy, held, waited);
+            last == null ? ++pools : last.id(),
+            service.config(),
+            census,
+            copy,
+            held,
+            waited,
+            maxConnections);
     previous.put(service, next);
     return next;
   }

@@ -4,7 +4,6 @@ import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
-import dev.carpool.config.BackendConfig;
 import dev.carpool.config.Config;
 import dev.carpool.frontend.Pooler;
 import dev.carpool.frontend.Service;
@@ -72,11 +71,6 @@ final class Operations implements Control {
   @Override
   public Future<List<ServerSnapshot>> servers() {
     return gather(Inspector::servers);
-  }
-
-  @Override
-  public @Nullable Integer maxConnections(BackendConfig backend) {
-    return null;
   }
 
   @Override

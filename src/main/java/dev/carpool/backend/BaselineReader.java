@@ -41,8 +41,12 @@ final class BaselineReader {
     Values reported = server.reported();
     Exchange exchange = new Exchange(server);
     List<String[]> settings = exchange.query(SETTINGS);
+    List<String[]> limit = exchange.query("SELECT pg_catalog.current_setting('max_connections')");
     List<String[]> defaults = exchange.shield().query(ROLE_DEFAULTS);
-    return exchange.send().map(done -> baseline(settings, defaults, reported));
+    return exchange
+        .send()
+        .onSuccess(done -> server.maxConnections(Integer.parseInt(limit.get(0)[0])))
+        .map(done -> baseline(settings, defaults, reported));
   }
 
   private static Baseline baseline(

@@ -35,6 +35,7 @@ public final class ServerConnection extends Member {
   private Values reported;
   private byte status = 'I';
   private int cancelsInFlight;
+  private int maxConnections;
   private boolean open = true;
 
   ServerConnection(ServerSession session, Servers servers) {
@@ -70,6 +71,11 @@ public final class ServerConnection extends Member {
 
   public int pid() {
     return ByteBuffer.wrap(session.cancelKey()).getInt();
+  }
+
+  /** The server's max_connections when this connection was opened. */
+  public int maxConnections() {
+    return maxConnections;
   }
 
   public HostPort address() {
@@ -170,6 +176,10 @@ public final class ServerConnection extends Member {
     Transports.endOutput(channel());
     awaitExit(CLOSE_STEPS, busy);
     replies.abandon();
+  }
+
+  void maxConnections(int value) {
+    maxConnections = value;
   }
 
   void baseline(Baseline value) {

@@ -7,7 +7,6 @@ import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
-import dev.carpool.config.BackendConfig;
 import dev.carpool.config.Config;
 import dev.carpool.config.ConfigLoader;
 import dev.carpool.pool.Counter;
@@ -39,7 +38,7 @@ final class FakeControl implements Control {
     census.count(ClientState.IDLE);
     Stats stats = new Stats();
     stats.count(Counter.REQUESTS_COMPLETED, requests);
-    return new PoolSnapshot(id, config.pool(database, "ann"), census, stats, 0, 0);
+    return new PoolSnapshot(id, config.pool(database, "ann"), census, stats, 0, 0, 100);
   }
 
   @Override
@@ -73,11 +72,6 @@ final class FakeControl implements Control {
   @Override
   public Future<List<ServerSnapshot>> servers() {
     return Future.succeededFuture(List.of());
-  }
-
-  @Override
-  public Integer maxConnections(BackendConfig backend) {
-    return 100;
   }
 
   @Override

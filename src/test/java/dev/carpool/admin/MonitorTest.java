@@ -54,7 +54,7 @@ class MonitorTest {
           0,
           List.of(
               new PoolSnapshot(
-                  1, control.config.pool("app", "ann"), census, stats.copy(), held, waited)));
+                  1, control.config.pool("app", "ann"), census, stats.copy(), held, waited, 100)));
       pass(1);
     }
   }

@@ -38,6 +38,7 @@ public final class Account {
   private PoolConfig config;
   private final Demand demand = new Demand();
   private long lastSeen;
+  private int maxConnections;
 
   Account(PoolConfig config, boolean labelled) {
     this.key = new PoolKey(config.database(), config.user());
@@ -91,6 +92,11 @@ public final class Account {
     return demand;
   }
 
+  /** The server's max_connections when last seen, or 0. */
+  int maxConnections() {
+    return maxConnections;
+  }
+
   long lastSeen() {
     return lastSeen;
   }
@@ -102,6 +108,7 @@ public final class Account {
     }
     config = pool.config();
     lastSeen = at;
+    maxConnections = pool.maxConnections() > 0 ? pool.maxConnections() : maxConnections;
     Part part = parts.get(pooler);
     Stats before = Interval.NOTHING;
     if (part == null || part.latest.id() != pool.id()) {

@@ -12,9 +12,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.function.Function;
 import java.util.stream.Collectors;
-import org.jspecify.annotations.Nullable;
 
 /** Turns measured demand into advice on pool sizes and on PostgreSQL's max_connections. */
 final class Advisor {
@@ -29,23 +27,17 @@ final class Advisor {
   private Advisor() {}
 
   /** Returns advice for each pool that has had work and for each backend, warnings first. */
-  static List<Advice> advise(
-      Collection<Account> accounts,
-      int poolers,
-      int cpus,
-      Function<BackendConfig, @Nullable Integer> maxConnections) {
+  static List<Advice> advise(Collection<Account> accounts, int poolers, int cpus) {
     List<Advice> advice = new ArrayList<>();
-    Map<List<HostPort>, List<PoolConfig>> backends = new LinkedHashMap<>();
+    Map<List<HostPort>, List<Account>> backends = new LinkedHashMap<>();
     for (Account account : accounts) {
       PoolConfig pool = account.config();
-      backends.computeIfAbsent(pool.backend().hosts(), unused -> new ArrayList<>()).add(pool);
+      backends.computeIfAbsent(pool.backend().hosts(), unused -> new ArrayList<>()).add(account);
       if (account.demand().peakBusy() > 0) {
         advice.add(poolSize(account));
       }
     }
-    for (List<PoolConfig> pools : backends.values()) {
-      advice.add(backend(pools, poolers, cpus, maxConnections.apply(pools.get(0).backend())));
-    }
+    backends.values().forEach(users -> advice.add(backend(users, poolers, cpus)));
     advice.sort(Comparator.comparing(Advice::verdict));
     return advice;
   }
@@ -77,8 +69,9 @@ final class Advisor {
     return new Advice(account.key().toString(), "max_pool_size", size, advised, verdict, reason);
   }
 
-  private static Advice backend(
-      List<PoolConfig> pools, int poolers, int cpus, @Nullable Integer current) {
+  private static Advice backend(List<Account> accounts, int poolers, int cpus) {
+    List<PoolConfig> pools = accounts.stream().map(Account::config).toList();
+    int current = accounts.stream().mapToInt(Account::maxConnections).max().orElse(0);
     BackendConfig backend = pools.get(0).backend();
     long full = poolers * pools.stream().mapToLong(p -> p.maxPoolSize() + OWN_PER_POOL).sum();
     String reason =
@@ -99,9 +92,9 @@ final class Advisor {
     return new Advice(
         backend.hosts().stream().map(HostPort::toString).collect(Collectors.joining(",")),
         "max_connections",
-        current,
+        current > 0 ? current : null,
         (int) Math.min(needed, Integer.MAX_VALUE),
-        current != null && current < needed ? Verdict.TOO_FEW : Verdict.OK,
+        current > 0 && current < needed ? Verdict.TOO_FEW : Verdict.OK,
         reason + " Add what other replicas and clients need.");
   }
 

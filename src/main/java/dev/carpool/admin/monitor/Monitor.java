@@ -229,6 +229,6 @@ public final class Monitor {
 
   public List<Advice> advice() {
     int cpus = Runtime.getRuntime().availableProcessors();
-    return Advisor.advise(live(), lines.size(), cpus, control::maxConnections);
+    return Advisor.advise(live(), lines.size(), cpus);
   }
 }

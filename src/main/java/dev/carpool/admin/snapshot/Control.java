@@ -1,6 +1,5 @@
 package dev.carpool.admin.snapshot;
 
-import dev.carpool.config.BackendConfig;
 import dev.carpool.config.Config;
 import io.vertx.core.Future;
 import java.util.List;
@@ -28,9 +27,6 @@ public interface Control {
 
   /** Lists the server connections of every pooler. */
   Future<List<ServerSnapshot>> servers();
-
-  /** The max_connections of the backend, or null if it has not been asked yet. */
-  @Nullable Integer maxConnections(BackendConfig backend);
 
   /** Whether requests for this database are being held back. */
   boolean paused(String database);

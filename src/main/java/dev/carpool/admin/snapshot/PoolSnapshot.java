@@ -10,9 +10,16 @@ import dev.carpool.pool.Stats;
  * @param stats a copy that nobody changes; the same instance again means that nothing happened
  * @param heldNanos the time for which connections have been lent, unfinished loans included
  * @param waitedNanos the time for which requests have waited, unfinished waits included
+ * @param maxConnections the server's max_connections, or 0 if no connection is open to tell
  */
 public record PoolSnapshot(
-    long id, PoolConfig config, Census census, Stats stats, long heldNanos, long waitedNanos) {
+    long id,
+    PoolConfig config,
+    Census census,
+    Stats stats,
+    long heldNanos,
+    long waitedNanos,
+    int maxConnections) {
   public PoolKey key() {
     return new PoolKey(config.database(), config.user());
   }
