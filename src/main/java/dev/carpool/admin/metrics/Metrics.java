@@ -4,6 +4,7 @@ import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Control;
 import io.micrometer.core.instrument.FunctionCounter;
 import io.micrometer.core.instrument.Gauge;
+import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.Timer;
 import io.micrometer.core.instrument.binder.jvm.JvmGcMetrics;
@@ -11,6 +12,7 @@ import io.micrometer.core.instrument.binder.jvm.JvmMemoryMetrics;
 import io.micrometer.core.instrument.binder.jvm.JvmThreadMetrics;
 import io.micrometer.core.instrument.binder.system.FileDescriptorMetrics;
 import io.micrometer.core.instrument.binder.system.UptimeMetrics;
+import io.micrometer.core.instrument.config.MeterFilter;
 import io.micrometer.prometheusmetrics.PrometheusConfig;
 import io.micrometer.prometheusmetrics.PrometheusMeterRegistry;
 import io.vertx.core.Vertx;
@@ -36,6 +38,12 @@ public final class Metrics implements AutoCloseable {
 
   /** Makes a Vert.x instance, from a builder of the caller's, that reports to this registry. */
   public Vertx vertx(Function<VertxOptions, VertxBuilder> builder) {
+    // Vert.x registers its gauges again at each use, which Micrometer warns of.
+    registry
+        .config()
+        .meterFilter(
+            MeterFilter.deny(
+                id -> id.getName().startsWith("vertx.") && id.getType() == Meter.Type.GAUGE));
     MicrometerMetricsOptions metrics = new MicrometerMetricsOptions().setEnabled(true);
     // The socket metrics cost look-ups per connection, and the HTTP ones take a label from the
     // request. The poolers count their own traffic in plain fields.
