@@ -5,14 +5,13 @@ import dev.carpool.config.HostPort;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicLong;
 
-/** What all poolers know in common about each backend. Safe on any thread. */
+/** The backends that the configuration names, shared by all poolers. Safe on any thread. */
 public final class Backends {
-  private final Map<List<HostPort>, AtomicLong> changes = new ConcurrentHashMap<>();
+  private final Map<List<HostPort>, Backend> byHosts = new ConcurrentHashMap<>();
 
-  /** Rises whenever the backend's catalog or roles may have changed. */
-  public AtomicLong changes(BackendConfig backend) {
-    return changes.computeIfAbsent(backend.hosts(), hosts -> new AtomicLong());
+  /** What is known about the hosts of a {@code backend} setting. */
+  public Backend of(BackendConfig config) {
+    return byHosts.computeIfAbsent(config.hosts(), Backend::new);
   }
 }

@@ -22,6 +22,9 @@ public final class LoginCheck {
   static final String APPLICATION_NAME = "carpool: login check";
   private static final long VALID_NANOS = TimeUnit.SECONDS.toNanos(10);
 
+  /** For a backend that is terminated between the login and its first answer. */
+  private static final int MAX_TRIES = 3;
+
   private record Proof(Credential credential, boolean passwordChecked, long at, long changes) {}
 
   private final Servers servers;
@@ -86,7 +89,7 @@ public final class LoginCheck {
     Proof known = fresh(credential);
     Future<Proof> found = known != null ? Future.succeededFuture(known) : pending.get(credential);
     if (found == null) {
-      found = inTurn(() -> logIn(credential));
+      found = inTurn(() -> logIn(credential, MAX_TRIES));
       pending.put(credential, found);
       found.onComplete(done -> pending.remove(credential));
     }
@@ -103,7 +106,7 @@ public final class LoginCheck {
         : null;
   }
 
-  private Future<Proof> logIn(Credential credential) {
+  private Future<Proof> logIn(Credential credential, int tries) {
     long began = System.nanoTime();
     long changes = servers.changes().get();
     return servers
@@ -115,7 +118,12 @@ public final class LoginCheck {
               return servers
                   .learnBaseline(server)
                   .andThen(done -> server.close())
-                  .map(new Proof(credential, session.passwordChecked(), began, changes));
+                  .map(new Proof(credential, session.passwordChecked(), began, changes))
+                  .recover(
+                      lost ->
+                          tries > 1 && Servers.isTemporary(PgError.from(lost))
+                              ? logIn(credential, tries - 1)
+                              : Future.failedFuture(lost));
             })
         .map(this::accepted)
         .onFailure(failure -> refused(credential, PgError.from(failure)));

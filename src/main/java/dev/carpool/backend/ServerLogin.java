@@ -20,9 +20,11 @@ import io.netty.handler.ssl.SslHandler;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
+import java.net.InetSocketAddress;
 import java.net.SocketTimeoutException;
 import java.time.Duration;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
@@ -124,6 +126,11 @@ public final class ServerLogin {
                   .andThen(done -> close(wire));
             })
         .run();
+  }
+
+  /** Every address that a host's name has just now. */
+  Future<List<InetSocketAddress>> resolve(HostPort host) {
+    return dialer.resolve(host);
   }
 
   private Future<Credential> resolve(Credential credential) {

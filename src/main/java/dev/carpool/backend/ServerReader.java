@@ -7,6 +7,7 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.Sink;
 import io.netty.buffer.ByteBuf;
+import io.netty.channel.Channel;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
 import java.io.IOException;
@@ -32,6 +33,12 @@ final class ServerReader extends ChannelInboundHandlerAdapter {
 
   ServerReader(ServerConnection server) {
     this.server = server;
+  }
+
+  /** The connection that reads from a channel, unless the channel is piped or closed. */
+  static @Nullable ServerConnection serverOf(Channel channel) {
+    ServerReader reader = channel.pipeline().get(ServerReader.class);
+    return reader == null ? null : reader.server;
   }
 
   boolean isMidMessage() {

@@ -70,7 +70,13 @@ public final class Service {
     Session.Vocabulary vocabulary = new Session.Vocabulary();
     servers =
         new Servers(
-            config, pooler.loop, pooler.serverLogin, pooler.backends, vocabulary.values(), stats);
+            config,
+            pooler.loop,
+            pooler.serverLogin,
+            pooler.backends,
+            vocabulary.values(),
+            stats,
+            error -> kill(Counter.CLIENT_CLOSED_SERVER_LOST, error));
     logins = new LoginCheck(servers);
     startups = new StartupCheck(servers, logins, vocabulary);
     catalog = new Catalog(servers.changes(), System::nanoTime);
@@ -151,20 +157,28 @@ public final class Service {
 
   /** Applies the time limits, and returns false once nobody needs this any more. */
   boolean tick(long now) {
-    if (servers.baseline() == null) {
-      return admitting > 0;
+    boolean needed = servers.tick(now) || admitting > 0;
+    if (servers.baseline() != null) {
+      applyLimits(now);
+      needed |=
+          !clients.isEmpty()
+              || pool().opening() > 0
+              || !pool().members().isEmpty()
+              || now - usedAt < UNUSED_NANOS;
     }
+    if (!needed) {
+      servers.close();
+    }
+    return needed;
+  }
+
+  private void applyLimits(long now) {
     pool().tick();
     sharing.tick();
     hubs.values().forEach(Hub::tick);
     if (Timeouts.anySet(config())) {
       List.copyOf(clients).forEach(client -> Timeouts.apply(client, config(), now));
     }
-    return !clients.isEmpty()
-        || admitting > 0
-        || !pool().members().isEmpty()
-        || pool().opening() > 0
-        || now - usedAt < UNUSED_NANOS;
   }
 
   /** The error for a request that has waited too long, with what kept it waiting. */
@@ -182,6 +196,8 @@ public final class Service {
       cause = "the pool is paused";
     } else if (failure != null) {
       cause = failure.message();
+    } else if (pool().isAtCap()) {
+      cause = servers.capReached();
     } else {
       cause = "all are in use (max_pool_size is %d)".formatted(config().maxPoolSize());
     }

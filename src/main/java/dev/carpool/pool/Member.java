@@ -10,6 +10,7 @@ public abstract class Member {
   /** The share of {@code server_lifetime} that this connection gets. */
   double lifetimeShare;
 
+  Budget.@Nullable Slot slot;
   boolean idle;
   boolean closing;
   @Nullable Counter retirement;

@@ -5,8 +5,11 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
+import java.util.Comparator;
 import java.util.List;
+import java.util.concurrent.Executor;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
@@ -15,11 +18,9 @@ import org.jspecify.annotations.Nullable;
  * limit, else wait in arrival order. Belongs to one event loop.
  */
 public final class Pool<M extends Member> {
-  private static final long FIRST_BACKOFF = 20_000_000;
-  private static final long LAST_BACKOFF = 250_000_000;
   private static final double LIFETIME_JITTER = 0.1;
 
-  private final Runnable opener;
+  private final Consumer<Budget.Slot> opener;
   private final LongSupplier clock;
   private final Stats stats;
   private final List<M> members = new ArrayList<>();
@@ -28,14 +29,37 @@ public final class Pool<M extends Member> {
   private final List<M> idle = new ArrayList<>();
 
   private final ArrayDeque<Waiter<M>> waiters = new ArrayDeque<>();
+  private final Backoff backoff = new Backoff();
+  private final Budget.Claim claim;
   private PoolConfig config;
+  private Budget budget;
+  private boolean claiming;
   private int opening;
-  private long backoff;
-  private long retryAt;
+
+  /** Past its lifetime, but in service until its successor is open. */
+  private @Nullable M outgoing;
+
+  /** A successor for which there is no room until another connection closes. */
+  private @Nullable M incoming;
+
   private boolean paused;
 
-  /** {@code opener} starts one attempt, which ends in {@link #opened} or {@link #openFailed}. */
-  public Pool(PoolConfig config, Runnable opener, LongSupplier clock, Stats stats) {
+  /**
+   * Makes an empty pool.
+   *
+   * @param opener starts one attempt, which ends in {@link #opened} or {@link #openFailed}, and
+   *     releases the slot when the attempt has failed or the connection is gone
+   * @param loop runs a task later on the pool's thread
+   */
+  public Pool(
+      PoolConfig config,
+      Budget budget,
+      Consumer<Budget.Slot> opener,
+      Executor loop,
+      LongSupplier clock,
+      Stats stats) {
+    this.budget = budget;
+    this.claim = new Budget.Claim(false, () -> loop.execute(this::grow));
     this.config = config;
     this.opener = opener;
     this.clock = clock;
@@ -46,7 +70,7 @@ public final class Pool<M extends Member> {
   public void acquire(Waiter<M> waiter) {
     if (!lendIdle(waiter)) {
       waiters.addLast(waiter);
-      grow();
+      growUnlessClaiming();
     }
   }
 
@@ -54,7 +78,7 @@ public final class Pool<M extends Member> {
   public void acquireAgain(Waiter<M> waiter) {
     if (!lendIdle(waiter)) {
       waiters.addFirst(waiter);
-      grow();
+      growUnlessClaiming();
     }
   }
 
@@ -67,8 +91,10 @@ public final class Pool<M extends Member> {
   public void release(M member) {
     long now = clock.getAsLong();
     stats.holdTime.record(now - member.changedAt);
-    if (outlived(member, now)) {
+    if (outlived(member, now) && !awaitsSuccessor(member)) {
       close(member, Counter.SERVER_CLOSED_LIFETIME);
+    } else if (budget.isContended() && isDemanded(member, now, 0)) {
+      close(member, Counter.SERVER_CLOSED_YIELDED);
     } else {
       place(member, now);
     }
@@ -79,6 +105,7 @@ public final class Pool<M extends Member> {
     if (!member.closing) {
       markClosing(member, reason);
       member.shutDown();
+      admitSuccessor();
     }
   }
 
@@ -88,18 +115,27 @@ public final class Pool<M extends Member> {
       markClosing(member, Counter.SERVER_CLOSED_LOST);
     }
     members.remove(member);
+    admitSuccessor();
     grow();
   }
 
-  public void opened(M member) {
+  public void opened(M member, Budget.Slot slot) {
     long now = clock.getAsLong();
     opening--;
-    backoff = 0;
+    backoff.reset();
+    member.slot = slot;
     stats.count(Counter.SERVERS_OPENED);
     member.openedAt = now;
     member.lifetimeShare = 1 - LIFETIME_JITTER * ThreadLocalRandom.current().nextDouble();
+    member.changedAt = now;
     members.add(member);
-    place(member, now);
+    M old = outgoing;
+    outgoing = null;
+    if (old == null || old.closing) {
+      place(member, now);
+    } else {
+      succeed(old, member, now);
+    }
     grow();
   }
 
@@ -107,8 +143,11 @@ public final class Pool<M extends Member> {
   public void openFailed(Throwable cause, boolean temporary) {
     opening--;
     stats.count(Counter.ERROR_SERVER_CONNECT);
-    backoff = Math.min(LAST_BACKOFF, Math.max(FIRST_BACKOFF, backoff * 2));
-    retryAt = clock.getAsLong() + ThreadLocalRandom.current().nextLong(backoff / 2, backoff);
+    backoff.failed(clock.getAsLong());
+    if (outgoing != null) {
+      retire(outgoing, Counter.SERVER_CLOSED_LIFETIME);
+      outgoing = null;
+    }
     if (!temporary && members.stream().allMatch(member -> member.closing)) {
       for (int left = waiters.size(); left > 0 && !waiters.isEmpty(); left--) {
         waiters.removeFirst().refused(cause);
@@ -122,8 +161,28 @@ public final class Pool<M extends Member> {
     List.copyOf(idle).forEach(member -> close(member, Counter.SERVER_CLOSED_RETIRED));
   }
 
-  public void reconfigure(PoolConfig next) {
+  /** Closes a connection once it is free. */
+  public void retire(M member, Counter reason) {
+    member.retirement = reason;
+    if (member.idle) {
+      close(member, reason);
+    }
+  }
+
+  /** Closes the connection that will be missed least, now or once it is free. */
+  public void makeRoom() {
+    if (members.stream().allMatch(member -> !member.closing && member.retirement == null)) {
+      M member = expendable();
+      if (member != null) {
+        retire(member, Counter.SERVER_CLOSED_YIELDED);
+      }
+    }
+  }
+
+  public void reconfigure(PoolConfig next, Budget nextBudget) {
+    withdrawClaim();
     config = next;
+    budget = nextBudget;
     tick();
   }
 
@@ -149,19 +208,31 @@ public final class Pool<M extends Member> {
       waiters.removeFirst().timedOut();
     }
     long idleLimit = config.serverIdleTimeout().toNanos();
-    for (int i = idle.size() - 1; i >= 0; i--) {
-      M member = idle.get(i);
+    for (M member : List.copyOf(idle)) {
+      if (!member.idle) {
+        continue;
+      }
       if (live() > config.maxPoolSize()) {
         close(member, Counter.SERVER_CLOSED_SURPLUS);
       } else if (!config.serverLifetime().isZero() && outlived(member, now)) {
-        close(member, Counter.SERVER_CLOSED_LIFETIME);
+        // One that nobody has used needs no successor.
+        boolean needed = member.changedAt - member.openedAt > 0 || live() <= config.minPoolSize();
+        if (!needed || !awaitsSuccessor(member)) {
+          close(member, Counter.SERVER_CLOSED_LIFETIME);
+        }
       } else if (idleLimit > 0
           && now - member.changedAt >= idleLimit
           && live() > config.minPoolSize()) {
         close(member, Counter.SERVER_CLOSED_IDLE_TIMEOUT);
       }
     }
+    shareBudget(now);
     grow();
+  }
+
+  /** Whether waiters are kept waiting by {@code max_server_connections}. */
+  public boolean isAtCap() {
+    return claiming;
   }
 
   public List<M> members() {
@@ -234,25 +305,134 @@ public final class Pool<M extends Member> {
   private void markClosing(M member, Counter reason) {
     stats.count(reason);
     member.closing = true;
+    incoming = member == incoming ? null : incoming;
     if (member.idle) {
       member.idle = false;
       idle.remove(member);
     }
   }
 
+  /** The connections that are in service. */
   private int live() {
-    return (int) members.stream().filter(member -> !member.closing).count();
+    int live = 0;
+    for (int i = 0; i < members.size(); i++) {
+      live += members.get(i).closing || members.get(i) == incoming ? 0 : 1;
+    }
+    return live;
+  }
+
+  /** Whether an outlived connection serves on for now. Successors are opened one at a time. */
+  private boolean awaitsSuccessor(M member) {
+    if (config.serverLifetime().isZero() || member.retirement != null || member.closing) {
+      return false;
+    }
+    if (outgoing != null) {
+      return true;
+    }
+    Budget.Slot slot = incoming == null && !paused && !backoff.isFailing() ? budget.spare() : null;
+    if (slot == null) {
+      return false;
+    }
+    outgoing = member;
+    open(slot);
+    return true;
+  }
+
+  private void succeed(M old, M successor, long now) {
+    boolean wasIdle = old.idle;
+    retire(old, Counter.SERVER_CLOSED_LIFETIME);
+    if (!wasIdle && live() > config.maxPoolSize()) {
+      incoming = successor;
+      return;
+    }
+    place(successor, now);
+    if (wasIdle && successor.idle) {
+      successor.changedAt = old.changedAt;
+    }
+  }
+
+  private void admitSuccessor() {
+    M successor = incoming;
+    if (successor != null && live() < config.maxPoolSize()) {
+      incoming = null;
+      place(successor, clock.getAsLong());
+    }
+  }
+
+  /** Closes the connections that other pools, or a lowered cap, have a better right to. */
+  private void shareBudget(long now) {
+    while (budget.isContended()
+        && !idle.isEmpty()
+        && isDemanded(idle.get(0), now, now - idle.get(0).changedAt)) {
+      close(idle.get(0), Counter.SERVER_CLOSED_YIELDED);
+    }
+    for (M member = budget.isFull() ? expendable() : null;
+        member != null && member.slot != null && budget.sheds(member.slot, member.idle);
+        member = expendable()) {
+      retire(member, Counter.SERVER_CLOSED_YIELDED);
+    }
+  }
+
+  private boolean isDemanded(M member, long now, long idleFor) {
+    long neededSince = waiters.isEmpty() ? now + idleFor : waiters.getFirst().since();
+    return member.slot != null
+        && !member.closing
+        && budget.demands(member.slot, claim, neededSince, live(), idleFor >= Budget.MARGIN);
+  }
+
+  /** The longest idle, or else the last lent, which is the least likely to be pinned. */
+  private @Nullable M expendable() {
+    return !idle.isEmpty()
+        ? idle.get(0)
+        : members.stream()
+            .filter(member -> !member.closing && member.retirement == null)
+            .max(Comparator.comparingLong(member -> member.changedAt))
+            .orElse(null);
+  }
+
+  /** A standing claim is renewed by the tick, which keeps the budget's lock off the query path. */
+  private void growUnlessClaiming() {
+    if (!claiming) {
+      grow();
+    }
   }
 
   /** While the server is failing, one attempt at a time finds out when it is back. */
   private void grow() {
     while (!paused
         && members.size() + opening < config.maxPoolSize()
-        && (opening < waiters.size() || members.size() + opening < config.minPoolSize())
-        && (backoff == 0 || (opening == 0 && clock.getAsLong() - retryAt >= 0))) {
-      opening++;
-      stats.count(Counter.SERVERS_ATTEMPTED);
-      opener.run();
+        && (!backoff.isFailing() || (opening == 0 && backoff.isOver(clock.getAsLong())))) {
+      int size = members.size() + opening;
+      Budget.Slot slot;
+      if (opening < waiters.size()) {
+        long since = waiters.stream().skip(opening).findFirst().orElseThrow().since();
+        int wanted = Math.min(waiters.size() - opening, config.maxPoolSize() - size);
+        slot = budget.ask(claim, since, backoff.isFailing() ? 1 : wanted, size);
+        claiming = slot == null;
+        if (claiming) {
+          return;
+        }
+      } else {
+        slot = size < config.minPoolSize() ? budget.spare() : null;
+      }
+      if (slot == null) {
+        break;
+      }
+      open(slot);
     }
+    withdrawClaim();
+  }
+
+  private void withdrawClaim() {
+    if (claiming) {
+      claiming = false;
+      budget.withdraw(claim);
+    }
+  }
+
+  private void open(Budget.Slot slot) {
+    opening++;
+    stats.count(Counter.SERVERS_ATTEMPTED);
+    opener.accept(slot);
   }
 }

@@ -57,6 +57,11 @@ public final class PgError extends RuntimeException {
     return fields.getOrDefault('M', "no message");
   }
 
+  /** The function in PostgreSQL that raised it, which unlike the message is never translated. */
+  public String routine() {
+    return fields.getOrDefault('R', "");
+  }
+
   public String severity() {
     return fields.getOrDefault('V', fields.getOrDefault('S', ""));
   }

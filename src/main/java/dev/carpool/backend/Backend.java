@@ -1,0 +1,86 @@
+package dev.carpool.backend;
+
+import dev.carpool.config.BackendConfig;
+import dev.carpool.config.BackendTls;
+import dev.carpool.config.HostPort;
+import dev.carpool.config.Settings;
+import dev.carpool.pool.Budget;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.concurrent.atomic.AtomicLong;
+import org.jspecify.annotations.Nullable;
+
+/** What all poolers know in common about one list of hosts. Safe on any thread. */
+public final class Backend {
+  /** Enough for the logins that will find out what {@code auto} is. */
+  private static final int UNKNOWN_ALLOWANCE = 10;
+
+  /** Beyond the slots that PostgreSQL reserves, since a hosted server grants no superuser. */
+  private static final int ADMINISTRATORS = 3;
+
+  /** Rises whenever the catalog or the roles may have changed. */
+  final AtomicLong changes = new AtomicLong();
+
+  final Topology topology;
+  final Addresses addresses;
+
+  private final Budget budget = new Budget(UNKNOWN_ALLOWANCE, System::nanoTime);
+
+  /** For each number given as {@code max_server_connections}, how many pools have it. */
+  private final TreeMap<Integer, Integer> caps = new TreeMap<>();
+
+  private final Set<BackendTls> reachedWith = new HashSet<>();
+  private int allowance = UNKNOWN_ALLOWANCE;
+  private boolean watched;
+
+  Backend(List<HostPort> hosts) {
+    topology = new Topology(hosts, System::nanoTime, changes::incrementAndGet);
+    addresses = new Addresses(hosts);
+  }
+
+  public Budget budget() {
+    return budget;
+  }
+
+  /** The host that a new connection would go to, if that is known. */
+  public @Nullable HostPort host(BackendConfig config) {
+    List<HostPort> hosts = topology.choices(config);
+    return hosts.isEmpty() ? null : hosts.get(0);
+  }
+
+  /** Counts a pool in (1) or out (-1). Where pools disagree about the cap, the smallest holds. */
+  synchronized void count(BackendConfig config, int pools) {
+    if (config.maxServerConnections() != Settings.AUTO) {
+      caps.merge(config.maxServerConnections(), pools, (a, b) -> a + b == 0 ? null : a + b);
+      applyLimit();
+    }
+  }
+
+  /** Records how many connections a server takes from ordinary roles. */
+  synchronized void serverTakes(int connections) {
+    allowance = Math.max(1, connections - Math.min(ADMINISTRATORS, (connections + 7) / 8));
+    applyLimit();
+  }
+
+  /** One slot stands for the probes, because each server sees just one of them. */
+  synchronized Budget.Slot slotForProbes() {
+    watched = true;
+    applyLimit();
+    return budget.seize();
+  }
+
+  synchronized void reached(BackendConfig config) {
+    reachedWith.add(config.tls());
+  }
+
+  /** Whether these settings have ever worked, so that a failure is an outage and no mistake. */
+  synchronized boolean wasReached(BackendConfig config) {
+    return reachedWith.contains(config.tls());
+  }
+
+  private void applyLimit() {
+    budget.limit(Math.max(watched ? 2 : 1, caps.isEmpty() ? allowance : caps.firstKey()));
+  }
+}
