@@ -1,0 +1,153 @@
+"""Runs the tellers, first in peace and then under faults, and compares Carpool before and after."""
+
+import argparse
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.carpool import Jar, java
+from harness.cluster import Cluster, start_cluster
+from harness.faults.bank import Books, Session, Teller, create_schema
+from harness.faults.havoc import MAX_SERVER_CONNECTIONS, TELLERS, Havoc
+from harness.process import PROJECT, Daemon, Failure, call, free_port, scratch_directory
+
+IDLE_CLIENTS = 20
+WARM_UP_SECONDS = 4
+SETTLE_SECONDS = 20
+
+# Netty keeps the chunks that it has emptied, and a burst may add a few. A leaked buffer of any size
+# is reported by Netty's own detector.
+SPARE_CHUNKS_KB = 8192
+JVM_OPTIONS = ["-XX:NativeMemoryTracking=summary", "-Dio.netty.leakDetection.level=paranoid"]
+
+
+@dataclass(frozen=True)
+class Level:
+    backends: int
+    descriptors: int
+    direct_kb: int
+
+    def exceeds(self, start: "Level") -> bool:
+        return (
+            self.backends > start.backends
+            or self.descriptors > start.descriptors
+            or self.direct_kb > start.direct_kb + SPARE_CHUNKS_KB
+        )
+
+
+@dataclass
+class Run:
+    flags: argparse.Namespace
+    cluster: Cluster
+    carpool: Daemon
+    port: int
+    books: Books
+
+    def backends(self) -> int:
+        return int(self.cluster.sql(f"SELECT count(*) {TELLERS}"))
+
+    def level(self) -> Level:
+        """The JVM counts direct buffers as "Other", whoever allocated them."""
+        jcmd = java().removesuffix("java") + "jcmd"
+        memory = call([jcmd, self.carpool.pid, "VM.native_memory", "summary"])
+        direct = int(re.findall(r"Other \(reserved=\d+KB, committed=(\d+)KB", memory)[0])
+        descriptors = len(list(Path(f"/proc/{self.carpool.pid}/fd").iterdir()))
+        return Level(self.backends(), descriptors, direct)
+
+    def settle(self, unsettled: Callable[[Level], bool]) -> Level:
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while unsettled(level := self.level()) and time.monotonic() < deadline:
+            time.sleep(0.5)
+        return level
+
+    def trade(self, seconds: float, fault: Callable[[], str] | None) -> None:
+        stop, flags = threading.Event(), self.flags
+        tellers = [
+            Teller(self.port, self.cluster.password, self.books, seed, flags.pause, stop)
+            for seed in range(flags.seed, flags.seed + flags.clients)
+        ]
+        for teller in tellers:
+            teller.start()
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not self.books.problems:
+            time.sleep(flags.interval)
+            self.carpool.check_alive()
+            if (backends := self.backends()) > MAX_SERVER_CONNECTIONS:
+                self.books.problems.append(f"{backends} backends, above max_server_connections")
+            if fault:
+                self.books.events[fault()] += 1
+        stop.set()
+        for teller in tellers:
+            teller.join()
+
+    def session(self, number: int, stack: ExitStack) -> Session:
+        return stack.enter_context(closing(Session(self.port, self.cluster.password, number)))
+
+    def check_capacity(self) -> None:
+        """A slot that had leaked would leave the last of these waiting until its socket gave up."""
+        with ExitStack() as stack:
+            for session in [self.session(n, stack) for n in range(MAX_SERVER_CONNECTIONS)]:
+                session.ask("BEGIN; SELECT 1")
+
+
+def _exercise(run: Run, havoc: Havoc) -> None:
+    with ExitStack() as stack:
+        idlers = [run.session(1000 + number, stack) for number in range(IDLE_CLIENTS)]
+        for idler in idlers:
+            idler.set_up()
+        run.trade(WARM_UP_SECONDS, None)
+        start = run.settle(lambda level: level.backends > 0)
+        run.trade(run.flags.seconds, havoc.strike)
+        havoc.configure()
+        end = run.settle(lambda level: level.exceeds(start))
+        print(f"before: {start}\nafter:  {end}")
+        if end.exceeds(start):
+            run.books.problems.append("Carpool did not return to its starting level")
+        try:
+            for idler in idlers:
+                idler.check_identity()
+            run.check_capacity()
+        except (Failure, OSError) as failure:
+            run.books.problems.append(f"an idle or a new client failed afterwards: {failure}")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=20, help="how long the faults go on")
+    parser.add_argument("--interval", type=float, default=1, help="seconds between faults")
+    parser.add_argument("--clients", type=int, default=24)
+    parser.add_argument(
+        "--pause", type=float, default=0.02, help="a client's mean rest, in seconds"
+    )
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--log", type=Path, default=PROJECT / "target/faults.log")
+    Jar.add_flags(parser)
+    flags = parser.parse_args()
+    jar = Jar.from_flags(flags)
+    command = Jar(jar.path, [*jar.jvm_options, *JVM_OPTIONS]).command()
+    flags.log.write_text("")
+    books, ports = Books(), (free_port(), free_port())
+    with (
+        scratch_directory() as scratch,
+        start_cluster(scratch, {}) as cluster,
+        ExitStack() as restarted,
+    ):
+        create_schema(cluster)
+        havoc = Havoc(cluster, scratch, ports, flags.seed, restarted)
+        with Daemon([*command, "--config", havoc.config], flags.log) as carpool:
+            carpool.wait_for_port(ports[0])
+            _exercise(Run(flags, cluster, carpool, ports[0], books), havoc)
+        books.audit(cluster)
+    log = flags.log.read_text(errors="replace")
+    books.problems += re.findall(r"^.*(?: ERROR |Exception).*$", log, re.MULTILINE)[:5]
+    print(f"{len(books.acknowledged)} transfers acknowledged")
+    for event, count in sorted(books.events.items()):
+        print(f"{count} {event}")
+    for problem in books.problems:
+        print(f"problem: {problem}", file=sys.stderr)
+    return 1 if books.problems else 0

@@ -1,0 +1,71 @@
+"""The faults: terminated backends, restarts, crashes and reloads."""
+
+import random
+import signal
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness.carpool import config_file
+from harness.cluster import Cluster
+from harness.process import Daemon, call
+
+MAX_SERVER_CONNECTIONS = 12
+TELLERS = "FROM pg_stat_activity WHERE usename LIKE 'teller%'"
+
+
+class Havoc:
+    def __init__(
+        self, cluster: Cluster, scratch: Path, ports: tuple[int, int], seed: int, stack: ExitStack
+    ) -> None:
+        self._cluster, self._scratch, self._ports, self._stack = cluster, scratch, ports, stack
+        self._random = random.Random(seed)
+        self._due: list[str] = []
+        self.config = scratch / "carpool.yaml"
+        self.configure()
+
+    def configure(self, **settings: object) -> None:
+        fixed = {
+            "poolers": 2,
+            "max_server_connections": MAX_SERVER_CONNECTIONS,
+            "server_connection_idle_timeout": 1,
+        }
+        draft = self.config.with_suffix(".new")
+        draft.write_text(config_file(*self._ports, self._cluster.port, {**fixed, **settings}))
+        draft.replace(self.config)
+
+    def strike(self) -> str:
+        """Causes one fault and names it. Every kind comes up once in each shuffled round."""
+        faults = {
+            "terminations of all backends": lambda: self._terminate(1),
+            "terminations of some backends": lambda: self._terminate(0.3),
+            "restarts": lambda: self._restart("fast"),
+            "crashes": lambda: self._restart("immediate"),
+            "reloads": self._reload,
+        }
+        self._due = self._due or self._random.sample(list(faults), len(faults))
+        name = self._due.pop()
+        faults[name]()
+        return name
+
+    def _terminate(self, share: float) -> None:
+        self._cluster.sql(f"SELECT pg_terminate_backend(pid) {TELLERS} AND random() < {share}")
+
+    def _restart(self, mode: str) -> None:
+        data = self._scratch / "data"
+        call([self._cluster.bin / "pg_ctl", "stop", "-D", data, "-m", mode], unprivileged=True)
+        self._stack.close()
+        server = Daemon(
+            [self._cluster.bin / "postgres", "-D", data],
+            self._scratch / "postgres.log",
+            unprivileged=True,
+            stop_signal=signal.SIGQUIT,
+        )
+        self._stack.enter_context(server).wait_until(self._cluster.version)
+
+    def _reload(self) -> None:
+        self.configure(
+            max_pool_size=self._random.randint(2, 10),
+            min_pool_size=self._random.randint(0, 2),
+            server_lifetime=self._random.choice([2, 3600]),
+            max_prepared_statements=self._random.choice([1, 1000]),
+        )
