@@ -1,5 +1,6 @@
 """Runs pgbench and reads its figures."""
 
+import math
 import os
 import re
 import tempfile
@@ -23,6 +24,10 @@ _SHORTEST_SECONDS = 0.3
 
 class TooShort(Failure):
     """The run worked, but gives no figures."""
+
+    def __init__(self, login_seconds: float) -> None:
+        super().__init__(f"logging in took {login_seconds:.1f} s of the run: raise --seconds")
+        self.login_seconds = login_seconds
 
 
 @dataclass(frozen=True)
@@ -48,14 +53,22 @@ class Pgbench:
     """How many opening seconds get a rate of their own."""
 
     def __call__(self, run: Run) -> Sample:
+        # pgbench's clock runs while clients log in, though its rate leaves that time out.
+        logins = _POOLER_LOGINS_PER_SECOND if run.pooler.daemons else _DIRECT_LOGINS_PER_SECOND
+        try:
+            return self._run(run, self.clients // logins)
+        except TooShort as short:
+            if self.first_seconds:
+                raise
+            return self._run(run, math.ceil(short.login_seconds * 1.2))
+
+    def _run(self, run: Run, login_seconds: int) -> Sample:
         site = run.pooler.site
         if self.before:
             site.cluster.sql(self.before, MAIN)
         env = site.cluster.env(*run.pooler.address(run.setup, self.route), run.setup.user)
         env |= {"PGSSLMODE": "require" if self.tls else "disable", "PGGSSENCMODE": "disable"}
-        # pgbench's clock runs while clients log in, though its rate leaves that time out.
-        logins = _POOLER_LOGINS_PER_SECOND if run.pooler.daemons else _DIRECT_LOGINS_PER_SECOND
-        seconds = max(run.seconds, self.first_seconds) + self.settle + self.clients // logins
+        seconds = max(run.seconds, self.first_seconds) + self.settle + login_seconds
         with tempfile.TemporaryDirectory(dir=site.scratch) as name, ThreadPoolExecutor(1) as pool:
             argv = [f"{site.cluster.bin}/pgbench", *self._options(Path(name)), f"--time={seconds}"]
             job = pool.submit(call, argv, env=env, timeout=seconds * 2 + 30)
@@ -103,7 +116,7 @@ class Pgbench:
         at_start = cpu[max(bisect_left(cpu, (start + self.settle, 0.0)) - 1, 0)][1]
         timed = len(latencies) / self.logged if self.settle else done
         if not timed or seconds - self.settle < _SHORTEST_SECONDS:
-            raise TooShort("logging in left too little of the run to time: raise --seconds")
+            raise TooShort(start - cpu[0][0] if done else cpu[-1][0] - cpu[0][0])
         figures = sample(timed, seconds - self.settle, latencies, cpu[-1][1] - at_start)
         figures[OPERATIONS] = done
         for second in range(self.first_seconds):
