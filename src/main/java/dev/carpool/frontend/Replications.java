@@ -57,6 +57,8 @@ final class Replications {
 
   /** A stream has no end to wait for, and its client resumes from its own position. */
   void closeAll() {
-    List.copyOf(open).forEach(Channel::close);
+    for (Channel channel : List.copyOf(open)) {
+      var unused = channel.close();
+    }
   }
 }
