@@ -4,6 +4,8 @@ import dev.carpool.config.HostPort;
 import io.netty.bootstrap.Bootstrap;
 import io.netty.channel.Channel;
 import io.netty.channel.ChannelFuture;
+import io.netty.channel.ChannelHandlerContext;
+import io.netty.channel.ChannelInboundHandlerAdapter;
 import io.netty.channel.ChannelInitializer;
 import io.netty.channel.EventLoop;
 import io.vertx.core.Context;
@@ -35,6 +37,7 @@ public final class Dialer {
                   @Override
                   protected void initChannel(Channel channel) {
                     Liveness.SERVER.apply(channel);
+                    channel.pipeline().addLast(new UntilConnected());
                   }
                 });
   }
@@ -85,5 +88,19 @@ public final class Dialer {
                 result.tryFail(done.cause());
               }
             });
+  }
+
+  /** Epoll may read a socket that was refused, and the connect's future has reported that. */
+  private static final class UntilConnected extends ChannelInboundHandlerAdapter {
+    @Override
+    public void channelActive(ChannelHandlerContext ctx) {
+      ctx.pipeline().remove(this);
+      ctx.fireChannelActive();
+    }
+
+    @Override
+    public void exceptionCaught(ChannelHandlerContext ctx, Throwable cause) {
+      var unused = ctx.close();
+    }
   }
 }
