@@ -294,7 +294,7 @@ public final class Servers {
   }
 
   private void openFailed(PgError error, boolean outdated) {
-    if (lastFailure == null || !lastFailure.sqlState().equals(error.sqlState())) {
+    if (lastFailure == null || isTemporary(lastFailure) != isTemporary(error)) {
       LOG.warn(
           "cannot open a server connection for {}/{}: {}",
           config.database(),
