@@ -47,7 +47,7 @@ final class CancelPeers {
           Settings.AUTO);
 
   /** Anyone may send a cancel request, so what it can cause is rationed. */
-  static final int CONNECTIONS_PER_SECOND = 200;
+  private static final int CONNECTIONS_PER_SECOND = 200;
 
   /** The process id and the longest secret of protocol 3.2. */
   private static final int MAX_KEY = 4 + 256;

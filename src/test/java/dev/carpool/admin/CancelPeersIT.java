@@ -11,6 +11,8 @@ import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
@@ -64,12 +66,25 @@ class CancelPeersIT {
       assertThat(forwards(wrong)).isEqualTo(4);
       assertThat(forwards(right)).isZero();
 
+      // Past the ration of a second, the rest are dropped.
+      wrong.reload("cancel_peers: " + Collections.nCopies(250, "'127.0.0.1:" + dead + "'"));
+      cancelAt(wrong, unknown);
+      assertThat(wrong.metric("carpool_cancel_forwards_total", "dropped"))
+          .isGreaterThanOrEqualTo(50);
+      wrong.reload(peers);
+
       // A replica that is draining still runs queries that a client may want to cancel.
       client.send(query("SELECT pg_sleep(600)"));
       eventually().until(() -> right.backends("wait_event = 'PgSleep'") == 1);
       right.process.process().destroy();
       eventually().until(() -> right.get("/readyz").status() == 503);
-      cancelAt(wrong, client.cancelRequest());
+      eventually()
+          .pollInterval(Duration.ofMillis(200))
+          .until(
+              () -> {
+                cancelAt(wrong, client.cancelRequest());
+                return client.hasInput();
+              });
       client.ready("57014");
     }
   }

@@ -245,6 +245,18 @@ class ConsoleIT {
   }
 
   @Test
+  void loginsHeldByAPauseLeaveRoomForTheOperator() {
+    site.reload("max_logins_in_progress: 1");
+    site.console.sql("PAUSE");
+    try (Wire client = new Wire(site.pooled)) {
+      client.startup(Wire.PROTOCOL_3_0).expect("57P03");
+      site.consoleAs(Postgres.SUPERUSER).execute("RESUME");
+    } finally {
+      site.reload();
+    }
+  }
+
+  @Test
   void resumeEndsAPauseThatIsStillWaiting() {
     try (Wire busy = site.client();
         Wire pauser = new Wire(site.consoleAs(Postgres.SUPERUSER)).login()) {
