@@ -23,9 +23,6 @@ import org.jspecify.annotations.Nullable;
 
 /** Carries out what operators ask of a running Carpool. Belongs to the admin event loop. */
 final class Operations implements Control {
-  private static final PgError KILLED =
-      PgError.fatal(SqlState.ADMIN_SHUTDOWN, "terminating connection due to KILL on the console");
-
   /** A pooler's silence is what the liveness probe looks for, so it must not end in a time-out. */
   private static final DeliveryOptions PATIENTLY =
       new DeliveryOptions().setSendTimeout(TimeUnit.DAYS.toMillis(1));
@@ -96,10 +93,12 @@ final class Operations implements Control {
 
   @Override
   public Future<?> kill(@Nullable String database) {
+    PgError killed =
+        PgError.fatal(SqlState.ADMIN_SHUTDOWN, "terminating connection due to KILL on the console");
     return apply(pauses.with(database))
         .compose(
             applied ->
-                forEach(database, service -> service.kill(Counter.CLIENT_CLOSED_KILLED, KILLED)));
+                forEach(database, service -> service.kill(Counter.CLIENT_CLOSED_KILLED, killed)));
   }
 
   @Override

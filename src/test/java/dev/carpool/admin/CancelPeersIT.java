@@ -11,10 +11,9 @@ import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.time.Duration;
-import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -66,34 +65,24 @@ class CancelPeersIT {
       assertThat(forwards(wrong)).isEqualTo(4);
       assertThat(forwards(right)).isZero();
 
-      // Past the ration of a second, the rest are dropped.
-      wrong.reload("cancel_peers: " + Collections.nCopies(250, "'127.0.0.1:" + dead + "'"));
-      cancelAt(wrong, unknown);
-      assertThat(wrong.metric("carpool_cancel_forwards_total", "dropped"))
-          .isGreaterThanOrEqualTo(50);
-      wrong.reload(peers);
-
       // A replica that is draining still runs queries that a client may want to cancel.
       client.send(query("SELECT pg_sleep(600)"));
       eventually().until(() -> right.backends("wait_event = 'PgSleep'") == 1);
       right.process.process().destroy();
       eventually().until(() -> right.get("/readyz").status() == 503);
-      eventually()
-          .pollInterval(Duration.ofMillis(200))
-          .until(
-              () -> {
-                cancelAt(wrong, client.cancelRequest());
-                return client.hasInput();
-              });
+      cancelAt(wrong, client.cancelRequest());
       client.ready("57014");
     }
   }
 
   @Test
-  void aNameStandsForAllItsAddresses() throws IOException {
+  void aNameStandsForAllItsAddressesAndForwardingIsRationed() throws IOException {
+    List<String> aliases = IntStream.range(0, 250).mapToObj(i -> "alias" + i).toList();
     Path hosts =
         Files.writeString(
-            first.resolve("hosts"), "127.0.0.2 peers\n127.0.0.1 peers\n127.0.0.1 localhost\n");
+            first.resolve("hosts"),
+            "127.0.0.2 peers\n127.0.0.1 peers localhost " + String.join(" ", aliases) + "\n");
+    Path config = first.resolve("carpool.yaml");
     try (Site right = new Site(second, 1);
         Wire client = right.client();
         PoolerProcess wrong =
@@ -102,10 +91,11 @@ class CancelPeersIT {
                     "JAVA_TOOL_OPTIONS",
                     "-Dvertx.disableDnsResolver=true -Djdk.net.hosts.file=" + hosts),
                 List.of(
+                    "--config",
+                    Files.writeString(config, "cancel_peers: peers:" + right.pooled.port())
+                        .toString(),
                     "--backend",
-                    right.server.address(),
-                    "--cancel-peers",
-                    "peers:" + right.pooled.port()))) {
+                    right.server.address()))) {
       Runnable cancel =
           () -> {
             try (Wire socket = new Wire(right.pooled.via(wrong.port()))) {
@@ -118,6 +108,17 @@ class CancelPeersIT {
       client.ready("57014");
       assertThat(Http.get(wrong.httpPort(), "/metrics").sum("carpool_cancel_forwards_total"))
           .isEqualTo(2);
+
+      Files.writeString(
+          config,
+          "cancel_peers: "
+              + aliases.stream().map(name -> name + ":" + right.pooled.port()).toList());
+      eventually().until(() -> wrong.log().contains("configuration reloaded"));
+      cancel.run();
+      assertThat(
+              Http.get(wrong.httpPort(), "/metrics")
+                  .sum("carpool_cancel_forwards_total", "dropped"))
+          .isGreaterThanOrEqualTo(50);
     }
   }
 }

@@ -32,7 +32,6 @@ final class Session {
   private static final int MAX_PORTALS = 16;
 
   private static final String INVALID_CURSOR_NAME = "34000";
-  private static final IntPredicate ALL_TEXT = column -> false;
 
   /** A statement that is ready to run, or part of the way through its rows. */
   private static final class Portal {
@@ -139,9 +138,9 @@ final class Session {
               .compose(
                   unused -> {
                     if (statement instanceof Show show) {
-                      show.report().describe(out, ALL_TEXT);
+                      show.report().describe(out, Session::neverBinary);
                     }
-                    return execute(new Portal(statement, ALL_TEXT), 0).mapEmpty();
+                    return execute(new Portal(statement, Session::neverBinary), 0).mapEmpty();
                   });
     }
     return done;
@@ -184,7 +183,7 @@ final class Session {
   }
 
   private void describe(byte kind, String name) {
-    Portal portal = kind == 'S' ? new Portal(statement(name), ALL_TEXT) : portal(name);
+    Portal portal = kind == 'S' ? new Portal(statement(name), Session::neverBinary) : portal(name);
     if (kind == 'S') {
       int start = Messages.begin(out, 't');
       Messages.end(out.writeShort(0), start);
@@ -270,6 +269,10 @@ final class Session {
           "the console keeps at most " + limit + " prepared statements or portals");
     }
     named.put(name, value);
+  }
+
+  private static boolean neverBinary(int unusedColumn) {
+    return false;
   }
 
   private static String string(ByteBuf body) {
