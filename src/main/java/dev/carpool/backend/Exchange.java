@@ -30,6 +30,7 @@ public final class Exchange {
   private final List<String> infos = new ArrayList<>();
   private final Reply collector = new Collector();
   private @Nullable PgError error;
+  private boolean begun;
 
   private record Rows(List<String[]> list) {}
 
@@ -39,6 +40,12 @@ public final class Exchange {
 
   /** Adds a constant statement. The list holds its rows once {@link #send} has succeeded. */
   public List<String[]> query(String sql, String... values) {
+    if (!begun) {
+      // Under a serializable, deferrable default, a query would wait for other transactions.
+      server.statements.runKept(
+          "SET transaction_isolation = 'read committed'", false, collector, null);
+    }
+    begun = true;
     Rows rows = new Rows(new ArrayList<>());
     server.statements.runKept(sql, false, collector, rows, values);
     return rows.list;

@@ -2,7 +2,10 @@ package dev.carpool.backend;
 
 import dev.carpool.protocol.Sink;
 import io.netty.buffer.ByteBuf;
+import io.netty.buffer.Unpooled;
 import io.netty.channel.Channel;
+import io.netty.channel.ChannelFuture;
+import io.netty.channel.ChannelFutureListener;
 import io.netty.channel.WriteBufferWaterMark;
 import org.jspecify.annotations.Nullable;
 
@@ -12,6 +15,7 @@ import org.jspecify.annotations.Nullable;
  * Belongs to the socket's event loop.
  */
 public final class Outbox implements Sink {
+  private static final int LINGER_MILLIS = 10_000;
   private static final int SLICE_BYTES = 2048;
   private static final int FLUSH_BYTES = 64 * 1024;
   private static final WriteBufferWaterMark WATER_MARK =
@@ -100,6 +104,15 @@ public final class Outbox implements Sink {
     if (flushed != pushed) {
       flushed = pushed;
       channel.flush();
+    }
+  }
+
+  /** Closes the socket once the peer has read what is left, or has had its time to. */
+  public void close() {
+    flush();
+    ChannelFuture drained = channel.writeAndFlush(Unpooled.EMPTY_BUFFER);
+    if (!drained.addListener(ChannelFutureListener.CLOSE).isDone()) {
+      loop.after(LINGER_MILLIS, () -> drained.channel().close());
     }
   }
 

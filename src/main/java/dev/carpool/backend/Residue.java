@@ -19,6 +19,9 @@ public final class Residue {
   /** Stands for the transaction that last used a sequence; zero if none has. */
   public long sequences;
 
+  /** Some client may have had a temporary table here, which fixes temp_buffers for good. */
+  public boolean hadTemp;
+
   private boolean restoring;
 
   final Reply confirmation =

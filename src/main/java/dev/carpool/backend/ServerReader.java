@@ -101,7 +101,8 @@ final class ServerReader extends ChannelInboundHandlerAdapter {
     int length = Inbox.frameLength(in, start);
     Reply reply = server.replies.head();
     boolean row = type == 'D' || type == 'd';
-    if ((row || length > MAX_WHOLE_BYTES) && (reply == null || !reply.readsRows())) {
+    boolean large = length > MAX_WHOLE_BYTES && !server.residue.isRestoring();
+    if ((row || large) && (reply == null || !reply.readsRows())) {
       streamType = type;
       streamSink = reply == null ? null : reply.sink(type);
       int run = row ? Inbox.endOfRun(in, start, start + available, type) - start : 0;

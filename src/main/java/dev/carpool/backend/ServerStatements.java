@@ -12,7 +12,9 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.regex.Matcher;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -33,9 +35,15 @@ public final class ServerStatements {
     return name.startsWith(PREFIX);
   }
 
+  /** A server's message with the client's name for a statement in place of the private one. */
+  public static String rename(String message, String name) {
+    return message.replaceAll(PREFIX + "[0-9a-z]+", Matcher.quoteReplacement(name));
+  }
+
   /** A client's statement under a private name. */
   public static final class Prepared {
     private final byte[] name;
+    private final long parsedAt = System.nanoTime();
     private Statement statement;
     private boolean spoiled;
 
@@ -77,7 +85,8 @@ public final class ServerStatements {
   }
 
   public @Nullable Prepared find(Statement statement) {
-    return prepared.get(statement);
+    Prepared entry = prepared.get(statement);
+    return entry != null && statement.acceptsParseFrom(entry.parsedAt) ? entry : null;
   }
 
   /** Makes room for a client's statement, and sends its Parse under a new private name. */
@@ -125,6 +134,16 @@ public final class ServerStatements {
         }
       }
     }
+  }
+
+  /** Forgets the private statements that the server no longer lists. */
+  public void keepOnly(Set<String> present) {
+    for (Prepared entry : List.copyOf(prepared.values())) {
+      if (!present.contains(Messages.wire(entry.name))) {
+        remove(entry);
+      }
+    }
+    own.values().removeIf(name -> !present.contains(Messages.wire(name)));
   }
 
   /** Records that the server has deallocated everything. */

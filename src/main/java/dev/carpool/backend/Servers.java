@@ -115,7 +115,12 @@ public final class Servers {
     return lastFailure;
   }
 
-  /** The least time, in nanoseconds, in which the backend has answered an empty request. */
+  /** Records how long the backend took to answer. */
+  public void answeredIn(long nanos) {
+    roundTrip = Math.min(roundTrip, nanos);
+  }
+
+  /** The least time, in nanoseconds, in which the backend has answered, empty requests included. */
   public long roundTrip() {
     return roundTrip;
   }
@@ -183,7 +188,7 @@ public final class Servers {
         .send()
         .compose(
             answered -> {
-              roundTrip = Math.min(roundTrip, System.nanoTime() - asked);
+              answeredIn(System.nanoTime() - asked);
               Exchange capacity = new Exchange(server).shield();
               List<String[]> rows = capacity.query(CAPACITY);
               capacity

@@ -3,6 +3,7 @@ package dev.carpool.backend;
 import dev.carpool.protocol.Messages;
 import java.util.HexFormat;
 import java.util.Set;
+import java.util.regex.Pattern;
 
 /** Writes names and values into Carpool's own SQL so that they stay data. */
 public final class Sql {
@@ -13,6 +14,10 @@ public final class Sql {
           "temp_tablespaces",
           "local_preload_libraries",
           "session_preload_libraries");
+
+  /** A list that SET spells just as it is. */
+  private static final Pattern PLAIN_LIST =
+      Pattern.compile("[a-z_][a-z_0-9]*+(?:, [a-z_][a-z_0-9]*+)*+");
 
   private Sql() {}
 
@@ -40,11 +45,16 @@ public final class Sql {
 
   /** One statement that sets a value. SET is preferred because it takes no snapshot. */
   public static String set(String name, String value, boolean local) {
-    if (QUOTED_LISTS.contains(name) || !isPlain(name) || !isPlain(value)) {
+    boolean list = QUOTED_LISTS.contains(name);
+    if ((list && !PLAIN_LIST.matcher(value).matches()) || !isPlain(name) || !isPlain(value)) {
       return "SELECT pg_catalog.set_config(%s, %s, %s) IS NULL"
           .formatted(text(name), text(value), local);
     }
-    return (local ? "SET LOCAL " : "SET ") + identifier(name) + " TO '" + value + "'";
+    return (local ? "SET LOCAL " : "SET ")
+        + identifier(name)
+        + " TO '"
+        + (list ? value.replace(", ", "', '") : value)
+        + "'";
   }
 
   private static boolean isPlain(String text) {

@@ -128,6 +128,11 @@ public final class Client implements Subscription.Listener {
   }
 
   @Override
+  public String clientEncoding() {
+    return link.session.parseContext().dialect().clientEncoding();
+  }
+
+  @Override
   public void cannotListen(PgError reason) {
     close(Counter.CLIENT_CLOSED_LISTENER_LOST, reason);
   }
@@ -144,9 +149,8 @@ public final class Client implements Subscription.Listener {
     if (error != null && (server == null || !server.isMidMessage())) {
       responses.error(error);
     }
-    responses.out.flush();
+    responses.out.close();
     responses.closeRequests();
-    var unused = channel.close();
     service.closed(this, reason, error);
     if (was != Phase.SETTLING) {
       tenancy.end();

@@ -5,6 +5,7 @@ import dev.carpool.backend.Sql;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.ParseContext;
+import dev.carpool.session.Pin;
 import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.session.Statement;
@@ -43,6 +44,8 @@ final class Commands {
       Statement target = session.statements.get(command.name());
       if (command.kind() == Command.Kind.EXECUTE && target != null) {
         noteRun(target.analysis());
+      } else if (command.kind() == Command.Kind.EXECUTE) {
+        link.noteUnknownStatement();
       } else if (command.kind() == Command.Kind.PREPARE && analysis.statements() > 1) {
         noteRun(body(command, text, session.parseContext()));
       }
@@ -72,6 +75,11 @@ final class Commands {
     ServerStatements server = link.server().statements;
     switch (command.kind()) {
       case PREPARE -> {
+        if (link.footprint.shows(Effects.SETS_PARSE) && !session.pins.contains(Pin.SESSION_MODE)) {
+          // The settings that it was read under are not known, so the probe will pin it.
+          link.footprint.note(Effects.PREPARES);
+          break;
+        }
         byte[] sql =
             analysis.statements() == 1
                 ? text
@@ -120,7 +128,7 @@ final class Commands {
     if (!sets.isEmpty()) {
       ServerStatements server = link.server().statements;
       server.runOnce("BEGIN", Reply.SWALLOW);
-      sets.forEach(sql -> server.runOnce(sql, link.helper));
+      sets.forEach(sql -> server.runOnce(sql, link.helper()));
       server.runOnce("COMMIT", Reply.SWALLOW);
     }
   }

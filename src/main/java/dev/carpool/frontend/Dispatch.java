@@ -9,6 +9,7 @@ import dev.carpool.protocol.SqlState;
 import dev.carpool.sharing.Read;
 import dev.carpool.sharing.Rider;
 import dev.carpool.sql.Analysis;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -116,6 +117,11 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
 
   @Override
   public void granted(ServerConnection server) {
+    if (server.residue.hadTemp && changesTempBuffers(server)) {
+      service.pool().close(server, Counter.SERVER_CLOSED_UNCLEAN);
+      rideAlone();
+      return;
+    }
     long now = System.nanoTime();
     service.stats.waitTime.record(now - since);
     client.tenancy.begin(server, now);
@@ -182,6 +188,12 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
     return cancelWanted && !requests.hasSecondRequest();
   }
 
+  private boolean changesTempBuffers(ServerConnection server) {
+    String name = "temp_buffers";
+    return (statement != null && statement.settings().contains(name))
+        || !Objects.equals(link.session.settings().get(name), server.residue.settings.get(name));
+  }
+
   /** Leaves the queue, if the client is in one. */
   private boolean withdraw() {
     if (client.phase() == Phase.QUEUED) {
@@ -197,7 +209,7 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
     link.responses.error(error);
     requests.next();
     byte type = requests.type();
-    if (type == 'Q' || type == 'P') {
+    if (type == 'Q' || (type == 'P' && requests.in().getByte(requests.body()) == 0)) {
       link.session.unnamed(null);
       client.tenancy.unnamedDisplaced();
     }

@@ -10,9 +10,12 @@ import dev.carpool.session.Statement;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Puts a client's statements on the server under their own names when SQL is about to name them.
@@ -38,6 +41,7 @@ final class Exposure {
     if ((analysis.commands().isEmpty() && !lists) || link.wasHelped()) {
       return true;
     }
+    Set<String> mentioned = new HashSet<>();
     Map<String, Boolean> mustRun = new LinkedHashMap<>();
     for (Command command : analysis.commands()) {
       Command.Kind kind = command.kind();
@@ -47,7 +51,9 @@ final class Exposure {
               || kind == Command.Kind.PREPARE
               || kind == Command.Kind.DEALLOCATE;
       if (names && statement != null && !isExposed(command.name(), statement)) {
-        mustRun.putIfAbsent(command.name(), kind == Command.Kind.EXECUTE);
+        if (mentioned.add(command.name()) && inline(command) == null) {
+          mustRun.put(command.name(), kind == Command.Kind.EXECUTE);
+        }
       }
     }
     if (lists && !link.session.pins.contains(Pin.SESSION_MODE)) {
@@ -67,11 +73,27 @@ final class Exposure {
     return false;
   }
 
+  /**
+   * The PREPARE to put into a Query just ahead of this command, if that is the way. A helper would
+   * run before the statements that lead up to it, such as ROLLBACK or SET TRANSACTION.
+   */
+  @Nullable String inline(Command command) {
+    Statement statement = link.session.statements.get(command.name());
+    return command.kind() == Command.Kind.EXECUTE
+            && command.index() > 0
+            && statement != null
+            && statement.kind() == Statement.Kind.SQL
+            && !isExposed(command.name(), statement)
+            && !reparse.mayReadDifferently(statement)
+        ? Messages.wire(statement.sql()) + "\n;"
+        : null;
+  }
+
   /** Sends the helpers that prepare the client's statement under its own name. */
   void expose(String name) {
     Statement statement = Objects.requireNonNull(link.session.statements.get(name));
     Runnable leave = reparse.enterContextOf(statement);
-    create(name, statement, link.helper);
+    create(name, statement, link.helper());
     reparse.verify(
         Messages.bytes(name),
         statement,
@@ -86,7 +108,7 @@ final class Exposure {
   /** Takes the name with an empty statement, which cannot fail even in an aborted transaction. */
   void occupy(String name) {
     vacate(name);
-    parse(name, new byte[0], Messages.noTypes(), link.helper);
+    parse(name, new byte[0], Messages.noTypes(), link.helper());
   }
 
   /** A statement that no longer parses is left out, so each goes under a Sync of its own. */
@@ -118,7 +140,7 @@ final class Exposure {
   }
 
   /** From here on the name may stand for something, so it is closed before anyone else comes. */
-  private void vacate(String name) {
+  void vacate(String name) {
     exposed().set(name, Objects.requireNonNull(link.session.statements.get(name)).copy());
     link.server().target('C', Messages.bytes(name), Reply.SWALLOW, null);
   }

@@ -3,9 +3,11 @@ package dev.carpool.frontend;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.backend.ServerStatements;
 import dev.carpool.pool.Counter;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.session.NameTable;
 import dev.carpool.session.Rewrite;
@@ -98,11 +100,10 @@ final class ExtendedRelay {
     int portalEnd = stringEnd(requests.body());
     int nameEnd = stringEnd(portalEnd + 1);
     String name = names.name(requests.in(), portalEnd + 1, nameEnd);
-    if (name.isEmpty() && (unnamed.isUndecided() || !unnamed.bringInStep())) {
-      return false;
-    }
     Statement statement = name.isEmpty() ? unnamed.current() : names.get(name);
-    if (statement != null && !exposure.prepareFor(statement.analysis())) {
+    if ((name.isEmpty() && unnamed.isUndecided())
+        || (statement != null && !exposure.prepareFor(statement.analysis()))
+        || (name.isEmpty() && !unnamed.bringInStep())) {
       return false;
     }
     byte[] target = statement == null ? UnnamedStatement.NAME : target(name, statement);
@@ -113,6 +114,8 @@ final class ExtendedRelay {
       link.service.stats.count(Counter.BINDS, name.isEmpty() ? 0 : 1);
       byte[] substitute = noteBound(statement, nameEnd + 1);
       target = substitute == null ? target : substitute;
+    } else {
+      link.noteUnknownStatement();
     }
     trackPortal(portalEnd, statement);
     if (target.length == 0) {
@@ -128,23 +131,29 @@ final class ExtendedRelay {
         .writeInt(requests.length() - 1 - (nameEnd - portalEnd - 1) + target.length)
         .writeBytes(requests.in(), body, portalEnd + 1 - body)
         .writeBytes(target);
-    server.replies.expect('B', link.responses, null);
+    server.replies.expect('B', link.responses, name);
     requests.forward(server.out, nameEnd);
     return true;
   }
 
   boolean describe() {
     String name = statementName();
-    if (name != null && name.isEmpty()) {
-      if (unnamed.isUndecided() || !unnamed.bringInStep()) {
-        return false;
-      }
-      link.forward(unnamed.describing(), null);
+    boolean isUnnamed = name != null && name.isEmpty();
+    if (isUnnamed && unnamed.isUndecided()) {
+      return false;
+    }
+    Statement statement = name == null ? null : isUnnamed ? unnamed.current() : names.get(name);
+    if (statement != null && statement.isKnownToReturnNoRows() && link.server().status() == 'E') {
+      describeFromMemory(statement);
       return true;
     }
-    Statement statement = name == null ? null : names.get(name);
-    if (statement != null && !exposure.prepareFor(statement.analysis())) {
+    if ((statement != null && !exposure.prepareFor(statement.analysis()))
+        || (isUnnamed && !unnamed.bringInStep())) {
       return false;
+    }
+    if (isUnnamed) {
+      link.forward(unnamed.describing(), null);
+      return true;
     }
     byte[] target =
         name == null || statement == null ? UnnamedStatement.NAME : target(name, statement);
@@ -188,8 +197,21 @@ final class ExtendedRelay {
       link.server().askForReplies();
     } else {
       link.forward(link.responses, null);
-      commands.sequel(command).forEach(sql -> link.server().statements.runOnce(sql, link.helper));
+      commands.sequel(command).forEach(sql -> link.server().statements.runOnce(sql, link.helper()));
     }
+  }
+
+  /** In an aborted transaction such a statement can be described, but not parsed again. */
+  private void describeFromMemory(Statement statement) {
+    Runnable answer =
+        () -> {
+          ByteBuf out = link.responses.out.buffer();
+          int start = Messages.begin(out, 't');
+          Messages.end(out.writeBytes(statement.types()), start);
+          Messages.empty(out, 'n');
+        };
+    link.server().target('C', ServerStatements.NO_SUCH_NAME, Reply.SWALLOW.onSuccess(answer), null);
+    requests.drop();
   }
 
   /** The name to send: empty to keep the client's, null if the message must wait. */

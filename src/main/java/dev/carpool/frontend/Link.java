@@ -27,16 +27,18 @@ final class Link {
   final Responses responses;
   final Footprint footprint = new Footprint();
 
-  /** Swallows a helper's answer, unless that is an error. */
-  final Reply helper = new Helper();
-
+  private @Nullable Helper helper;
   private @Nullable ServerConnection server;
   private @Nullable Analysis running;
   private int awaited;
   private int batchesSent;
   private boolean batchOpen;
   private boolean helped;
-  private boolean helperFailed;
+
+  /** The batch that changes how text is parsed, until that has been reported; else -1. */
+  private int dialectBatch = -1;
+
+  private boolean hadTemp;
   private @Nullable PgError refusal;
 
   Link(Service service, Session session, Requests requests, Responses responses) {
@@ -49,6 +51,7 @@ final class Link {
   void join(ServerConnection connection) {
     server = connection;
     awaited = 0;
+    dialectBatch = -1;
     batchesSent = 0;
     batchOpen = false;
     messageDone();
@@ -67,6 +70,17 @@ final class Link {
   void run(Analysis analysis) {
     running = analysis;
     footprint.note(analysis);
+    if ((analysis.effects() & Effects.SETS_PARSE) != 0) {
+      dialectBatch = batchesSent;
+    }
+  }
+
+  /** A name that is not on record is an error, unless the server has one that was never read. */
+  void noteUnknownStatement() {
+    if (session.pins.contains(Pin.PREPARED_STATEMENT)
+        || footprint.shows(Effects.PREPARES | Effects.OPAQUE)) {
+      footprint.note(Footprint.UNREAD);
+    }
   }
 
   /** A statement that was not read may have done anything, for good. */
@@ -90,6 +104,10 @@ final class Link {
     return batchesSent;
   }
 
+  boolean isBatchOpen() {
+    return batchOpen;
+  }
+
   void batchContinues() {
     batchOpen = true;
   }
@@ -102,6 +120,41 @@ final class Link {
   /** Whether a Sync of Carpool's own can neither commit nor abort anything of the client's. */
   boolean isUntouched() {
     return !batchOpen && batchesSent == 0;
+  }
+
+  /** The reply for the present message's helpers, which swallows all but an error. */
+  Reply helper() {
+    if (helper == null) {
+      helper = new Helper();
+    }
+    return helper;
+  }
+
+  /** Whether the next text must wait to be lexed, for the parameters of an earlier batch. */
+  boolean isDialectUndecided() {
+    if (dialectBatch != batchesSent && server().replies.isEmpty()) {
+      dialectBatch = -1;
+    }
+    return dialectBatch >= 0 && dialectBatch != batchesSent;
+  }
+
+  /** Within a batch nothing is reported, so a backslash may end a string or not. */
+  void checkDialect() {
+    if (dialectBatch >= 0
+        && requests.in().indexOf(requests.body(), requests.end(), (byte) '\\') >= 0) {
+      footprint.note(Footprint.UNREAD);
+    }
+  }
+
+  /**
+   * A session's first temporary table makes PostgreSQL parse its statements again, since the table
+   * may hide another. That does not happen on a connection that has had one before.
+   */
+  void noteTemp() {
+    if (!hadTemp && server().residue.hadTemp) {
+      server().statements.closePrivate();
+    }
+    hadTemp = true;
   }
 
   boolean isBlocked() {
@@ -138,13 +191,13 @@ final class Link {
 
   /** Whether the present message must not run, because it or a helper has failed. */
   boolean hasFailed() {
-    return refusal != null || (helped && helperFailed);
+    return refusal != null || (helped && helperFailed());
   }
 
   /** Causes a real error, so that the transaction aborts, and gives the client ours for it. */
   void sendRefusal() {
     PgError error = refusal;
-    if (error != null && !helperFailed) {
+    if (error != null && !helperFailed()) {
       Reply substitute =
           Reply.SWALLOW.then(
               outcome -> {
@@ -158,11 +211,17 @@ final class Link {
 
   void messageDone() {
     helped = false;
-    helperFailed = false;
+    helper = null;
     refusal = null;
   }
 
+  private boolean helperFailed() {
+    return helper != null && helper.failed;
+  }
+
   private final class Helper implements Reply {
+    private boolean failed;
+
     @Override
     public @Nullable Sink sink(byte type) {
       return type == 'E' ? responses.sink(type) : null;
@@ -177,7 +236,7 @@ final class Link {
 
     @Override
     public void ended(Outcome outcome, @Nullable Object subject) {
-      helperFailed |= helped && outcome == Outcome.FAILED;
+      failed |= outcome == Outcome.FAILED;
     }
   }
 }

@@ -28,6 +28,7 @@ final class NamedStatements {
   private final Reparse reparse;
   private final NameTable names;
   private final ArrayDeque<Change> unconfirmed = new ArrayDeque<>(0);
+  private int unconfirmedParses;
   private int changedInBatch;
 
   NamedStatements(Link link, Reparse reparse) {
@@ -38,7 +39,8 @@ final class NamedStatements {
 
   /** Whether a name depends on an earlier batch, which may have failed. */
   boolean isUndecided() {
-    return !unconfirmed.isEmpty() && changedInBatch != link.batchesSent();
+    return (!unconfirmed.isEmpty() || unconfirmedParses > 0)
+        && changedInBatch != link.batchesSent();
   }
 
   /** Why the client may not have one more statement, if it may not. */
@@ -64,10 +66,11 @@ final class NamedStatements {
     Map<String, String> literals =
         reparse.isContextInDoubt() && statement.isPlanned() ? reparse.captureLiterals() : null;
     Statement sent = literals == null ? statement : statement.madePrivate(statement.context());
+    long settledSince = link.service.catalogSettledSince();
     ServerConnection server = link.server();
     Reply reply = change(name, sent, server.statements.exposed.get(name));
     Prepared entry = server.statements.prepare(sent, limit(), reply, link.service.stats);
-    Description description = new Description(link.helper);
+    Description description = new Description(link.helper());
     Runnable resolve =
         () -> {
           Statement described = description.applyTo(sent);
@@ -75,6 +78,7 @@ final class NamedStatements {
               literals == null
                   ? link.service.texts.intern(described)
                   : described.madePrivate(sent.context().withLiterals(literals));
+          known.needsParseSince(settledSince);
           server.statements.resolve(entry, known);
           if (names.get(name) == sent) {
             names.set(name, known);
@@ -114,8 +118,11 @@ final class NamedStatements {
     ServerConnection server = link.server();
     link.service.stats.count(Counter.SERVER_PARSES);
     Runnable leave = reparse.enterContextOf(statement);
+    unconfirmedParses++;
+    changedInBatch = link.batchesSent();
+    Reply reply = link.helper().then(outcome -> unconfirmedParses--);
     Prepared entry =
-        server.statements.prepare(statement, Math.max(1, limit()), link.helper, link.service.stats);
+        server.statements.prepare(statement, Math.max(1, limit()), reply, link.service.stats);
     if (verify) {
       reparse.verify(
           entry.name(),

@@ -58,9 +58,11 @@ final class Probe {
   private static final String SEQUENCES =
       """
       DO $$DECLARE s oid; BEGIN
-        BEGIN RAISE INFO '0 %%', lastval(); EXCEPTION WHEN OTHERS THEN NULL; END;
+        BEGIN RAISE INFO '0 %%', lastval();
+        EXCEPTION WHEN SQLSTATE '55000' THEN NULL; WHEN OTHERS THEN RAISE INFO '0'; END;
         FOREACH s IN ARRAY '{%s}'::oid[] LOOP
-          BEGIN RAISE INFO '%% %%', s, currval(s); EXCEPTION WHEN OTHERS THEN NULL; END;
+          BEGIN RAISE INFO '%% %%', s, currval(s);
+          EXCEPTION WHEN SQLSTATE '55000' THEN NULL; WHEN OTHERS THEN RAISE INFO '%%', s; END;
         END LOOP;
       END$$
       """;
@@ -193,6 +195,7 @@ final class Probe {
         session.statements.set(name, null);
       }
     }
+    server.statements.keepOnly(present);
     present.removeIf(ServerStatements::isPrivate);
     service.pin(session, Pin.PREPARED_STATEMENT, !present.isEmpty());
   }
@@ -211,10 +214,9 @@ final class Probe {
             session.sequences.forget();
           }
           for (String info : exchange.infos()) {
-            int space = info.indexOf(' ');
+            String[] words = info.split(" ", 2);
             session.sequences.keep(
-                Long.parseLong(info.substring(0, space)),
-                Long.parseLong(info.substring(space + 1)));
+                Long.parseLong(words[0]), words.length == 1 ? null : Long.valueOf(words[1]));
           }
         });
   }

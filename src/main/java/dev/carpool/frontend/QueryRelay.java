@@ -12,8 +12,10 @@ import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
 import java.util.BitSet;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,35 +26,54 @@ import org.jspecify.annotations.Nullable;
 final class QueryRelay implements Reply {
   private final Link link;
   private final Commands commands;
+  private final Exposure exposure;
   private final Reply ready;
   private final Analysis analysis;
   private final byte[] text;
   private final ParseContext context;
   private final Map<Integer, Command> commandByResult = new HashMap<>();
   private final BitSet spliced = new BitSet();
+  private final Rewrite rewrite;
   private int result;
   private @Nullable Command discard;
 
   /** {@code ready} serves a Sync or, with a subject, a Query. */
-  QueryRelay(Link link, Commands commands, Reply ready, Analysis analysis, int textEnd) {
+  QueryRelay(
+      Link link,
+      Commands commands,
+      Exposure exposure,
+      Reply ready,
+      Analysis analysis,
+      int textEnd) {
     this.link = link;
     this.commands = commands;
+    this.exposure = exposure;
     this.ready = ready;
     this.analysis = analysis;
     int body = link.requests.body();
     this.text = ByteBufUtil.getBytes(link.requests.in(), body, textEnd - body);
+    this.rewrite = new Rewrite(text);
     this.context = link.session.parseContext();
   }
 
   /** Consumes the Query. */
   void send(Object subject) {
     commands.noteExecuted(analysis, text);
-    Rewrite rewrite = new Rewrite(text);
     if (!analysis.sequenceCalls().isEmpty()) {
       commands.answerSequenceCalls(analysis, rewrite);
     }
+    Set<String> mentioned = new HashSet<>();
+    boolean wiped = false;
+    int added = 0;
     for (Command command : analysis.commands()) {
-      int position = command.index() + spliced.cardinality();
+      String prepare = mentioned.add(command.name()) && !wiped ? exposure.inline(command) : null;
+      wiped |= command.kind() == Command.Kind.DEALLOCATE_ALL;
+      if (prepare != null) {
+        exposure.vacate(command.name());
+        rewrite.replace(command.start(), command.start(), prepare);
+        spliced.set(command.index() + added++);
+      }
+      int position = command.index() + added;
       if (Commands.changesNames(command)) {
         commandByResult.put(position, command);
         continue;
@@ -61,6 +82,7 @@ final class QueryRelay implements Reply {
       if (!sequel.isEmpty()) {
         rewrite.replace(command.end(), command.end(), ";" + String.join(";", sequel));
         spliced.set(position + 1, position + 1 + sequel.size());
+        added += sequel.size();
       }
     }
     Reply reply = commandByResult.isEmpty() ? this : link.blocking(this);
@@ -82,7 +104,7 @@ final class QueryRelay implements Reply {
   @Override
   public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
     if (!isHidden(type)) {
-      ready.read(type, in, start, end, subject);
+      ready.read(type, in, start, end, rewrite);
     }
     if (type == 'C') {
       Command command = commandByResult.get(result++);

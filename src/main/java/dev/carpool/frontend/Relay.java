@@ -2,9 +2,12 @@ package dev.carpool.frontend;
 
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ReplyQueue;
 import dev.carpool.protocol.Sink;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Pin;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import io.netty.buffer.ByteBuf;
@@ -21,6 +24,13 @@ final class Relay {
       Set.of(
           715, 952, 953, 954, 955, 956, 957, 958, 964, 1004, 3170, 3171, 3172, 3457, 3458, 3459,
           3460);
+
+  private static final int SETSEED = 1599;
+  private static final int SET_CONFIG = 2078;
+  private static final int FIRST_USER_OID = 16384;
+
+  /** A server with this many replies to give fills its buffer, and sends them unasked. */
+  private static final int MAX_UNANSWERED = 65_536;
 
   private static final Object QUERY = new Object();
 
@@ -71,6 +81,9 @@ final class Relay {
   boolean relay(long now) {
     byte type = requests.type();
     ServerConnection server = link.server();
+    if (server.replies.size() > 2 * MAX_UNANSWERED) {
+      throw PgError.fatal(SqlState.PROGRAM_LIMIT_EXCEEDED, "too many messages that get no reply");
+    }
     if (type == 'd' || type == 'c' || type == 'f') {
       if (type != 'd') {
         server.replies.expect(ReplyQueue.COPY_END, Reply.SWALLOW, null);
@@ -100,12 +113,25 @@ final class Relay {
 
   /** Only a first batch may go behind a restore, since a failure there skips no further. */
   private boolean mustWait(ServerConnection server) {
-    return (link.isBlocked() && !server.replies.isCopyingIn())
+    return (!server.replies.isCopyingIn()
+            && (link.isBlocked()
+                || server.replies.size() > MAX_UNANSWERED
+                || link.isDialectUndecided()))
         || named.isUndecided()
         || (server.residue.isRestoring() && link.batchesSent() > 0);
   }
 
   private boolean send(byte type) {
+    if ((type == 'Q' || type == 'F') && link.isBatchOpen() && link.server().status() == 'I') {
+      // This ends an implicit transaction in a way that can leave PostgreSQL 18 idle but broken.
+      link.server().retire();
+    }
+    if (type == 'Q' || type == 'P') {
+      link.checkDialect();
+    } else if (type == 'B'
+        && (link.footprint.shows(Effects.TEMP) || link.session.pins.contains(Pin.TEMP_OBJECTS))) {
+      link.noteTemp();
+    }
     boolean sent = true;
     switch (type) {
       case 'P' -> sent = extended.parse();
@@ -144,16 +170,22 @@ final class Relay {
     if (analysis.commands().isEmpty() && analysis.sequenceCalls().isEmpty()) {
       link.forward(ready, QUERY);
     } else {
-      new QueryRelay(link, commands, ready, analysis, end).send(QUERY);
+      new QueryRelay(link, commands, exposure, ready, analysis, end).send(QUERY);
     }
     return true;
   }
 
   private void functionCall() {
-    boolean known =
-        requests.end() - requests.body() >= 4
-            && LARGE_OBJECT_FUNCTIONS.contains(requests.in().getInt(requests.body()));
-    link.footprint.note(known ? Effects.WRITES : Footprint.UNREAD);
+    int oid = requests.end() - requests.body() < 4 ? 0 : requests.in().getInt(requests.body());
+    if (LARGE_OBJECT_FUNCTIONS.contains(oid)) {
+      link.footprint.note(Effects.WRITES);
+    } else if (oid == SET_CONFIG
+        || oid == SETSEED
+        || Integer.toUnsignedLong(oid) >= FIRST_USER_OID) {
+      link.footprint.note(Footprint.UNREAD | Effects.COMPUTED_SETTING);
+    } else {
+      link.footprint.note(Footprint.UNREAD);
+    }
     link.forward(ready, null);
   }
 

@@ -61,8 +61,8 @@ final class Reparse {
                 leave.add(setLocal(name, read(saved)));
               }
             });
-    link.server().statements.runOnce(enter.toString(), link.helper);
-    return () -> link.server().statements.runOnce(leave.toString(), link.helper);
+    link.server().statements.runOnce(enter.toString(), link.helper());
+    return () -> link.server().statements.runOnce(leave.toString(), link.helper());
   }
 
   /**
@@ -70,7 +70,7 @@ final class Reparse {
    * present message fails. {@code verdict} hears whether they are known to be the same.
    */
   void verify(byte[] name, Statement statement, Consumer<Boolean> verdict) {
-    Description description = new Description(link.helper);
+    Description description = new Description(link.helper());
     Reply reply =
         description.then(
             outcome -> {
@@ -90,6 +90,7 @@ final class Reparse {
     StringJoiner sql = new StringJoiner(", ", "SELECT ", "");
     names.forEach(name -> sql.add(Sql.hex(read(name))));
     Map<String, String> values = new TreeMap<>(link.session.parseContext().literals());
+    Reply helper = link.helper();
     link.server()
         .statements
         .runOnce(
@@ -97,7 +98,7 @@ final class Reparse {
             new Reply() {
               @Override
               public @Nullable Sink sink(byte type) {
-                return link.helper.sink(type);
+                return helper.sink(type);
               }
 
               @Override
@@ -107,7 +108,7 @@ final class Reparse {
 
               @Override
               public void read(byte type, ByteBuf in, int start, int end, @Nullable Object of) {
-                link.helper.read(type, in, start, end, of);
+                helper.read(type, in, start, end, of);
                 if (type == 'D') {
                   var row = Messages.readRow(in, start + Messages.HEADER);
                   for (int i = 0; i < row.length; i++) {

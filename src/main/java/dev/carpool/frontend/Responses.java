@@ -1,6 +1,7 @@
 package dev.carpool.frontend;
 
 import dev.carpool.backend.Outbox;
+import dev.carpool.backend.ServerStatements;
 import dev.carpool.pool.Counter;
 import dev.carpool.pool.Stats;
 import dev.carpool.protocol.Messages;
@@ -8,6 +9,7 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.Sink;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.session.Values;
 import io.netty.buffer.ByteBuf;
@@ -49,6 +51,7 @@ final class Responses implements Reply {
     return out;
   }
 
+  /** The subject is the client's name for a renamed statement, or the edits to a changed text. */
   @Override
   public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
     Sink sink = sink(type);
@@ -59,7 +62,21 @@ final class Responses implements Reply {
         return;
       }
     }
-    sink.forward(in, start, end);
+    if (type == 'E' && subject instanceof String name) {
+      Messages.editField(
+          in, start, end, 'M', text -> ServerStatements.rename(text, name), out.buffer());
+    } else if ((type == 'E' || type == 'N') && subject instanceof Rewrite rewrite) {
+      boolean utf8 = session.parseContext().dialect().clientEncoding().equals("UTF8");
+      Messages.editField(
+          in,
+          start,
+          end,
+          'P',
+          at -> String.valueOf(rewrite.originalPosition(Integer.parseInt(at), utf8)),
+          out.buffer());
+    } else {
+      sink.forward(in, start, end);
+    }
   }
 
   /** Notes a message that belongs to a request, which it begins if the last was sealed. */

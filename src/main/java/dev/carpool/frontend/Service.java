@@ -44,6 +44,7 @@ public final class Service {
 
   private static final Logger LOG = LoggerFactory.getLogger(Service.class);
   private static final int MAX_CUSTOM_SETTINGS = 256;
+  private static final long UNNOTICED_DDL_NANOS = TimeUnit.SECONDS.toNanos(5);
   private static final long UNUSED_NANOS = TimeUnit.MINUTES.toNanos(1);
 
   final Stats stats = new Stats();
@@ -61,6 +62,8 @@ public final class Service {
   private final Set<String> customSettings = new LinkedHashSet<>();
 
   private Catalog catalog;
+  private long changesSeen = -1;
+  private long changesSeenAt;
   private boolean sequencesRead;
   private int admitting;
   private long usedAt = System.nanoTime();
@@ -241,6 +244,17 @@ public final class Service {
 
   Catalog catalog() {
     return catalog;
+  }
+
+  /** A time after which no DDL is known to have run, and any other need not have been noticed. */
+  long catalogSettledSince() {
+    long now = System.nanoTime();
+    long changes = servers.changes().get();
+    if (changes != changesSeen) {
+      changesSeen = changes;
+      changesSeenAt = now;
+    }
+    return Math.max(changesSeenAt, now - UNNOTICED_DDL_NANOS);
   }
 
   void catalogChanged() {

@@ -150,6 +150,8 @@ final class Settlement {
   private void conclude(int effects) {
     ServerConnection server = link.server();
     server.residue.suspect |= (effects & (Effects.UNKNOWN | Effects.OPAQUE)) != 0;
+    server.residue.hadTemp |=
+        (effects & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS);
     if ((effects & Effects.ADVANCES_SEQUENCE) != 0) {
       sequences = service.nextId();
       server.residue.sequences = sequences;

@@ -232,6 +232,9 @@ final class Tenancy implements Tenant {
     readyHeld = listens && !client.sessionMode && linked.status() == 'I' && linked.replies.isIdle();
     if (!readyHeld) {
       client.ready(linked.status());
+      if (linked.replies.isIdle()) {
+        responses.closeRequests();
+      }
     }
   }
 
@@ -283,6 +286,7 @@ final class Tenancy implements Tenant {
     }
   }
 
+  /** A write that was followed by a Terminate is meant to happen, however long it takes. */
   private void startGrace() {
     inGrace = true;
     service
@@ -290,7 +294,9 @@ final class Tenancy implements Tenant {
         .after(
             GRACE_MILLIS,
             () -> {
-              if (client.phase() == Phase.LINKED) {
+              boolean handedIn =
+                  requests.endsWithTerminate() && link.footprint.shows(Effects.WRITES);
+              if (client.phase() == Phase.LINKED && !handedIn) {
                 client.close(Counter.CLIENT_CLOSED_LEFT, null);
               }
             });

@@ -71,7 +71,7 @@ final class UnnamedStatement implements Reply {
     link.service.stats.count(Counter.SERVER_PARSES);
     Runnable leave = reparse.enterContextOf(statement);
     Messages.parse(server.out.buffer(), NAME, statement.sql(), statement.types());
-    server.replies.expect('P', link.helper, null);
+    server.replies.expect('P', link.helper(), null);
     reparse.verify(NAME, statement, same -> inStep = same);
     leave.run();
     link.awaitHelpers();

@@ -39,6 +39,10 @@ public final class Hub implements Tenant {
   static final String MARKER_CHANNEL = "carpool_" + UUID.randomUUID().toString().replace("-", "");
   private static final long HANDOVER_NANOS = TimeUnit.SECONDS.toNanos(30);
 
+  private static final String STAY_CONNECTED =
+      "SELECT pg_catalog.set_config(name, '0', false) FROM pg_catalog.pg_settings"
+          + " WHERE name = 'idle_session_timeout'";
+
   private record Handover(
       Subscription subscription, Set<String> channels, long began, Promise<Void> done) {}
 
@@ -48,11 +52,16 @@ public final class Hub implements Tenant {
   private final Map<String, Set<Subscription>> members = new HashMap<>();
   private final Map<String, Handover> handovers = new HashMap<>();
   private @Nullable Future<ServerConnection> connection;
+  private int catchingUp;
 
   public Hub(Servers servers, String encoding, Stats stats) {
     this.servers = servers;
     this.encoding = encoding;
     this.stats = stats;
+  }
+
+  String encoding() {
+    return encoding;
   }
 
   public Subscription subscribe(Subscription.Listener listener, Outbox out) {
@@ -84,9 +93,11 @@ public final class Hub implements Tenant {
 
   /** Completes when every notification that was committed before the call has been taken in. */
   public Future<Void> catchUp() {
-    return connection == null
-        ? Future.succeededFuture()
-        : connection.compose(server -> new Exchange(server).send());
+    if (connection == null) {
+      return Future.succeededFuture();
+    }
+    catchingUp++;
+    return connection.compose(server -> new Exchange(server).send()).andThen(done -> catchingUp--);
   }
 
   /** Closes the connection once nobody needs it, and ends handovers that are stuck. */
@@ -94,7 +105,7 @@ public final class Hub implements Tenant {
     long now = System.nanoTime();
     if (handovers.values().stream().anyMatch(handover -> now - handover.began > HANDOVER_NANOS)) {
       close(PgError.fatal(SqlState.CONNECTION_FAILURE, "the listening connection does not answer"));
-    } else if (members.isEmpty()) {
+    } else if (members.isEmpty() && catchingUp == 0) {
       disconnect();
     }
   }
@@ -206,6 +217,7 @@ public final class Hub implements Tenant {
 
   private ServerConnection listenForMarkers(ServerConnection server) {
     server.tenant(this);
+    new Exchange(server).once(STAY_CONNECTED).send();
     run(server, "LISTEN ", Set.of(MARKER_CHANNEL));
     return server;
   }

@@ -8,6 +8,7 @@ import io.netty.buffer.ByteBuf;
 import java.util.ArrayDeque;
 import java.util.LinkedHashSet;
 import java.util.Set;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** One client's channels, and the notifications that wait for it. Belongs to its event loop. */
@@ -19,13 +20,19 @@ public final class Subscription {
     /** Whether the client is between transactions, when PostgreSQL would notify it. */
     boolean isBetweenTransactions();
 
+    String clientEncoding();
+
     /** Notifications can no longer be delivered in full, so the client must be disconnected. */
     void cannotListen(PgError reason);
   }
 
   /** A whole NotificationResponse, which all its listeners share. */
   @SuppressWarnings("ArrayRecordComponent")
-  record Notification(String channel, byte[] message) {}
+  record Notification(String channel, byte[] message) {
+    boolean isAscii() {
+      return IntStream.range(Messages.HEADER + 4, message.length).allMatch(at -> message[at] >= 0);
+    }
+  }
 
   final Set<String> channels = new LinkedHashSet<>();
   final Listener listener;
@@ -69,7 +76,6 @@ public final class Subscription {
     if (channel.equals(Hub.MARKER_CHANNEL)) {
       handedOver |= Messages.readString(in, at + channel.length() + 1, end).equals(awaitedMarker);
     } else if (!handedOver && !repeated.contains(channel)) {
-      deliverWaiting();
       out.forward(in, start, end);
     }
   }
@@ -98,6 +104,12 @@ public final class Subscription {
               SqlState.PROGRAM_LIMIT_EXCEEDED,
               "terminating connection because it has left more than %d MB of notifications unread"
                   .formatted(MAX_UNREAD_BYTES >> 20)));
+    } else if (!hub.encoding().equals(listener.clientEncoding()) && !notification.isAscii()) {
+      listener.cannotListen(
+          PgError.fatal(
+              SqlState.FEATURE_NOT_SUPPORTED,
+              "terminating connection because notifications cannot follow a change of"
+                  + " client_encoding: set it before LISTEN"));
     } else if (listener.isBetweenTransactions()) {
       deliverWaiting();
     }

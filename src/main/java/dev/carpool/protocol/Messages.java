@@ -3,6 +3,7 @@ package dev.carpool.protocol;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.netty.buffer.ByteBuf;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -98,6 +99,18 @@ public final class Messages {
   /** A Describe ('D') or Close ('C') of a statement ('S') or portal ('P'). */
   public static void target(ByteBuf out, char type, char kind, byte[] name) {
     out.writeByte(type).writeInt(6 + name.length).writeByte(kind).writeBytes(name).writeByte(0);
+  }
+
+  /** Copies a whole ErrorResponse or NoticeResponse, with one field edited. */
+  public static void editField(
+      ByteBuf in, int start, int end, char code, UnaryOperator<String> edit, ByteBuf out) {
+    int length = begin(out, (char) in.getByte(start));
+    for (int at = start + HEADER; in.getByte(at) != 0; ) {
+      String value = readString(in, at + 1, end);
+      string(out.writeByte(in.getByte(at)), in.getByte(at) == code ? edit.apply(value) : value);
+      at += value.length() + 2;
+    }
+    end(out.writeByte(0), length);
   }
 
   /** The columns of the DataRow whose body starts at {@code at}. */

@@ -74,6 +74,10 @@ public final class ReplyQueue {
     return owed.isEmpty();
   }
 
+  public int size() {
+    return owed.size();
+  }
+
   public boolean isSkipping() {
     return skipping;
   }

@@ -7,6 +7,7 @@ import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -16,6 +17,11 @@ import org.jspecify.annotations.Nullable;
 public final class Sequences {
   private static final int MAX_KEPT = 1000;
 
+  /** An argument that may be evaluated twice: it calls nothing but pg_get_serial_sequence. */
+  private static final Pattern STABLE =
+      Pattern.compile(
+          "(?is)\\s*(?:(?:pg_catalog\\.)?pg_get_serial_sequence\\s*\\(|cast\\s*\\()?[^(]*");
+
   private final Map<Long, Long> current = new HashMap<>(0);
   private @Nullable Long last;
 
@@ -24,10 +30,12 @@ public final class Sequences {
     current.clear();
   }
 
-  /** Keeps a sequence's currval by its OID, or with an OID of zero, lastval. */
-  public void keep(long sequence, long value) {
+  /** Keeps a sequence's currval by its OID, or for zero, lastval. Null forgets the value. */
+  public void keep(long sequence, @Nullable Long value) {
     if (sequence == 0) {
       last = value;
+    } else if (value == null) {
+      current.remove(sequence);
     } else if (current.size() < MAX_KEPT || current.containsKey(sequence)) {
       current.put(sequence, value);
     }
@@ -47,25 +55,20 @@ public final class Sequences {
           }
         });
     for (SequenceCall call : calls) {
-      // A scalar subquery takes the name of its column, so the result's name does not change.
+      // A CASE takes its column name from its ELSE, and a CAST may stand wherever a function may.
+      String argument =
+          new String(rewrite.text(), call.open() + 1, call.close() - call.open() - 1, ISO_8859_1);
+      String test;
       if (call.lastval() && last != null && advanced.isEmpty()) {
-        rewrite.replace(call.start(), call.close() + 1, "(SELECT " + int8(last) + " AS lastval)");
-      } else if (!call.lastval() && !cases.isEmpty() && !isInFrom(rewrite.text(), call)) {
-        rewrite.replace(
-            call.start(),
-            call.open() + 1,
-            "(SELECT CASE s::pg_catalog.oid::pg_catalog.int8"
-                + cases
-                + " ELSE pg_catalog.currval(s) END AS currval FROM (SELECT (");
-        rewrite.replace(call.close(), call.close() + 1, ")::pg_catalog.regclass AS s) AS s)");
+        test = "WHEN true THEN " + int8(last);
+      } else if (!call.lastval() && !cases.isEmpty() && STABLE.matcher(argument).matches()) {
+        test = "(" + argument + ")::pg_catalog.regclass::pg_catalog.oid::pg_catalog.int8" + cases;
+      } else {
+        continue;
       }
+      rewrite.replace(call.start(), call.start(), "CAST(CASE " + test + " ELSE ");
+      rewrite.replace(call.close() + 1, call.close() + 1, " END AS pg_catalog.int8)");
     }
-  }
-
-  /** In FROM, a subquery needs an alias where a function does not. */
-  private static boolean isInFrom(byte[] text, SequenceCall call) {
-    int from = Math.max(0, call.start() - 16);
-    return new String(text, from, call.start() - from, ISO_8859_1).matches("(?is).*\\bfrom\\s*");
   }
 
   private static String int8(long value) {

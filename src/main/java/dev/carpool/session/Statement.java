@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * All that is needed to prepare a client's statement again, with the same meaning, on another
- * server connection. Immutable. Equal statements may share one server-side statement.
+ * server connection. Equal statements may share one server-side statement.
  */
 public final class Statement {
 
@@ -23,6 +23,7 @@ public final class Statement {
   private final byte @Nullable [] columns;
   private final Kind kind;
   private int hash;
+  private long parsedSince = Long.MIN_VALUE;
 
   /** How a statement relates to others with the same text. */
   public enum Kind {
@@ -55,9 +56,7 @@ public final class Statement {
 
   /** This statement with the parameter types and result columns that PostgreSQL resolved. */
   public Statement described(byte[] resolvedTypes, byte[] resultColumns) {
-    // A utility statement's columns are decided afresh each time that it runs.
-    byte[] fixed = isPlanned() ? resultColumns : new byte[0];
-    return new Statement(sql, resolvedTypes, analysis, context, fixed, kind);
+    return new Statement(sql, resolvedTypes, analysis, context, resultColumns, kind);
   }
 
   /** Another instance. Until it is described, a statement equals only itself. */
@@ -74,6 +73,18 @@ public final class Statement {
   /** A statement with the same parameters and columns, and another text. */
   public Statement rewritten(byte[] text) {
     return new Statement(text, types, analysis, context, columns, Kind.PRIVATE);
+  }
+
+  /**
+   * Rules out server-side statements from before this time. A new table can hide another without
+   * invalidating them, and a client that prepares afterwards must get the new one.
+   */
+  public void needsParseSince(long nanos) {
+    parsedSince = Math.max(parsedSince, nanos);
+  }
+
+  public boolean acceptsParseFrom(long nanos) {
+    return nanos >= parsedSince;
   }
 
   public byte[] sql() {
@@ -101,9 +112,16 @@ public final class Statement {
     return columns != null;
   }
 
-  /** Whether the client may rely on result columns, which a new Parse must then reproduce. */
+  public boolean isKnownToReturnNoRows() {
+    return columns != null && columns.length == 0;
+  }
+
+  /**
+   * Whether the client may rely on result columns, which a new Parse must then reproduce. Those of
+   * a utility statement are decided afresh each time that it runs.
+   */
   public boolean hasColumns() {
-    return columns != null && columns.length > 0;
+    return columns != null && columns.length > 0 && isPlanned();
   }
 
   public boolean hasColumns(byte[] resultColumns) {

@@ -6,7 +6,6 @@ import dev.carpool.backend.Tenant;
 import dev.carpool.pool.Counter;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
-import dev.carpool.session.Values;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -22,7 +21,6 @@ public final class Batch implements Tenant {
 
   private final List<Standing> shapes;
   private final long sentAt = System.nanoTime();
-  private final @Nullable Values expectedParameters;
   private long estimate;
 
   Batch(Sharing sharing, Group group, ServerConnection server, int expected) {
@@ -33,7 +31,6 @@ public final class Batch implements Tenant {
     this.shapes = new ArrayList<>(expected);
     server.tenant(this);
     Restore.send(server, 0, group.settings, Restore.ANY_SEQUENCES, List.of(), sharing.stats);
-    expectedParameters = server.residue.isRestoring() ? null : server.reported();
   }
 
   /** How many reads were sent. */
@@ -86,10 +83,10 @@ public final class Batch implements Tenant {
       }
     }
     server.tenant(null);
-    if (server.isFree()
-        && (expectedParameters == null || expectedParameters == server.reported())) {
+    if (server.isFree() && group.explains(server.reported())) {
       sharing.pool().release(server);
     } else {
+      sharing.distrustCatalog();
       sharing.pool().close(server, Counter.SERVER_CLOSED_UNCLEAN);
     }
   }
@@ -110,6 +107,7 @@ public final class Batch implements Tenant {
   private boolean dismiss(long now, boolean allAlone) {
     sharing.ended(this);
     boolean complete = true;
+    boolean skipped = false;
     // Backwards, because each goes to the front of a queue.
     for (int seat = seats.size() - 1; seat >= 0; seat--) {
       Read read = seats.set(seat, null);
@@ -128,7 +126,11 @@ public final class Batch implements Tenant {
         read.rider.rideAlone();
       } else {
         group.addAgain(read);
+        skipped = true;
       }
+    }
+    if (skipped) {
+      group.goFirst();
     }
     return complete;
   }

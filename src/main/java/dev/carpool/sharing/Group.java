@@ -9,6 +9,8 @@ import java.util.ArrayDeque;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.List;
+import java.util.Locale;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -30,6 +32,7 @@ public final class Group implements Waiter<ServerConnection> {
   private final Sharing sharing;
   private final ArrayDeque<Read> reads = new ArrayDeque<>();
   private final Runnable dispatch = this::dispatch;
+  private @Nullable Values explained;
   private State state = State.RESTING;
   private long busyUntil = System.nanoTime();
 
@@ -57,7 +60,35 @@ public final class Group implements Waiter<ServerConnection> {
 
   void addAgain(Read read) {
     reads.addFirst(read);
-    schedule();
+  }
+
+  /** Asks for a connection ahead of everyone who came later. */
+  void goFirst() {
+    if (state == State.AWAITING_CONNECTION) {
+      sharing.pool().withdraw(this);
+    }
+    state = reads.isEmpty() ? State.RESTING : State.AWAITING_CONNECTION;
+    if (!reads.isEmpty()) {
+      sharing.pool().acquireAgain(this);
+    }
+  }
+
+  /** Whether a connection's parameters are what these settings give, so that no read set any. */
+  boolean explains(Values reported) {
+    if (reported != explained && reported.asMap().entrySet().stream().allMatch(this::explains)) {
+      explained = reported;
+    }
+    return reported == explained;
+  }
+
+  /** The role decides is_superuser, and the client's encoding the bytes of other than ASCII. */
+  private boolean explains(Map.Entry<String, String> parameter) {
+    String name = parameter.getKey();
+    String expected =
+        settings.get(name.toLowerCase(Locale.ROOT), baseline.reported().get(name, ""));
+    return expected.equals(parameter.getValue())
+        || name.equals("is_superuser")
+        || expected.chars().anyMatch(c -> c > 127);
   }
 
   boolean withdraw(Read read) {
@@ -106,10 +137,7 @@ public final class Group implements Waiter<ServerConnection> {
     while (!reads.isEmpty() && System.nanoTime() - since() >= patience) {
       reads.removeFirst().rider.timedOut();
     }
-    if (!reads.isEmpty() && state == State.RESTING) {
-      state = State.AWAITING_CONNECTION;
-      sharing.pool().acquireAgain(this);
-    }
+    goFirst();
   }
 
   @Override
@@ -160,10 +188,18 @@ public final class Group implements Waiter<ServerConnection> {
   }
 
   private void dispatch() {
+    if (state != State.AWAITING_END_OF_TURN) {
+      return;
+    }
     state = State.RESTING;
     if (!reads.isEmpty()) {
       state = State.AWAITING_CONNECTION;
-      sharing.pool().acquire(this);
+      Collection<Waiter<ServerConnection>> queue = sharing.pool().waiters();
+      if (!queue.isEmpty() && since() - queue.iterator().next().since() < 0) {
+        sharing.pool().acquireAgain(this);
+      } else {
+        sharing.pool().acquire(this);
+      }
     }
   }
 }

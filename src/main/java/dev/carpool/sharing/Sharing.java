@@ -104,7 +104,13 @@ public final class Sharing {
   }
 
   long lessRoundTrip(long nanos) {
-    return Math.max(0, nanos - servers.roundTrip());
+    servers.answeredIn(nanos);
+    return nanos - servers.roundTrip();
+  }
+
+  /** A read did what its verdict ruled out. */
+  void distrustCatalog() {
+    servers.changes().incrementAndGet();
   }
 
   void began(Batch batch) {
