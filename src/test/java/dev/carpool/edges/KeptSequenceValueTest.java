@@ -21,7 +21,10 @@ class KeptSequenceValueTest {
   @ParameterizedTest
   @ValueSource(
       strings = {
+        "SELECT * FROM lastval()",
+        "SELECT * FROM t, currval('t_id_seq')",
         "CALL take(lastval())",
+        "PREPARE p(bigint) AS SELECT $1; EXECUTE p(lastval())",
         "SELECT pg_catalog.lastval(), currval('t_id_seq')::text",
         "CREATE VIEW v AS SELECT lastval(); SELECT pg_get_viewdef('v')"
       })
@@ -47,6 +50,29 @@ class KeptSequenceValueTest {
           Wire a = clientWithKeptValues(s);
           a.sql("DISCARD SEQUENCES");
           a.fails("55000", "SELECT lastval()");
+        });
+  }
+
+  @Test
+  void aValueThatMayNotBeReadDoesNotLeaveAnOlderOne() {
+    sameAsDirect(
+        s -> {
+          s.inspect(
+              "CREATE TABLE theirs (id int GENERATED ALWAYS AS IDENTITY (START 100))",
+              "GRANT INSERT ON theirs TO PUBLIC");
+          Wire a = clientWithKeptValues(s);
+          a.sql("INSERT INTO theirs DEFAULT VALUES");
+          a.fails("42501", "SELECT lastval()");
+        });
+  }
+
+  @Test
+  void currvalFollowsNextvalFromRowToRow() {
+    sameAsDirect(
+        s -> {
+          s.given("CREATE SEQUENCE other");
+          String pairs = "SELECT nextval('other'), currval('other') FROM generate_series(1, 3)";
+          clientWithKeptValues(s).sql(pairs, pairs);
         });
   }
 }

@@ -1,5 +1,6 @@
 package dev.carpool.edges;
 
+import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static dev.carpool.fixture.Requests.query;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -9,6 +10,16 @@ import org.junit.jupiter.api.Test;
 
 /** Listeners that change, or are lost, at awkward moments. */
 class ListenerEdgesTest {
+  @Test
+  void notificationsFollowAChangeOfEncoding() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.sql("LISTEN news", "SET client_encoding = 'LATIN1'");
+          s.client().sql("SELECT pg_notify('news', chr(233))");
+          a.notification();
+        });
+  }
 
   @Test
   void aListenerLostWhileItsStateIsReadIsUnsubscribed() {
@@ -23,6 +34,27 @@ class ListenerEdgesTest {
       assertThat(a.drain().errors()).containsExactly("57P01");
       locker.sql("ROLLBACK");
       pooler.awaitBackends(0, "application_name = 'carpool: listen'");
+    }
+  }
+
+  @Test
+  void aBusyListenerOutlivesTheServersIdleTimeout() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client("idle_session_timeout", "0");
+          s.inspect("ALTER DATABASE " + s.direct().name() + " SET idle_session_timeout = '1s'");
+          a.sql("LISTEN news", "SELECT pg_sleep(1.5)", "NOTIFY news");
+          a.notification();
+        });
+  }
+
+  @Test
+  void theLastListenerMayNotifyAsItLeaves() {
+    try (Pooler pooler = Pooler.start()) {
+      Wire a = pooler.client();
+      for (int i = 0; i < 3000; i++) {
+        a.sql("LISTEN news", "UNLISTEN news; NOTIFY news");
+      }
     }
   }
 }

@@ -1,12 +1,33 @@
 package dev.carpool.edges;
 
 import static dev.carpool.fixture.Oracle.sameAsDirect;
+import static dev.carpool.fixture.Requests.query;
 
 import dev.carpool.fixture.Wire;
 import org.junit.jupiter.api.Test;
 
 /** Settings whose handling depends on the backend's past or on the transaction's. */
 class SettingEdgesTest {
+  @Test
+  void resetTakesNoSnapshot() {
+    sameAsDirect(
+        s ->
+            s.client("search_path", "a,b")
+                .sql(
+                    "BEGIN",
+                    "RESET search_path",
+                    "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE",
+                    "COMMIT"));
+  }
+
+  @Test
+  void tempBuffersCanBeSetAfterAnotherClientsTempTable() {
+    sameAsDirect(
+        s -> {
+          s.client().sql("BEGIN; CREATE TEMP TABLE x ON COMMIT DROP AS SELECT 1; COMMIT");
+          s.client().sql("SET temp_buffers = '16MB'");
+        });
+  }
 
   @Test
   void aNameOutsideAsciiStaysWithItsClient() {
@@ -29,6 +50,49 @@ class SettingEdgesTest {
           Wire a = s.client();
           a.sql("BEGIN", "SELECT f()", "DROP FUNCTION f", "COMMIT");
           s.everywhere(a, "SHOW work_mem");
+        });
+  }
+
+  @Test
+  void aQueryIsReadUnderTheQuotingThatWasSetAheadOfIt() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.send(
+              query("SET standard_conforming_strings = off"),
+              query("SELECT '\\'', set_config($$work_mem$$, $$7MB$$, false) --'"));
+          a.ready();
+          a.ready();
+          s.everywhere(a, "SHOW work_mem");
+        });
+  }
+
+  @Test
+  void aDeferrableDefaultWaitsForNobodyUntilItReads() {
+    sameAsDirect(
+        s -> {
+          Wire writer = s.socket(s.direct()).login();
+          writer.sql("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1");
+          s.client()
+              .sql(
+                  "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL SERIALIZABLE, READ"
+                      + " ONLY, DEFERRABLE",
+                  "SHOW work_mem");
+          writer.sql("COMMIT");
+        });
+  }
+
+  @Test
+  void aSettingOutlivesTheObjectThatItNames() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.sql(
+              "CREATE TEXT SEARCH CONFIGURATION mine (COPY = simple)",
+              "SET default_text_search_config = mine",
+              "DROP TEXT SEARCH CONFIGURATION mine");
+          s.swap();
+          a.sql("RESET default_text_search_config");
         });
   }
 }
