@@ -117,7 +117,7 @@ final class Commands {
     if (soFar == null
         && link.footprint.namesOnly(Set.of("currval", "lastval", "pg_get_serial_sequence"))) {
       session.sequences.answer(analysis.sequenceCalls(), Set.of(), rewrite);
-    } else if (soFar != null && soFar.sequences() != null) {
+    } else if (soFar != null && soFar.sequences() != null && !soFar.has(Effects.DDL)) {
       session.sequences.answer(analysis.sequenceCalls(), soFar.sequences(), rewrite);
     }
   }

@@ -27,6 +27,7 @@ import org.jspecify.annotations.Nullable;
  * session. It asks only about what the footprint makes possible. Used once, on the client's loop.
  */
 final class Probe {
+  private static final List<String> ROLES = List.of("role", "session_authorization");
   private static final Pattern SETTING_NAME = Pattern.compile("[a-z0-9_$.]+");
   private static final Map<String, String> OLD_NAMES =
       Map.of("sort_mem", "work_mem", "vacuum_mem", "maintenance_work_mem");
@@ -105,6 +106,10 @@ final class Probe {
     if (listens || left.has(Effects.LISTEN | Effects.OPAQUE)) {
       ask(CHANNELS, rows -> channels = firstColumn(rows));
     }
+    if (left.has(Effects.DDL) || left.settings().stream().anyMatch(ROLES::contains)) {
+      // A kept value may be of a sequence that is gone, or that may no longer be read.
+      session.sequences.forget();
+    }
     if (left.has(Effects.ADVANCES_SEQUENCE) && service.areSequencesRead()) {
       askSequences();
     }
@@ -154,7 +159,7 @@ final class Probe {
     Set<String> names = new LinkedHashSet<>(suspects);
     List<String[]> unnamed = List.of();
     if (left.has(Effects.OPAQUE)) {
-      names.addAll(List.of("role", "session_authorization"));
+      names.addAll(ROLES);
       names.addAll(service.customSettings());
       unnamed = exchange.query(SESSION_SETTINGS);
     }
@@ -215,8 +220,11 @@ final class Probe {
           }
           for (String info : exchange.infos()) {
             String[] words = info.split(" ", 2);
-            session.sequences.keep(
-                Long.parseLong(words[0]), words.length == 1 ? null : Long.valueOf(words[1]));
+            if (words.length == 1) {
+              session.sequences.forget(Long.parseLong(info));
+            } else {
+              session.sequences.keep(Long.parseLong(words[0]), Long.parseLong(words[1]));
+            }
           }
         });
   }

@@ -30,12 +30,16 @@ public final class Sequences {
     current.clear();
   }
 
-  /** Keeps a sequence's currval by its OID, or for zero, lastval. Null forgets the value. */
-  public void keep(long sequence, @Nullable Long value) {
+  /** Forgets one value, named as for {@link #keep}. */
+  public void forget(long sequence) {
+    current.remove(sequence);
+    last = sequence == 0 ? null : last;
+  }
+
+  /** Keeps a sequence's currval by its OID, or for zero, lastval. */
+  public void keep(long sequence, long value) {
     if (sequence == 0) {
       last = value;
-    } else if (value == null) {
-      current.remove(sequence);
     } else if (current.size() < MAX_KEPT || current.containsKey(sequence)) {
       current.put(sequence, value);
     }
