@@ -74,10 +74,15 @@ public final class Pool<M extends Member> {
     }
   }
 
-  /** Like {@link #acquire}, for a request that has had its turn once and goes first. */
+  /** Like {@link #acquire}, for a request that has had a turn, and goes ahead of later ones. */
   public void acquireAgain(Waiter<M> waiter) {
     if (!lendIdle(waiter)) {
+      ArrayDeque<Waiter<M>> earlier = new ArrayDeque<>(0);
+      while (!waiters.isEmpty() && waiters.getFirst().since() - waiter.since() < 0) {
+        earlier.push(waiters.removeFirst());
+      }
       waiters.addFirst(waiter);
+      earlier.forEach(waiters::addFirst);
       growUnlessClaiming();
     }
   }

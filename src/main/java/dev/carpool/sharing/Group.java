@@ -194,12 +194,7 @@ public final class Group implements Waiter<ServerConnection> {
     state = State.RESTING;
     if (!reads.isEmpty()) {
       state = State.AWAITING_CONNECTION;
-      Collection<Waiter<ServerConnection>> queue = sharing.pool().waiters();
-      if (!queue.isEmpty() && since() - queue.iterator().next().since() < 0) {
-        sharing.pool().acquireAgain(this);
-      } else {
-        sharing.pool().acquire(this);
-      }
+      sharing.pool().acquireAgain(this);
     }
   }
 }

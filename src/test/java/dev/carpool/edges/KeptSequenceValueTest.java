@@ -36,6 +36,17 @@ class KeptSequenceValueTest {
   }
 
   @Test
+  void aKeptValueEndsWithItsSequence() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.fails("55000", "SELECT lastval()");
+          a.sql("CREATE SEQUENCE s", "SELECT nextval('s')", "SELECT lastval()", "DROP SEQUENCE s");
+          a.fails("55000", "SELECT lastval()");
+        });
+  }
+
+  @Test
   void aPreparedCallFollowsLaterInserts() {
     sameAsDirect(
         s ->

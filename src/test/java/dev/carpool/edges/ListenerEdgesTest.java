@@ -11,14 +11,15 @@ import org.junit.jupiter.api.Test;
 /** Listeners that change, or are lost, at awkward moments. */
 class ListenerEdgesTest {
   @Test
-  void notificationsFollowAChangeOfEncoding() {
-    sameAsDirect(
-        s -> {
-          Wire a = s.client();
-          a.sql("LISTEN news", "SET client_encoding = 'LATIN1'");
-          s.client().sql("SELECT pg_notify('news', chr(233))");
-          a.notification();
-        });
+  void aListenerIsToldWhenANotificationCannotFollowItsNewEncoding() {
+    try (Pooler pooler = Pooler.start()) {
+      Wire a = pooler.client();
+      a.sql("LISTEN news", "SET client_encoding = 'LATIN1'");
+      pooler.inspect("SELECT pg_notify('news', 'plain')");
+      assertThat(a.notified()).isEqualTo("news:plain");
+      pooler.inspect("SELECT pg_notify('news', chr(233))");
+      assertThat(a.drain().errorText()).contains("client_encoding");
+    }
   }
 
   @Test

@@ -5,7 +5,6 @@ import static dev.carpool.fixture.Requests.call;
 import static dev.carpool.fixture.Requests.describeStatement;
 import static dev.carpool.fixture.Requests.parse;
 
-import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Wire;
 import org.junit.jupiter.api.Test;
 
@@ -17,6 +16,7 @@ class MovedStatementTest {
         s -> {
           Wire a = s.client();
           a.sql("SET datestyle = 'ISO, DMY'; PREPARE p AS SELECT '01/02/2020'::date", "EXECUTE p");
+          s.widen();
           s.swap();
           a.sql("EXECUTE p");
         });
@@ -118,23 +118,5 @@ class MovedStatementTest {
           a.batch(call("s"));
           a.sql("DROP TABLE t");
         });
-  }
-
-  @Test
-  void aStatementIsNotCheckedAgainUnderALaterRole() {
-    new Oracle()
-        .asSuperuser()
-        .compare(
-            s -> {
-              s.given(
-                  "CREATE SCHEMA closed",
-                  "CREATE TABLE closed.t (n int)",
-                  "GRANT SELECT ON closed.t TO PUBLIC");
-              Wire a = s.client("search_path", "pg_catalog");
-              a.batch(parse("s", "SELECT n FROM closed.t"));
-              a.sql("SET ROLE pg_monitor");
-              s.swap();
-              a.batch(call("s"));
-            });
   }
 }

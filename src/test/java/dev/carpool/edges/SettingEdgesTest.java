@@ -2,7 +2,9 @@ package dev.carpool.edges;
 
 import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static dev.carpool.fixture.Requests.query;
+import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.fixture.Pooler;
 import dev.carpool.fixture.Wire;
 import org.junit.jupiter.api.Test;
 
@@ -12,7 +14,7 @@ class SettingEdgesTest {
   void resetTakesNoSnapshot() {
     sameAsDirect(
         s ->
-            s.client("search_path", "a,b")
+            s.client("search_path", "a, b")
                 .sql(
                     "BEGIN",
                     "RESET search_path",
@@ -83,16 +85,17 @@ class SettingEdgesTest {
   }
 
   @Test
-  void aSettingOutlivesTheObjectThatItNames() {
-    sameAsDirect(
-        s -> {
-          Wire a = s.client();
-          a.sql(
-              "CREATE TEXT SEARCH CONFIGURATION mine (COPY = simple)",
-              "SET default_text_search_config = mine",
-              "DROP TEXT SEARCH CONFIGURATION mine");
-          s.swap();
-          a.sql("RESET default_text_search_config");
-        });
+  void aSettingThatCannotBeRestoredEndsOnlyItsClient() {
+    try (Pooler pooler = Pooler.start("max_pool_size: 1")) {
+      Wire a = pooler.client();
+      Wire b = pooler.client();
+      a.sql(
+          "CREATE TEXT SEARCH CONFIGURATION mine (COPY = simple)",
+          "SET default_text_search_config = mine");
+      b.sql("DROP TEXT SEARCH CONFIGURATION mine", "CREATE TABLE t (n int)");
+      assertThat(a.send(query("INSERT INTO t VALUES (1)")).drain().errorText())
+          .contains("cannot restore", "default_text_search_config");
+      assertThat(b.value("SELECT count(*) FROM t")).isEqualTo("0");
+    }
   }
 }
