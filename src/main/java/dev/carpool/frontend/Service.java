@@ -64,6 +64,7 @@ public final class Service {
   private Catalog catalog;
   private long changesSeen = -1;
   private long changesSeenAt;
+  private boolean refreshAsked;
   private boolean sequencesRead;
   private int admitting;
   private long usedAt = System.nanoTime();
@@ -83,7 +84,9 @@ public final class Service {
     logins = new LoginCheck(servers);
     startups = new StartupCheck(servers, logins, vocabulary);
     catalog = new Catalog(servers.changes(), System::nanoTime);
-    sharing = new Sharing(servers, pooler.loop, texts, vocabulary.values(), this::effects, stats);
+    sharing =
+        new Sharing(
+            servers, pooler.loop, texts, vocabulary.values(), this::effectsForSharing, stats);
   }
 
   public PoolConfig config() {
@@ -177,6 +180,7 @@ public final class Service {
 
   private void applyLimits(long now) {
     pool().tick();
+    refreshAsked = false;
     sharing.tick();
     hubs.values().forEach(Hub::tick);
     if (Timeouts.anySet(config())) {
@@ -221,6 +225,19 @@ public final class Service {
   int effects(Analysis analysis) {
     Reach reach = catalog.reach(analysis);
     return reach == null || catalog.refreshDue(analysis) ? Sharing.UNRESOLVED : reach.effects();
+  }
+
+  /** One read is enough to refresh a verdict that still holds, so the others go on sharing. */
+  private int effectsForSharing(Analysis analysis) {
+    Reach reach = catalog.reach(analysis);
+    if (reach == null) {
+      return Sharing.UNRESOLVED;
+    }
+    if (!refreshAsked && catalog.refreshDue(analysis)) {
+      refreshAsked = true;
+      return Sharing.UNRESOLVED;
+    }
+    return reach.effects();
   }
 
   void pin(Session session, Pin pin, boolean holds) {

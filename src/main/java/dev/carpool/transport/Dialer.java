@@ -37,6 +37,7 @@ public final class Dialer {
                   @Override
                   protected void initChannel(Channel channel) {
                     Liveness.SERVER.apply(channel);
+                    channel.config().setRecvByteBufAllocator(Transports.READ_SIZES);
                     channel.pipeline().addLast(new UntilConnected());
                   }
                 });
