@@ -159,7 +159,8 @@ final class ServerReader extends ChannelInboundHandlerAdapter {
   private boolean endsConnection(PgError error) {
     boolean restoring = server.residue.isRestoring();
     if (error.isFatal()) {
-      server.fail(error, restoring, Counter.SERVER_CLOSED_LOST);
+      boolean wasIdle = error.sqlState().equals(SqlState.IDLE_SESSION_TIMEOUT);
+      server.fail(error, restoring || wasIdle, Counter.SERVER_CLOSED_LOST);
     } else if (restoring) {
       server.fail(error, true, Counter.SERVER_CLOSED_UNCLEAN);
     }
