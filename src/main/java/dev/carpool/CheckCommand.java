@@ -15,15 +15,7 @@ import picocli.CommandLine.Model.PositionalParamSpec;
 /** {@code carpool check FILE}: validates a config file without opening a socket. Main thread. */
 final class CheckCommand implements Callable<Integer> {
   private final Map<String, String> environment;
-  private final PositionalParamSpec file =
-      PositionalParamSpec.builder()
-          .paramLabel("FILE")
-          .type(Path.class)
-          .index("0")
-          .arity("1")
-          .required(true)
-          .description("The YAML file.")
-          .build();
+  private final PositionalParamSpec file = Main.file("The YAML file.");
   private final OptionSpec skipFiles =
       OptionSpec.builder("--skip-files")
           .initialValue(false)

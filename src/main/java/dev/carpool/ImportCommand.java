@@ -3,7 +3,6 @@ package dev.carpool;
 import dev.carpool.config.ConfigException;
 import dev.carpool.config.ConfigLoader;
 import dev.carpool.config.PgBouncerImport;
-import java.nio.file.Path;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Model.CommandSpec;
@@ -11,15 +10,7 @@ import picocli.CommandLine.Model.PositionalParamSpec;
 
 /** {@code carpool import pgbouncer.ini}: prints the equivalent YAML. Main thread. */
 final class ImportCommand implements Callable<Integer> {
-  private final PositionalParamSpec file =
-      PositionalParamSpec.builder()
-          .paramLabel("FILE")
-          .type(Path.class)
-          .index("0")
-          .arity("1")
-          .required(true)
-          .description("The pgbouncer.ini.")
-          .build();
+  private final PositionalParamSpec file = Main.file("The pgbouncer.ini.");
   private final CommandSpec spec =
       Main.command(
           this, "import", "Print the YAML equivalent of a pgbouncer.ini, and list what has none.");

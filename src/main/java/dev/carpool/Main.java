@@ -5,6 +5,7 @@ import dev.carpool.config.Setting;
 import dev.carpool.config.Spelling;
 import java.io.PrintWriter;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Objects;
@@ -13,6 +14,7 @@ import picocli.CommandLine;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Model.OptionSpec;
+import picocli.CommandLine.Model.PositionalParamSpec;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.UnmatchedArgumentException;
 
@@ -68,6 +70,18 @@ public final class Main {
     spec.usageMessage().description(description).sortOptions(false).abbreviateSynopsis(true);
     return spec.addOption(
         OptionSpec.builder("-h", "--help").usageHelp(true).description("Print this help.").build());
+  }
+
+  /** A command's one required argument. */
+  static PositionalParamSpec file(String description) {
+    return PositionalParamSpec.builder()
+        .paramLabel("FILE")
+        .type(Path.class)
+        .index("0")
+        .arity("1")
+        .required(true)
+        .description(description)
+        .build();
   }
 
   private static int badArguments(ParameterException e) {

@@ -74,10 +74,6 @@ public final class PgError extends RuntimeException {
     return severity("FATAL");
   }
 
-  public PgError asError() {
-    return severity("ERROR");
-  }
-
   public PgError withDetail(String detail) {
     return with('D', detail);
   }
