@@ -194,6 +194,12 @@ public final class PgBouncerImport {
     if (user != null) {
       top.put(Settings.AUTH_QUERY.name(), DEFAULT_AUTH_QUERY);
       note(user, "takes its password from auth_password_file");
+      if (!main.containsKey("auth_dbname")) {
+        note(
+            user,
+            "runs auth_query in auth_database, which defaults to postgres, not in the client's"
+                + " database");
+      }
     }
   }
 

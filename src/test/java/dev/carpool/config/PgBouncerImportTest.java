@@ -63,6 +63,14 @@ class PgBouncerImportTest {
   }
 
   @Test
+  void saysWhereAuthQueryRunsUnlessTheFileDoes() throws IOException {
+    assertThat(translate("[pgbouncer]\nauth_user=a").yaml())
+        .contains("auth_database, which defaults to postgres");
+    assertThat(translate("[pgbouncer]\nauth_user=a\nauth_dbname=d").yaml())
+        .doesNotContain("postgres");
+  }
+
+  @Test
   void followsIncludesAndReadsWindowsFiles() throws IOException {
     Files.writeString(dir.resolve("more.ini"), "\"my db\" = host = ::1 dbname='it''s'\n");
     Config config =
