@@ -27,6 +27,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
@@ -179,6 +180,27 @@ class ConsoleIT {
       try (Wire stranger = new Wire(refused)) {
         assertThat(stranger.startup(Wire.PROTOCOL_3_0).types()).isEqualTo("E");
       }
+    }
+  }
+
+  @Test
+  void consoleClientsAreCappedAndAPlaceThatIsLeftCanBeTaken(@TempDir Path own) {
+    try (Site small = new Site(own, 1)) {
+      Database console = small.consoleAs(small.watcher);
+      List<Wire> seated = Stream.generate(() -> new Wire(console).login()).limit(99).toList();
+      try (Wire surplus = new Wire(console)) {
+        assertThat(surplus.startup(Wire.PROTOCOL_3_0).expect("53300").errorText())
+            .contains("console clients");
+      }
+      assertThat(small.pooled.query("SELECT 1")).isEqualTo("1");
+      seated.forEach(Wire::close);
+      eventually()
+          .until(
+              () -> {
+                try (Wire next = new Wire(console)) {
+                  return next.startup(Wire.PROTOCOL_3_0).errors().isEmpty();
+                }
+              });
     }
   }
 

@@ -78,6 +78,20 @@ class InsightIT {
         .orThrow();
   }
 
+  @Test
+  void everyAlertFiresOnItsSymptomAndOnNothingElse() throws IOException {
+    Path cases = Path.of("src/test/resources/dev/carpool/admin/alerts-test.yaml").toAbsolutePath();
+    Command.run(List.of(Programs.find("promtool"), "test", "rules", cases.toString()), Map.of())
+        .orThrow();
+    assertThat(Files.readString(cases))
+        .contains(
+            Pattern.compile("alert: (\\w+)")
+                .matcher(Files.readString(Path.of("conf/alerts.yaml")))
+                .results()
+                .map(alert -> '"' + alert.group(1) + '"')
+                .toArray(String[]::new));
+  }
+
   @ParameterizedTest
   @ValueSource(strings = {"conf/alerts.yaml", "conf/grafana-dashboard.json", "docs/metrics.md"})
   void usesOnlyNamesAndLabelsThatAreServed(String file) throws IOException {

@@ -1,7 +1,9 @@
 package dev.carpool.relay;
 
+import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.admin.Http;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.PoolerProcess;
 import dev.carpool.fixture.Postgres;
@@ -13,13 +15,25 @@ import org.junit.jupiter.api.Test;
 /** The jar as it is shipped. */
 class FatJarIT {
   @Test
-  void servesAQueryWithNoJvmFlagsAndNoWarnings() {
+  void runsFromStartToStopWithNoJvmFlagsAndNoWarnings() throws InterruptedException {
     try (Database database = Postgres.shared().createDatabase();
-        PoolerProcess carpool = PoolerProcess.start(database.server())) {
+        PoolerProcess carpool = PoolerProcess.start(database.server(), "--poolers=2")) {
       assertThat(database.via(carpool.port()).query("SELECT 6 * 7")).isEqualTo("42");
+      // A library may warn only when its periodic work comes round again.
+      eventually()
+          .ignoreExceptionsInstanceOf(AssertionError.class)
+          .until(
+              () ->
+                  Http.get(carpool.httpPort(), "/metrics")
+                          .sum("carpool_event_loop_lag_seconds_count")
+                      >= 6);
+      // The log is written by a thread of its own, and is complete only at the exit.
+      carpool.process().destroy();
+      assertThat(carpool.process().waitFor()).isZero();
       assertThat(carpool.log())
           .isNotBlank()
-          .doesNotContain("WARN", "ERROR", "SLF4J", Postgres.PASSWORD);
+          .doesNotContain(Postgres.PASSWORD)
+          .doesNotContainIgnoringCase("warn", "error", "slf4j");
     }
   }
 
