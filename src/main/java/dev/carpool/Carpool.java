@@ -54,6 +54,7 @@ public final class Carpool implements AutoCloseable {
         .eventBus()
         .registerDefaultCodec(PoolerSnapshot.class, new ByReference<>(PoolerSnapshot.class));
     admin = new AdminVerticle(new Operations(this, owner), metrics, Main.VERSION);
+    LoginMetrics logins = new LoginMetrics(metrics.registry());
     vertx.deployVerticle(admin).await();
     this.listeners = Listeners.bind(vertx, config).await();
     vertx.eventBus().registerDefaultCodec(Security.class, new ByReference<>(Security.class));
@@ -61,7 +62,7 @@ public final class Carpool implements AutoCloseable {
     for (int index = 0; index < config.poolers(); index++) {
       PoolerVerticle pooler =
           new PoolerVerticle(
-              index, security, listeners, backends, admin.console(), metrics.registry());
+              index, security, listeners, backends, admin.console(), metrics.registry(), logins);
       vertx.deployVerticle(pooler).await();
       poolers.add(pooler);
     }

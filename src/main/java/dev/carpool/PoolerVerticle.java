@@ -8,6 +8,7 @@ import dev.carpool.frontend.login.Admitted;
 import dev.carpool.frontend.login.ClientLogin;
 import dev.carpool.frontend.login.Gate;
 import dev.carpool.frontend.login.Login;
+import dev.carpool.frontend.login.RefusalReason;
 import dev.carpool.frontend.login.Security;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -30,6 +31,7 @@ final class PoolerVerticle extends VerticleBase implements Gate {
   private final Backends backends;
   private final Console console;
   private final MeterRegistry meters;
+  private final LoginMetrics counts;
   private Security security;
   private @Nullable Pooler pooler;
   private @Nullable ClientLogin logins;
@@ -41,7 +43,9 @@ final class PoolerVerticle extends VerticleBase implements Gate {
       Listeners listeners,
       Backends backends,
       Console console,
-      MeterRegistry meters) {
+      MeterRegistry meters,
+      LoginMetrics counts) {
+    this.counts = counts;
     this.console = console;
     this.meters = meters;
     this.index = index;
@@ -84,7 +88,12 @@ final class PoolerVerticle extends VerticleBase implements Gate {
                 message.reply(
                     desk().inspector.snapshot(Objects.requireNonNull(logins).inProgress())));
     vertx.setPeriodic(TICK_MILLIS, timer -> started.tick());
-    listeners.serve(context, logins::accept);
+    listeners.serve(
+        context,
+        (channel, listener) -> {
+          counts.attempted();
+          Objects.requireNonNull(logins).accept(channel, listener);
+        });
     return Future.succeededFuture();
   }
 
@@ -128,7 +137,15 @@ final class PoolerVerticle extends VerticleBase implements Gate {
 
   @Override
   public Future<Admitted> admit(Login login) {
-    return desk().admit(login);
+    Future<Admitted> admitted = desk().admit(login);
+    return login.replication() == null || Console.isConsole(login.database())
+        ? admitted
+        : admitted.map(counts::replicating);
+  }
+
+  @Override
+  public void refused(RefusalReason reason) {
+    counts.refused(reason);
   }
 
   @Override

@@ -20,6 +20,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class LoginCheck {
   static final String APPLICATION_NAME = "carpool: login check";
+  private static final String SET_NAME = "SET application_name = '" + APPLICATION_NAME + "'";
   private static final long VALID_NANOS = TimeUnit.SECONDS.toNanos(10);
 
   /** For a backend that is terminated between the login and its first answer. */
@@ -114,9 +115,10 @@ public final class LoginCheck {
         .compose(
             session -> {
               ServerConnection server = new ServerConnection(session, servers);
-              // It has no application_name, because the baseline must show the default one.
+              // It is named only afterwards, because the baseline must show the default name.
               return servers
                   .learnBaseline(server)
+                  .compose(baseline -> new Exchange(server).once(SET_NAME).send())
                   .andThen(done -> server.close())
                   .map(new Proof(credential, session.passwordChecked(), began, changes))
                   .recover(

@@ -108,11 +108,10 @@ final class Attempt {
     }
     // Health checks connect and leave, and so does psql before it prompts for a password.
     if (!cancelling && !clientLeft(cause)) {
-      PgError error = explain(cause);
-      services
-          .log()
-          .refused(client(), cause instanceof Refusal refusal ? refusal.reason() : error.message());
-      wire.send(error::write);
+      Refusal refusal = cause instanceof Refusal own ? own : classify(explain(cause));
+      services.log().refused(client(), String.valueOf(refusal.getMessage()));
+      services.gate().refused(refusal.reason());
+      wire.send(refusal.error()::write);
     }
     wire.abort(cause);
     var unused = channel.close();
@@ -164,22 +163,31 @@ final class Attempt {
     }
     if (tls.mode() == TlsMode.REQUIRED || tls.clientCert() == ClientCert.REQUIRED) {
       String setting = tls.mode() == TlsMode.REQUIRED ? "tls_mode" : "tls_client_cert";
-      throw PgError.fatal(
-          SqlState.INVALID_AUTHORIZATION, "TLS is required (" + setting + " is required)");
+      throw new Refusal(
+          RefusalReason.TLS_REQUIRED,
+          PgError.fatal(
+              SqlState.INVALID_AUTHORIZATION, "TLS is required (" + setting + " is required)"));
     }
   }
 
   private AuthType method(Hba hba, Peer peer) {
-    HbaRule rule = hba.match(peer).orElseThrow(() -> denied("no hba_file entry for", peer));
+    HbaRule rule =
+        hba.match(peer)
+            .orElseThrow(
+                () -> new Refusal(RefusalReason.HBA, denied("no hba_file entry for", peer)));
     if (rule.method() == null) {
-      throw new Refusal(denied("hba_file rejects connection for", peer), rule.origin());
+      throw new Refusal(
+          RefusalReason.HBA, denied("hba_file rejects connection for", peer), rule.origin());
     }
     if (!rule.acceptsCertificate(peer)) {
       String message =
           peer.certificate() == null
               ? "connection requires a valid client certificate"
               : "certificate authentication failed for user \"" + peer.user() + "\"";
-      throw new Refusal(PgError.fatal(SqlState.INVALID_AUTHORIZATION, message), rule.origin());
+      throw new Refusal(
+          RefusalReason.CERTIFICATE,
+          PgError.fatal(SqlState.INVALID_AUTHORIZATION, message),
+          rule.origin());
     }
     return rule.method();
   }
@@ -277,10 +285,11 @@ final class Attempt {
         || cause instanceof NativeIoException;
   }
 
+  private static Refusal classify(PgError error) {
+    return new Refusal(RefusalReason.of(error), error);
+  }
+
   private static PgError explain(Throwable cause) {
-    if (cause instanceof Refusal refusal) {
-      return refusal.error();
-    }
     Throwable tls = cause instanceof SSLException ? cause : cause.getCause();
     if (tls instanceof SSLException) {
       // The message for a record that is not TLS is a dump of it, and it may hold a password.

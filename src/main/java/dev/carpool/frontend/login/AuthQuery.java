@@ -80,6 +80,7 @@ final class AuthQuery {
             cause ->
                 Future.failedFuture(
                     new Refusal(
+                        RefusalReason.AUTH_QUERY,
                         PgError.fatal(SqlState.CONNECTION_FAILURE, "auth_query failed")
                             .withHint("Carpool's log has the cause."),
                         cause instanceof PgException refused
@@ -173,7 +174,7 @@ final class AuthQuery {
         .setSslMode(mode)
         .setSslOptions(ssl)
         .setCachePreparedStatements(true)
-        .addProperty("application_name", "carpool auth_query");
+        .addProperty("application_name", "carpool: auth_query");
   }
 
   private static Buffer contents(Path file) throws IOException {

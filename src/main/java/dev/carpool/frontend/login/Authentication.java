@@ -59,19 +59,23 @@ final class Authentication {
       return lookUp().compose(stored -> check(method, stored)).map(this::accept);
     }
     if (method != AuthType.PASSWORD && !local && !peer.tls()) {
-      throw PgError.fatal(
-              SqlState.INVALID_AUTHORIZATION,
-              "Carpool does not ask for a password over an unencrypted network connection")
-          .withHint(
-              "Set tls_cert_file and connect with TLS, or set auth_file or auth_query to use SCRAM."
-                  + " On a network that you trust, set auth_type to password.");
+      throw new Refusal(
+          RefusalReason.TLS_REQUIRED,
+          PgError.fatal(
+                  SqlState.INVALID_AUTHORIZATION,
+                  "Carpool does not ask for a password over an unencrypted network connection")
+              .withHint(
+                  "Set tls_cert_file and connect with TLS, or set auth_file or auth_query to use"
+                      + " SCRAM. On a network that you trust, set auth_type to password."));
     }
     return prompts.cleartext().map(password -> new Proof(password, true));
   }
 
   private Future<Proof> token() {
     if (!peer.tls() && peer.address() != null) {
-      throw PgError.fatal(SqlState.INVALID_AUTHORIZATION, "a token may only be sent over TLS");
+      throw new Refusal(
+          RefusalReason.TLS_REQUIRED,
+          PgError.fatal(SqlState.INVALID_AUTHORIZATION, "a token may only be sent over TLS"));
     }
     return prompts
         .cleartext()
@@ -81,7 +85,7 @@ final class Authentication {
         .compose(
             problem -> {
               if (problem.isPresent()) {
-                throw Refusal.wrongPassword(peer.user(), problem.get());
+                throw Refusal.wrongPassword(RefusalReason.TOKEN, peer.user(), problem.get());
               }
               return withoutPassword();
             });
@@ -172,7 +176,7 @@ final class Authentication {
     return proven
         .filter(credential -> !decoy)
         .map(credential -> new Proof(credential, false))
-        .orElseThrow(() -> Refusal.wrongPassword(peer.user(), fault));
+        .orElseThrow(() -> Refusal.wrongPassword(RefusalReason.PASSWORD, peer.user(), fault));
   }
 
   private Future<AuthFile> authFile() {

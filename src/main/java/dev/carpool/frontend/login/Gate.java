@@ -10,6 +10,9 @@ public interface Gate {
    */
   Future<Admitted> admit(Login login);
 
+  /** Hears of each client that is refused, whether or not it got as far as {@link #admit}. */
+  void refused(RefusalReason reason);
+
   /** Acts on a CancelRequest, whose socket is closed when the future completes. */
   Future<Void> cancel(byte[] key);
 }

@@ -1,6 +1,7 @@
 package dev.carpool.frontend.login;
 
 import dev.carpool.Carpool;
+import dev.carpool.admin.Http;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.Pooler;
 
@@ -19,6 +20,14 @@ final class Front implements AutoCloseable {
 
   Database db(String listener) {
     return pooler.direct().via(pooler.carpool().port(listener));
+  }
+
+  double metric(String name, String... labels) {
+    return Http.get(pooler.carpool().httpPort(), "/metrics").sum(name, labels);
+  }
+
+  double refusals(String reason) {
+    return metric("carpool_logins_refused_total", "reason=\"" + reason + '"');
   }
 
   /** Reads the same settings' files again. */

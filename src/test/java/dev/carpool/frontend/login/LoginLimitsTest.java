@@ -38,6 +38,7 @@ class LoginLimitsTest {
       stalled.send(Requests.packet(Wire.PROTOCOL_3_0, "user", "u", ""));
       assertThat(silent.drain().expect("57014").errorText()).contains("login_timeout");
       stalled.drain().expect("57014");
+      assertThat(front.refusals("timeout")).isEqualTo(2);
       assertThat(Jdbc.query(loggedIn, "SELECT 1")).isEqualTo("1");
     }
   }
@@ -66,6 +67,8 @@ class LoginLimitsTest {
       assertThat(surplus.drain().expect("53300").errorText()).contains("max_logins_in_progress");
       assertThat(next.login().value("SELECT 1")).isEqualTo("1");
       idle.drain().expect("53300");
+      assertThat(front.refusals("limit")).isEqualTo(2);
+      assertThat(front.metric("carpool_client_attempts_total")).isEqualTo(3);
     }
   }
 

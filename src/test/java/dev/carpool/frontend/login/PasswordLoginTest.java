@@ -183,7 +183,7 @@ class PasswordLoginTest {
           .admin()
           .execute(
               "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
-                  + " WHERE application_name = 'carpool auth_query'");
+                  + " WHERE application_name = 'carpool: auth_query'");
       psqlAdmitted(front.db().as(direct.user(), "new"), "sslmode=disable");
     }
   }
@@ -211,6 +211,71 @@ class PasswordLoginTest {
     for (String sql : List.of("SELECT * FROM absent($1)", "SELECT $1::text")) {
       try (var front = new Front(scram, "auth_query: " + sql, authQuery)) {
         assertThat(refused("08006", front.db())).contains("auth_query").doesNotContain("absent");
+        assertThat(front.refusals("auth_query")).isOne();
+      }
+    }
+  }
+
+  @Test
+  void authQueryTakesNoticesNotificationsAndChangedParametersInItsStride() throws Exception {
+    server
+        .admin()
+        .execute(
+            """
+            CREATE FUNCTION carpool_auth.noisy(name text) RETURNS text LANGUAGE plpgsql AS $$
+            BEGIN
+              RAISE WARNING 'looking up %', name;
+              LISTEN lookups;
+              NOTIFY lookups;
+              PERFORM set_config('application_name', 'noisy ' || clock_timestamp(), false);
+              RETURN name;
+            END $$
+            """);
+    String noisy = "auth_query: SELECT * FROM carpool_auth.lookup(carpool_auth.noisy($1))";
+    String pids =
+        "SELECT string_agg(pid::text, ',') FROM pg_stat_activity WHERE application_name ~ '^noisy'";
+    try (var front = new Front(scram, noisy, authQuery)) {
+      admitted(front.db());
+      String pid = server.admin().query(pids);
+      for (int i = 0; i < 3; i++) {
+        server.admin().execute("NOTIFY lookups, 'while it is idle'");
+        refused("28P01", front.db().as(scram.user(), "wrong"));
+        admitted(front.db());
+      }
+      assertThat(server.admin().query(pids))
+          .as("the lookup's connection")
+          .isNotNull()
+          .isEqualTo(pid);
+    }
+  }
+
+  @Test
+  void theConsoleStaysShutIfPostgresSkipsThePasswordCheck() throws Exception {
+    try (var front = new Front(scram, "admin_users: [trusted, clear]")) {
+      Database console = front.db().named("carpool");
+      assertThat(refused("28000", console.as("trusted", "anything")))
+          .contains("did not check the password");
+      try (var operator = new Wire(console.as("clear", PASSWORD)).login()) {
+        assertThat(operator.value("SHOW VERSION")).contains("Carpool");
+      }
+    }
+  }
+
+  @Test
+  void theLoginCheckNamesItselfAndClientsStillGetTheDefaultName() throws Exception {
+    try (var direct = server.createDatabase()) {
+      server
+          .admin()
+          .execute(
+              "ALTER ROLE " + direct.user() + " SET application_name = 'usual'",
+              "ALTER ROLE " + direct.user() + " SET log_min_duration_statement = 0");
+      server.configure("log_line_prefix", "%u [%a] ");
+      server.reload();
+      try (var front = new Front(direct);
+          var client = new Wire(front.db()).login()) {
+        assertThat(client.parameter("application_name")).isEqualTo("usual");
+        assertThat(client.value("SHOW application_name")).isEqualTo("usual");
+        assertThat(server.log()).contains(direct.user() + " [carpool: login check]");
       }
     }
   }

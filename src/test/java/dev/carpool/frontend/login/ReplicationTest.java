@@ -78,7 +78,9 @@ class ReplicationTest {
                 () -> server.admin().query(senders + " AND wait_event = 'PgSleep'"), "1"::equals);
         client.cancel();
         client.ready("57014");
+        assertThat(front.metric("carpool_replication_connections")).isOne();
       }
+      eventually().until(() -> front.metric("carpool_replication_connections") == 0);
       eventually().until(() -> server.admin().query(senders), "0"::equals);
     }
   }
@@ -89,10 +91,13 @@ class ReplicationTest {
     try (var front = new Front(server.admin())) {
       refuses(front.db().as("postgres", "wrong"), "true", "28P01");
       refuses(front.db().as(server.createRole(), Postgres.PASSWORD), "database", "42501");
+      assertThat(front.refusals("password")).isOne();
+      assertThat(front.refusals("other")).isOne();
     }
     Path rules = file(directory, "host all all all password");
     try (var front = new Front(server.admin(), "hba_file: " + rules)) {
       refuses(front.db(), "true", "28000");
+      assertThat(front.refusals("hba")).isOne();
     }
   }
 

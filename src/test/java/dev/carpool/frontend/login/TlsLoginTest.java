@@ -1,5 +1,6 @@
 package dev.carpool.frontend.login;
 
+import static dev.carpool.fixture.Eventually.eventually;
 import static dev.carpool.fixture.Postgres.PASSWORD;
 import static dev.carpool.frontend.login.Logins.admitted;
 import static dev.carpool.frontend.login.Logins.entry;
@@ -8,6 +9,7 @@ import static dev.carpool.frontend.login.Logins.psqlAdmitted;
 import static dev.carpool.frontend.login.Logins.psqlRefused;
 import static dev.carpool.frontend.login.Logins.refused;
 import static dev.carpool.frontend.login.Logins.stored;
+import static java.nio.file.StandardCopyOption.ATOMIC_MOVE;
 import static java.nio.file.StandardCopyOption.REPLACE_EXISTING;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -15,6 +17,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.Jdbc;
+import dev.carpool.fixture.Parallel;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Requests;
 import dev.carpool.fixture.Wire;
@@ -25,6 +28,8 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.sql.Connection;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
 import javax.net.ssl.SSLContext;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -191,6 +196,54 @@ class TlsLoginTest {
       front.reload();
       admitted(front.db(), trusting(next, "ssl", "true"));
       assertThat(Jdbc.query(before, "SELECT 1")).isEqualTo("1");
+    }
+  }
+
+  @Test
+  void noLoginFailsWhileTheCertificateAndAPasswordRotate() throws Exception {
+    Authority next = new Authority(directory, "later");
+    Path roots = file(directory, Files.readString(authority.file()), Files.readString(next.file()));
+    Issued live = authority.issue("carpool");
+    String steady = entry(direct.user(), direct.password());
+    String changing = direct.server().createRole();
+    Path users = file(directory, steady, entry(changing, "secret0"));
+    try (var front =
+        new Front(
+            direct,
+            live.yaml(),
+            "poolers: 2",
+            "auth_file: " + users,
+            "backend_password_file: " + file(directory, Postgres.PASSWORD))) {
+      var stop = new AtomicBoolean();
+      var logins = new AtomicInteger();
+      int rounds = 4;
+      Parallel.run(
+          4,
+          index -> {
+            try {
+              while (index > 0 && !stop.get()) {
+                admitted(front.db(), "sslmode", "verify-full", "sslrootcert", roots.toString());
+                logins.incrementAndGet();
+              }
+              for (int round = 1; index == 0 && round <= rounds; round++) {
+                Authority signer = round % 2 == 1 ? next : authority;
+                Issued rotated = signer.issue("carpool");
+                Files.move(rotated.cert(), live.cert(), ATOMIC_MOVE);
+                Files.move(rotated.key(), live.key(), ATOMIC_MOVE);
+                Files.move(
+                    file(directory, steady, entry(changing, "secret" + round)), users, ATOMIC_MOVE);
+                front.reload();
+                String[] tls = trusting(signer, "ssl", "true");
+                admitted(front.db().as(changing, "secret" + round), tls);
+                refused("28P01", front.db().as(changing, "secret" + (round - 1)), tls);
+                int before = logins.get();
+                eventually().until(() -> stop.get() || logins.get() > before + 6);
+              }
+            } finally {
+              stop.set(true);
+            }
+          });
+      assertThat(front.refusals("password")).isEqualTo(rounds);
     }
   }
 

@@ -72,6 +72,7 @@ class TokenLoginTest {
       admitted(good);
       psqlAdmitted(good, "sslmode=require");
       assertThat(refused("28000", good, "sslmode", "disable")).contains("TLS");
+      assertThat(front.refusals("tls_required")).isOne();
       for (String token :
           List.of(
               sign(first, claims().issuer("another")),
@@ -101,6 +102,7 @@ class TokenLoginTest {
       admitted(with(front, sign(first, claims().claim("roles", List.of("a", direct.user())))));
       refused("28P01", with(front, sign(first, claims().claim("roles", List.of("a")))));
       refused("28P01", with(front, sign(first, claims())));
+      assertThat(front.refusals("token")).isEqualTo(2);
     }
   }
 
