@@ -112,7 +112,11 @@ public final class Outbox implements Sink {
     flush();
     ChannelFuture drained = channel.writeAndFlush(Unpooled.EMPTY_BUFFER);
     if (!drained.addListener(ChannelFutureListener.CLOSE).isDone()) {
-      loop.after(LINGER_MILLIS, drained.channel()::close);
+      loop.after(
+          LINGER_MILLIS,
+          () -> {
+            var unused = drained.channel().close();
+          });
     }
   }
 
