@@ -6,6 +6,7 @@ import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.Sink;
+import dev.carpool.protocol.SqlState;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.netty.channel.ChannelHandlerContext;
