@@ -37,6 +37,13 @@ final class ConsoleGate {
   }
 
   Future<Admitted> admit(Login login, Config config) {
+    // Such a client may have passed a rule for replication, which says nothing about the console.
+    if (login.replication() != null) {
+      return Future.failedFuture(
+          PgError.fatal(
+              SqlState.FEATURE_NOT_SUPPORTED,
+              "this database is Carpool's console, which takes no replication connection"));
+    }
     if (!Console.mayUse(login.user(), config)) {
       return Future.failedFuture(Console.notListed(login.user()));
     }

@@ -3,6 +3,7 @@ package dev.carpool.auth;
 import dev.carpool.auth.HbaRule.CertificateCheck;
 import dev.carpool.config.AuthType;
 import dev.carpool.config.Cidr;
+import dev.carpool.config.Config;
 import java.math.BigInteger;
 import java.net.InetAddress;
 import java.net.NetworkInterface;
@@ -12,6 +13,7 @@ import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
+import java.util.Set;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
@@ -92,9 +94,13 @@ final class HbaLine {
     Predicate<String> name = name(word);
     return peer ->
         !peer.physicalReplication()
-            && (word.is("sameuser")
-                ? peer.database().equals(peer.user())
-                : name.test(peer.database()));
+            && namesOf(peer.database()).stream()
+                .anyMatch(word.is("sameuser") ? peer.user()::equals : name);
+  }
+
+  /** The console has two names, and a rule about one must not be dodged with the other. */
+  private static Set<String> namesOf(String database) {
+    return Config.CONSOLE_NAMES.contains(database) ? Config.CONSOLE_NAMES : Set.of(database);
   }
 
   private static Predicate<Peer> user(Word word) {

@@ -66,6 +66,9 @@ public final class Config {
    */
   public record Update(Config config, List<String> needRestart) {}
 
+  /** The names under which clients reach the console. */
+  public static final Set<String> CONSOLE_NAMES = Set.of("carpool", "pgbouncer");
+
   private final Section top;
   private final Map<String, Section> databases;
   private final Map<String, Section> users;

@@ -25,7 +25,7 @@ public final class Console {
 
   /** Whether a client that asks for this database means the console. */
   public static boolean isConsole(String database) {
-    return database.equals("carpool") || database.equals("pgbouncer");
+    return Config.CONSOLE_NAMES.contains(database);
   }
 
   /** Whether the user is in admin_users or stats_users. */
