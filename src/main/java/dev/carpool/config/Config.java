@@ -97,7 +97,9 @@ public final class Config {
       }
     }
     for (Map.Entry<String, Section> entry : moreListeners.entrySet()) {
-      resolved.put(entry.getKey(), inherited.with(entry.getValue()));
+      Section listener = inherited.with(entry.getValue());
+      CrossChecks.ownMethod(entry.getKey(), entry.getValue(), listener);
+      resolved.put(entry.getKey(), listener);
     }
     CrossChecks.run(top, databases, users, resolved);
     this.listeners =

@@ -62,6 +62,14 @@ final class CrossChecks {
         });
   }
 
+  /** Throws if an inherited hba_file would silently replace a listener's own login method. */
+  static void ownMethod(String name, Section own, Section resolved) {
+    CrossChecks checks = new CrossChecks(resolved, " in listeners." + name);
+    if (own.has(AUTH_TYPE) && checks.given(HBA_FILE)) {
+      throw checks.broken(AUTH_TYPE, "has no effect beside hba_file: set hba_file to \"\"");
+    }
+  }
+
   private void global() {
     needs(AUTH_QUERY, AUTH_USER);
     needs(AUTH_PASSWORD_FILE, AUTH_USER);

@@ -192,6 +192,7 @@ class ConfigLoaderTest {
           auth_type: cert                          | needs tls_client_cert
           auth_type: token                         | needs token_jwks
           token_jwks: k/token_issuer: i            | needs token_audience
+          hba_file: h/listeners: {x: {listen_port: 1, auth_type: password}} | has no effect beside hba_file
           listeners: {x: {}}                       | listeners.x needs listen_port
           listeners: {x: {listen_port: 6432}}      | is also the port of listener main
           listen_port: 9127                        | is also the port of the HTTP server
