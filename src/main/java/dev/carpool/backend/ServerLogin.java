@@ -15,6 +15,7 @@ import dev.carpool.transport.Handshake;
 import dev.carpool.transport.Tls;
 import dev.carpool.transport.Watched;
 import io.netty.buffer.ByteBuf;
+import io.netty.buffer.Unpooled;
 import io.netty.channel.Channel;
 import io.netty.handler.ssl.SslHandler;
 import io.vertx.core.Context;
@@ -64,6 +65,17 @@ public final class ServerLogin {
       String user,
       Credential credential,
       Map<String, String> startupParameters) {
+    ByteBuf packet = Unpooled.buffer();
+    StartupPacket.write(packet, 0, user, database, startupParameters);
+    if (packet.readableBytes() - 4 > StartupPacket.MAX_LENGTH) {
+      // PostgreSQL would hang up without a word, which looks like an outage.
+      return Future.failedFuture(
+          PgError.fatal(
+              SqlState.PROGRAM_LIMIT_EXCEEDED,
+              "the startup packet for PostgreSQL would be longer than "
+                  + StartupPacket.MAX_LENGTH
+                  + " bytes"));
+    }
     Promise<ServerSession> opened = Promise.promise();
     Function<Credential, Future<Opening>> login =
         secret ->
@@ -71,8 +83,7 @@ public final class ServerLogin {
                     address,
                     backend,
                     wire -> {
-                      wire.send(
-                          out -> StartupPacket.write(out, 0, user, database, startupParameters));
+                      wire.send(out -> out.writeBytes(packet.slice()));
                       return new ServerStartup(wire, address, hashing, user, secret)
                           .run()
                           .map(session -> new Opening(session, wire));

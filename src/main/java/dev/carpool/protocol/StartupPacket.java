@@ -8,7 +8,6 @@ import java.nio.ByteBuffer;
 import java.nio.charset.CharacterCodingException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
@@ -108,7 +107,7 @@ public sealed interface StartupPacket {
         case "user" -> user = name(value);
         case "database" -> database = name(value);
         case "options" -> options = value;
-        case "replication" -> replication = isFalse(value) ? null : value;
+        case "replication" -> replication = replicates(value) ? value : null;
         default -> {
           if (name.startsWith("_pq_.")) {
             extensions.add(name);
@@ -140,11 +139,18 @@ public sealed interface StartupPacket {
     }
   }
 
-  /** PostgreSQL's spellings of false. It judges any other value itself. */
-  private static boolean isFalse(String value) {
-    String word = value.toLowerCase(Locale.ROOT);
-    return !word.isEmpty()
-        && ("false".startsWith(word) || "no".startsWith(word) || word.matches("0|off?"));
+  /** PostgreSQL refuses a bad value before it asks for a password, so a stranger's stops here. */
+  private static boolean replicates(String value) {
+    if (value.matches("(?i)f|fa|fal|fals|false|no?|off?|0")) {
+      return false;
+    }
+    if (value.matches("database|(?i:t|tr|tru|true|y|ye|yes|on|1)")) {
+      return true;
+    }
+    throw PgError.fatal(
+            SqlState.INVALID_PARAMETER_VALUE,
+            "invalid value for parameter \"replication\": \"" + value + "\"")
+        .withHint("Valid values are: \"false\", 0, \"true\", 1, \"database\".");
   }
 
   private static PgError violation(String message) {

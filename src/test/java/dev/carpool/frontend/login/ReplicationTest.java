@@ -10,6 +10,7 @@ import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Requests;
 import dev.carpool.fixture.Wire;
 import java.nio.file.Path;
+import java.util.List;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
@@ -99,6 +100,40 @@ class ReplicationTest {
       refuses(front.db(), "true", "28000");
       assertThat(front.refusals("hba")).isOne();
     }
+  }
+
+  @Test
+  void aValueThatPostgresWouldRefuseNeverReachesIt() {
+    try (var front = new Front(server.admin())) {
+      for (String value : List.of("", "o", "Database", "maybe")) {
+        refuses(server.admin(), value, "22023");
+        long logged = invalidValuesLogged();
+        refuses(front.db().as("postgres", "wrong"), value, "22023");
+        assertThat(invalidValuesLogged()).isEqualTo(logged);
+      }
+      for (String value : List.of("T", "ye", "On", "1")) {
+        try (var client = new Wire(front.db()).login("replication", value)) {
+          assertThat(client.sql("IDENTIFY_SYSTEM").column()).hasSize(1);
+        }
+      }
+    }
+  }
+
+  @Test
+  void aPacketThatOutgrowsTheLimitOnItsWayIsNotTakenForAnOutage() {
+    String padding = "x".repeat(9900);
+    String alias = "databases: {a: {name: " + "d".repeat(63) + "}}";
+    try (var front = new Front(server.admin(), alias, "query_wait_timeout: 2s");
+        var client = new Wire(front.db().named("a"))) {
+      front.db().query("SELECT 1");
+      client
+          .startup(Wire.PROTOCOL_3_0, "replication", "database", "my.padding", padding)
+          .expect("54000");
+    }
+  }
+
+  private static long invalidValuesLogged() {
+    return server.log().lines().filter(line -> line.contains("invalid value for")).count();
   }
 
   private static void refuses(Database database, String replication, String sqlState) {
