@@ -233,7 +233,7 @@ final class Attempt {
             address,
             greeting.encrypted(),
             door.config().name());
-    return services.throttle().admit(login).onSuccess(this::enter).mapEmpty();
+    return services.throttle().admit(login, wire.ended()).onSuccess(this::enter).mapEmpty();
   }
 
   private void enter(Admitted admitted) {

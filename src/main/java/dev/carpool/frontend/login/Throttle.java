@@ -50,13 +50,16 @@ final class Throttle {
 
   private record Waiter(Login login, Promise<Admitted> result) {}
 
+  /** The logins with one key, which stand in the line of the address that came first. */
+  private record Group(Object source, List<Waiter> waiters) {}
+
   private final Gate gate;
   private final EventLoop loop;
 
   /** Hashes, to keep no password. A collision skips the queue once, and is then removed. */
   private final Set<Integer> known = new LinkedHashSet<>();
 
-  private final Map<Key, List<Waiter>> queued = new HashMap<>();
+  private final Map<Key, Group> queued = new HashMap<>();
   private final Map<Object, Deque<Key>> lines = new LinkedHashMap<>();
   private int running;
   private double allowance = FAILURE_BURST;
@@ -69,15 +72,34 @@ final class Throttle {
     this.loop = loop;
   }
 
-  Future<Admitted> admit(Login login) {
+  /** Tries a login in its turn, unless {@code ended} fails first because the client has gone. */
+  Future<Admitted> admit(Login login, Future<Void> ended) {
     Key key = key(login);
     if (known.contains(key.hashCode())) {
       return pass(login);
     }
     Waiter waiter = new Waiter(login, Promise.promise());
     enqueue(waiter);
+    ended.onFailure(cause -> withdraw(key, waiter, cause));
     advance();
     return waiter.result().future();
+  }
+
+  /** So the limit on logins in progress bounds the queue too, however slow the gate is. */
+  private void withdraw(Key key, Waiter waiter, Throwable cause) {
+    Group group = queued.get(key);
+    if (group == null || !group.waiters().removeIf(other -> other.result() == waiter.result())) {
+      return;
+    }
+    if (group.waiters().isEmpty()) {
+      queued.remove(key);
+      Deque<Key> line = Objects.requireNonNull(lines.get(group.source()));
+      line.remove(key);
+      if (line.isEmpty()) {
+        lines.remove(group.source());
+      }
+    }
+    waiter.result().fail(cause);
   }
 
   private void enqueue(Waiter waiter) {
@@ -88,8 +110,9 @@ final class Throttle {
             key(waiter.login()),
             key -> {
               lines.computeIfAbsent(source, first -> new ArrayDeque<>()).add(key);
-              return new ArrayList<>();
+              return new Group(source, new ArrayList<>());
             })
+        .waiters()
         .add(waiter);
   }
 
@@ -193,7 +216,7 @@ final class Throttle {
   }
 
   private List<Waiter> take(Key key) {
-    return Objects.requireNonNull(queued.remove(key));
+    return Objects.requireNonNull(queued.remove(key)).waiters();
   }
 
   /** As opposed to the server's state, a limit, or one client's startup parameters. */
