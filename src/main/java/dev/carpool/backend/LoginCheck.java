@@ -26,7 +26,9 @@ public final class LoginCheck {
   /** For a backend that is terminated between the login and its first answer. */
   private static final int MAX_TRIES = 3;
 
-  private record Proof(Credential credential, boolean passwordChecked, long at, long changes) {}
+  /** Each backend counts its own changes, so the count says nothing about another. */
+  private record Proof(
+      Credential credential, boolean passwordChecked, long at, Backend backend, long changes) {}
 
   private final Servers servers;
   private @Nullable Proof proof;
@@ -102,6 +104,7 @@ public final class LoginCheck {
     return last != null
             && last.credential.equals(credential)
             && System.nanoTime() - last.at < VALID_NANOS
+            && last.backend == servers.backend()
             && last.changes == servers.changes().get()
         ? last
         : null;
@@ -109,6 +112,7 @@ public final class LoginCheck {
 
   private Future<Proof> logIn(Credential credential, int tries) {
     long began = System.nanoTime();
+    Backend backend = servers.backend();
     long changes = servers.changes().get();
     return servers
         .open(credential, Map.of())
@@ -120,7 +124,7 @@ public final class LoginCheck {
                   .learnBaseline(server)
                   .compose(baseline -> new Exchange(server).once(SET_NAME).send())
                   .andThen(done -> server.close())
-                  .map(new Proof(credential, session.passwordChecked(), began, changes))
+                  .map(new Proof(credential, session.passwordChecked(), began, backend, changes))
                   .recover(
                       lost ->
                           tries > 1 && Servers.isTemporary(PgError.from(lost))

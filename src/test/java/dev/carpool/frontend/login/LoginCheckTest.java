@@ -11,6 +11,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.Database;
+import dev.carpool.fixture.Pooler;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Requests;
 import dev.carpool.fixture.Wire;
@@ -159,6 +160,24 @@ class LoginCheckTest {
       }
       guesses(300, i -> front.db()).forEach(client -> client.drain().expect("28P01"));
       assertThat(failuresLogged() - before).isBetween(1L, 150L);
+    }
+  }
+
+  @Test
+  void aLoginToOneBackendProvesNothingOnAnother() {
+    try (var direct = server.createDatabase();
+        var pooler = Pooler.start(direct)) {
+      server.admin().execute("ALTER ROLE " + direct.user() + " PASSWORD 'only here'");
+      Database client = pooler.front().as(direct.user(), "only here");
+      new Wire(client).login().close();
+      // Away and back, so that this backend has counted as many changes as a new one will.
+      pooler.carpool().reload(Pooler.config(direct.via(Cluster.freePort()))).await();
+      pooler.carpool().reload(Pooler.config(direct)).await();
+      new Wire(client).login().close();
+      pooler.carpool().reload(Pooler.config(Postgres.shared().admin())).await();
+      try (var moved = new Wire(client)) {
+        moved.startup(Wire.PROTOCOL_3_0).expect("28P01");
+      }
     }
   }
 
