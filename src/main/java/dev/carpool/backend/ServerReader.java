@@ -141,6 +141,8 @@ final class ServerReader extends ChannelInboundHandlerAdapter {
     } else if (type == 'S') {
       String name = Messages.readString(in, body, end);
       server.report(name, Messages.readString(in, body + name.length() + 1, end));
+    } else if (type == 'N' && isLastWord(PgError.read(in, body, end))) {
+      server.fail(PgError.read(in, body, end).asFatal(), false, Counter.SERVER_CLOSED_LOST);
     } else if (type == 'A' || (type == 'N' && reply == null)) {
       Tenant tenant = server.tenant();
       if (tenant != null) {
@@ -154,6 +156,11 @@ final class ServerReader extends ChannelInboundHandlerAdapter {
         server.replies.received(type);
       }
     }
+  }
+
+  /** After a crash or an immediate shutdown, a backend exits with a mere warning. */
+  private static boolean isLastWord(PgError notice) {
+    return notice.routine().equals("quickdie");
   }
 
   /** After an error in a restore, the server skips what the tenant sent behind it. */

@@ -26,6 +26,7 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
   private final Read read;
   private long since;
   private int replays;
+  private long replayedAt;
   private boolean cancelWanted;
   private @Nullable Analysis statement;
 
@@ -95,8 +96,20 @@ final class Dispatch implements Waiter<ServerConnection>, Rider {
     }
   }
 
-  /** Counts one more try on another connection, and says whether that is allowed. */
-  boolean mayReplay() {
+  /**
+   * Counts one more try on another connection, and says whether that is allowed. A restart ends all
+   * connections at once, so meeting another that was already dead uses up no try.
+   */
+  boolean mayReplay(ServerConnection lost, PgError error) {
+    String state = error.sqlState();
+    boolean wholesale =
+        state.equals(SqlState.CONNECTION_FAILURE)
+            || state.equals(SqlState.ADMIN_SHUTDOWN)
+            || state.equals(SqlState.CRASH_SHUTDOWN);
+    if (replays > 0 && wholesale && lost.openedAt() - replayedAt < 0) {
+      return true;
+    }
+    replayedAt = System.nanoTime();
     return replays++ < MAX_REPLAYS;
   }
 

@@ -213,7 +213,7 @@ final class Tenancy implements Tenant {
     return requests.inbox.isMarked()
         && session.pins.isEmpty()
         && (ranNothing || (!meant && link.footprint.isRepeatable(service.catalog())))
-        && client.dispatch.mayReplay();
+        && client.dispatch.mayReplay(link.server(), error);
   }
 
   private void serverReady() {
