@@ -72,6 +72,7 @@ public final class Budget {
 
   /** The right to one connection. */
   public final class Slot {
+    final long takenAt = clock.getAsLong();
     private boolean released;
     private boolean givenUp;
     private @Nullable Claim heir;
@@ -133,11 +134,13 @@ public final class Budget {
    * @param held how many connections the claimant has
    */
   public synchronized @Nullable Slot ask(Claim claim, long since, int wanted, int held) {
-    claims.remove(claim);
     claim.since = since;
     claim.wanted = wanted;
     claim.held = held;
-    claims.add(claim);
+    // It keeps its place among claims of equal age, which would otherwise defer to each other.
+    if (!claims.contains(claim)) {
+      claims.add(claim);
+    }
     claims.sort(Comparator.comparingLong(other -> other.since - since));
     review(claim);
     if (!claim.entitled) {
@@ -166,7 +169,8 @@ public final class Budget {
     return claims.isEmpty() && room(clock.getAsLong(), false) > 0 ? seize() : null;
   }
 
-  boolean isContended() {
+  /** Whether somebody is waiting for a slot. */
+  public boolean isContended() {
     return unmet.length > 0;
   }
 

@@ -10,6 +10,9 @@ public abstract class Member {
   /** The share of {@code server_lifetime} that this connection gets. */
   double lifetimeShare;
 
+  /** Until then it has not repaid its login, and is not taken from a pool that has waiters. */
+  long securedUntil;
+
   Budget.@Nullable Slot slot;
   boolean idle;
   boolean closing;

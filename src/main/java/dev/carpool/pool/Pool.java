@@ -19,6 +19,8 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Pool<M extends Member> {
   private static final double LIFETIME_JITTER = 0.1;
+  private static final int TENURE_IN_LOGINS = 20;
+  private static final long MAX_TENURE = 1_000_000_000;
 
   private final Consumer<Budget.Slot> opener;
   private final LongSupplier clock;
@@ -129,6 +131,7 @@ public final class Pool<M extends Member> {
     opening--;
     backoff.reset();
     member.slot = slot;
+    member.securedUntil = now + Math.min(MAX_TENURE, TENURE_IN_LOGINS * (now - slot.takenAt));
     stats.count(Counter.SERVERS_OPENED);
     member.openedAt = now;
     member.lifetimeShare = 1 - LIFETIME_JITTER * ThreadLocalRandom.current().nextDouble();
@@ -382,6 +385,7 @@ public final class Pool<M extends Member> {
     long neededSince = waiters.isEmpty() ? now + idleFor : waiters.getFirst().since();
     return member.slot != null
         && !member.closing
+        && (waiters.isEmpty() || now - member.securedUntil >= 0)
         && budget.demands(member.slot, claim, neededSince, live(), idleFor >= Budget.MARGIN);
   }
 
