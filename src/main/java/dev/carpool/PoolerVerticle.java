@@ -1,7 +1,9 @@
 package dev.carpool;
 
 import dev.carpool.admin.console.Console;
+import dev.carpool.backend.Backend;
 import dev.carpool.backend.Backends;
+import dev.carpool.config.BackendConfig;
 import dev.carpool.frontend.CancelKeys;
 import dev.carpool.frontend.Pooler;
 import dev.carpool.frontend.login.Admitted;
@@ -146,6 +148,11 @@ final class PoolerVerticle extends VerticleBase implements Gate {
   @Override
   public void refused(RefusalReason reason) {
     counts.refused(reason);
+  }
+
+  @Override
+  public Backend backend(BackendConfig config) {
+    return backends.of(config);
   }
 
   @Override

@@ -10,7 +10,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.atomic.AtomicLong;
-import org.jspecify.annotations.Nullable;
+import java.util.stream.Stream;
 
 /** What all poolers know in common about one list of hosts. Safe on any thread. */
 public final class Backend {
@@ -44,10 +44,17 @@ public final class Backend {
     return budget;
   }
 
-  /** The host that a new connection would go to, if that is known. */
-  public @Nullable HostPort host(BackendConfig config) {
-    List<HostPort> hosts = topology.choices(config);
-    return hosts.isEmpty() ? null : hosts.get(0);
+  /** Every host, with those that are known to suit first. */
+  public List<HostPort> hosts(BackendConfig config) {
+    return Stream.concat(topology.choices(config).stream(), config.hosts().stream())
+        .distinct()
+        .toList();
+  }
+
+  /** Whether it is certain that new connections should go to another host. */
+  public boolean isSuperseded(HostPort host, BackendConfig config) {
+    List<HostPort> choices = topology.choices(config);
+    return !choices.isEmpty() && !choices.contains(host);
   }
 
   /** Counts a pool in (1) or out (-1). Where pools disagree about the cap, the smallest holds. */
@@ -76,7 +83,7 @@ public final class Backend {
   }
 
   /** Whether these settings have ever worked, so that a failure is an outage and no mistake. */
-  synchronized boolean wasReached(BackendConfig config) {
+  public synchronized boolean wasReached(BackendConfig config) {
     return reachedWith.contains(config.tls());
   }
 

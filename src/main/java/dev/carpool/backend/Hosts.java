@@ -89,7 +89,7 @@ final class Hosts {
       endWatch();
       return same ? refusal : null;
     }
-    // Another pool's probes may be failing only because they have a wrong password.
+    // Another pool's probes may be failing only because their password is wrong.
     boolean trusted = own != null || backend.wasReached(config.backend());
     return trusted && backend.topology.isSurveyed() ? noHost() : null;
   }
@@ -98,12 +98,6 @@ final class Hosts {
     return PgError.fatal(
         SqlState.UNABLE_TO_CONNECT,
         "no host suits backend_target: " + backend.topology.describe(config.backend()));
-  }
-
-  /** Whether it is now certain that new connections should go elsewhere. */
-  boolean isSuperseded(HostPort host) {
-    List<HostPort> choices = choices();
-    return !choices.isEmpty() && !choices.contains(host);
   }
 
   Future<ServerSession> logIn(

@@ -73,7 +73,7 @@ final class Opening {
     }
     if (current != null) {
       // A host that swallows packets would hold this up until the timeout.
-      if (hosts.isSuperseded(current.host)) {
+      if (hosts.backend().isSuperseded(current.host, servers.config().backend())) {
         failed(hosts.noHost());
       }
       return;

@@ -6,10 +6,10 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How long one pool has been unable to connect. Logins wait through a restart or a failover, but
- * fail at once when the server has stayed down. Belongs to the pool's event loop.
+ * How long connecting has been failing. Logins wait through a restart or a failover, but fail at
+ * once when the server has stayed down. Belongs to one event loop.
  */
-final class Outage {
+public final class Outage {
   private static final long LONGEST_HOLD = TimeUnit.SECONDS.toNanos(30);
 
   /** Logins take turns, and each would otherwise spend its own timeout on a silent host. */
@@ -20,8 +20,8 @@ final class Outage {
   private long failedAt;
   private boolean hopeless;
 
-  /** Records a temporary failure. */
-  boolean isWorthWaiting(PgError error, long now, Duration queryWaitTimeout) {
+  /** Records a temporary failure, and says whether a login should wait and try again. */
+  public boolean isWorthWaiting(PgError error, long now, Duration queryWaitTimeout) {
     if (failure == null || now - failedAt > LONGEST_HOLD) {
       since = now;
     }
@@ -32,7 +32,7 @@ final class Outage {
     return !hopeless;
   }
 
-  void ended() {
+  public void ended() {
     failure = null;
   }
 

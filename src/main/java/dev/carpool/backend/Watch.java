@@ -68,7 +68,13 @@ final class Watch {
 
   void stop() {
     stopped = true;
-    probes.forEach(Probe::disconnect);
+    for (Probe probe : probes) {
+      probe.disconnect();
+      if (probe.refusal != null) {
+        // The host may well let the next pool in.
+        topology.doubt(probe.host);
+      }
+    }
     slot.release();
     topology.endWatch();
   }

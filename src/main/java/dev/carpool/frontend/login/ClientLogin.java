@@ -4,6 +4,7 @@ import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.transport.Descriptors;
 import dev.carpool.transport.Transports;
 import io.netty.channel.Channel;
 import io.netty.channel.EventLoop;
@@ -46,7 +47,12 @@ public final class ClientLogin {
   /** Takes over a newly accepted channel. */
   public void accept(Channel channel, String listener) {
     Attempt attempt = new Attempt(channel, security.get(), listener, services, this::ended);
-    if (waiting.isEmpty() && running.size() < limit()) {
+    if (Descriptors.areScarce(channel)) {
+      attempt.refuse(
+          PgError.fatal(
+              SqlState.TOO_MANY_CONNECTIONS,
+              "sorry, too many clients already (Carpool is near its limit on open files)"));
+    } else if (waiting.isEmpty() && running.size() < limit()) {
       running.add(attempt);
       attempt.start();
     } else if (waiting.size() < config().get(Settings.MAX_CLIENT_CONNECTIONS)) {

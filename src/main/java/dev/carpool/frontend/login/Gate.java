@@ -1,5 +1,7 @@
 package dev.carpool.frontend.login;
 
+import dev.carpool.backend.Backend;
+import dev.carpool.config.BackendConfig;
 import io.vertx.core.Future;
 
 /** What a login needs from its pooler. Called on the pooler's event loop. */
@@ -12,6 +14,9 @@ public interface Gate {
 
   /** Hears of each client that is refused, whether or not it got as far as {@link #admit}. */
   void refused(RefusalReason reason);
+
+  /** What all poolers know about a backend. */
+  Backend backend(BackendConfig config);
 
   /** Acts on a CancelRequest, whose socket is closed when the future completes. */
   Future<Void> cancel(byte[] key);

@@ -22,7 +22,7 @@ record LoginServices(
         new Throttle(gate, Transports.eventLoop(context)),
         new Turns(Transports.eventLoop(context)),
         new Hashing(context),
-        new AuthQuery(context),
+        new AuthQuery(context, gate),
         new Versions(context),
         new RefusalLog());
   }
