@@ -8,10 +8,11 @@ import struct
 import threading
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from harness.cluster import Cluster
 from harness.process import Failure
-from harness.wire import Connection, execute, message, prepare, query
+from harness.wire import Connection, execute, md5_secret, message, prepare, query
 
 DATABASE = "postgres"
 USERS = ("teller_a", "teller_b")
@@ -36,6 +37,12 @@ def create_schema(cluster: Cluster) -> None:
             UPDATE accounts SET balance = balance + amount WHERE id = target;
             INSERT INTO ledger VALUES (number, source, target, amount) RETURNING id $$;
         GRANT ALL ON accounts, ledger TO PUBLIC""")
+
+
+def write_userlist(scratch: Path, cluster: Cluster) -> Path:
+    path = scratch / "userlist.txt"
+    path.write_text("".join(f'"{u}" "{md5_secret(u, cluster.password)}"\n' for u in USERS))
+    return path
 
 
 @dataclass

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from harness.carpool import config_file
 from harness.cluster import Cluster
-from harness.faults.bank import USERS
+from harness.faults.bank import write_userlist
 from harness.process import Daemon, call
-from harness.wire import md5_secret
 
 MAX_SERVER_CONNECTIONS = 12
 TELLERS = "FROM pg_stat_activity WHERE usename LIKE 'teller%'"
@@ -23,9 +22,7 @@ class Havoc:
         self._random = random.Random(seed)
         self._due: list[str] = []
         self.config = scratch / "carpool.yaml"
-        self._userlist = scratch / "userlist.txt"
-        entries = (f'"{user}" "{md5_secret(user, cluster.password)}"\n' for user in USERS)
-        self._userlist.write_text("".join(entries))
+        self._userlist = write_userlist(scratch, cluster)
         self.configure()
 
     def configure(self, **settings: object) -> None:

@@ -1,0 +1,240 @@
+package dev.carpool.pool;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.carpool.config.ConfigLoader;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Queue;
+import java.util.Random;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+
+/** Pools and their budget with no I/O, on a clock that the test turns. */
+class PoolClockTest {
+  private final Queue<Runnable> loop = new ArrayDeque<>();
+  private final List<Rig> rigs = new ArrayList<>();
+  private long now;
+  private final Budget budget = new Budget(100, () -> now);
+
+  @Test
+  void retriesAreSingleJitteredAndNeverFarApart() {
+    Rig rig = new Rig();
+    rig.down = true;
+    List<Client> clients = rig.clients(10);
+    var gaps = new HashSet<Long>();
+    pass(1000);
+    for (int i = 0; i < 20; i++) {
+      long attempts = rig.count(Counter.SERVERS_ATTEMPTED);
+      long gap = 0;
+      for (; rig.count(Counter.SERVERS_ATTEMPTED) == attempts; gap++) {
+        pass(1);
+      }
+      assertThat(rig.count(Counter.SERVERS_ATTEMPTED)).isEqualTo(attempts + 1);
+      gaps.add(i == 0 ? 125 : gap);
+    }
+    assertThat(gaps).hasSizeGreaterThan(5).allMatch(gap -> gap >= 125 && gap <= 251);
+    rig.down = false;
+    pass(251);
+    assertThat(clients).allMatch(client -> client.server != null);
+  }
+
+  @Test
+  void connectionsOpenedTogetherRetireApartAndLeaveNoGap() {
+    Rig rig = new Rig("server_lifetime: 10", "min_pool_size: 20", "max_pool_size: 20");
+    pass(8900);
+    var moments = new HashSet<Long>();
+    for (int step = 0; step < 1200; step++) {
+      pass(1);
+      moments.add(rig.count(Counter.SERVER_CLOSED_LIFETIME));
+      assertThat(rig.pool.members()).filteredOn(Member::isIdle).hasSize(20);
+    }
+    assertThat(moments).hasSizeGreaterThan(15).contains(0L, 20L);
+  }
+
+  @Test
+  void aSuccessorIsNotLentWhileThePoolIsAtItsSize() {
+    Rig rig = new Rig("server_lifetime: 1", "max_pool_size: 1");
+    List<Client> clients = rig.clients(3);
+    pass(2000);
+    clients.get(0).finish();
+    pass(1);
+    assertThat(clients.get(1).server).isSameAs(clients.get(0).server);
+    assertThat(rig.pool.members()).hasSize(2);
+    assertThat(clients.get(2).server).isNull();
+    clients.get(1).finish();
+    assertThat(clients.get(2).server).isNotNull().isNotSameAs(clients.get(0).server);
+  }
+
+  @Test
+  void aMinimumNeverEvictsButAWaiterDoes() {
+    budget.limit(5);
+    Rig first = new Rig("min_pool_size: 4");
+    Rig second = new Rig("min_pool_size: 4");
+    pass(5000);
+    assertThat(first.count(Counter.SERVERS_OPENED) + second.count(Counter.SERVERS_OPENED))
+        .isEqualTo(4);
+    List<Client> clients = second.clients(3);
+    pass(2);
+    assertThat(clients).allMatch(client -> client.server != null);
+    assertThat(first.count(Counter.SERVER_CLOSED_YIELDED)).isEqualTo(3);
+  }
+
+  @Test
+  void aFullServerIsTriedAgainAfterAWhile() {
+    Rig rig = new Rig();
+    rig.clients(3);
+    pass(1);
+    budget.seize().refused();
+    Client client = rig.clients(1).get(0);
+    pass(400);
+    assertThat(client.server).isNull();
+    pass(101);
+    assertThat(client.server).isNotNull();
+  }
+
+  @Test
+  void underRandomLoadTheCapHoldsNobodyStarvesAndEverySlotReturns() {
+    budget.limit(8);
+    var random = new Random(7);
+    var clients = new ArrayList<Client>();
+    for (int size : new int[] {60, 20, 5, 1}) {
+      clients.addAll(
+          new Rig("server_connection_idle_timeout: 1", "server_lifetime: 3").clients(size));
+    }
+    for (int step = 0; step < 10_000; step++) {
+      pass(1);
+      assertThat(rigs.stream().mapToInt(rig -> rig.pool.members().size()).sum()).isLessThan(9);
+      for (int i = 0; i < clients.size(); i++) {
+        Client client = clients.get(i);
+        assertThat(TimeUnit.NANOSECONDS.toMillis(now - client.since)).isLessThan(1000);
+        if (client.server != null && random.nextInt(5) == 0) {
+          client.finish();
+          clients.set(i, client.rig.clients(1).get(0));
+        }
+      }
+    }
+    assertThat(rigs.stream().mapToLong(rig -> rig.count(Counter.SERVER_CLOSED_YIELDED)).sum())
+        .isLessThan(200);
+    clients.stream()
+        .filter(client -> client.server == null)
+        .forEach(client -> client.rig.pool.withdraw(client));
+    clients.stream().filter(client -> client.server != null).forEach(Client::finish);
+    pass(2000);
+    assertThat(budget.used()).isZero();
+    assertThat(budget.isContended()).isFalse();
+  }
+
+  private void pass(int millis) {
+    for (int i = 0; i < millis; i++) {
+      now += TimeUnit.MILLISECONDS.toNanos(1);
+      rigs.forEach(rig -> rig.pool.tick());
+      while (!loop.isEmpty()) {
+        loop.remove().run();
+      }
+    }
+  }
+
+  private final class Rig {
+    final Stats stats = new Stats();
+    final Pool<Server> pool;
+    boolean down;
+
+    Rig(String... settings) {
+      var config =
+          ConfigLoader.parse("poolers: 1\n" + String.join("\n", settings)).pool("db", "user");
+      pool =
+          new Pool<>(
+              config, budget, slot -> loop.add(() -> open(slot)), loop::add, () -> now, stats);
+      rigs.add(this);
+    }
+
+    List<Client> clients(int count) {
+      List<Client> clients = Stream.generate(() -> new Client(this)).limit(count).toList();
+      clients.forEach(pool::acquire);
+      return clients;
+    }
+
+    long count(Counter counter) {
+      return stats.get(counter);
+    }
+
+    private void open(Budget.Slot slot) {
+      if (down) {
+        slot.release();
+        pool.openFailed(new IllegalStateException("down"), true);
+      } else {
+        pool.opened(new Server(this), slot);
+      }
+    }
+  }
+
+  private final class Server extends Member {
+    private final Rig rig;
+
+    Server(Rig rig) {
+      this.rig = rig;
+    }
+
+    @Override
+    protected Object key() {
+      return rig;
+    }
+
+    @Override
+    protected void shutDown() {
+      loop.add(
+          () -> {
+            slot.release();
+            rig.pool.gone(this);
+          });
+    }
+  }
+
+  private final class Client implements Waiter<Server> {
+    final Rig rig;
+    final long since = now;
+    Server server;
+
+    Client(Rig rig) {
+      this.rig = rig;
+    }
+
+    void finish() {
+      rig.pool.release(server);
+    }
+
+    @Override
+    public Object key() {
+      return rig;
+    }
+
+    @Override
+    public Server preferred() {
+      return null;
+    }
+
+    @Override
+    public long since() {
+      return since;
+    }
+
+    @Override
+    public void granted(Server member) {
+      server = member;
+    }
+
+    @Override
+    public void timedOut() {
+      throw new AssertionError("timed out");
+    }
+
+    @Override
+    public void refused(Throwable cause) {
+      throw new AssertionError(cause);
+    }
+  }
+}
