@@ -22,7 +22,7 @@ public final class Pool<M extends Member> {
   private static final int TENURE_IN_LOGINS = 20;
   private static final long MAX_TENURE = 1_000_000_000;
 
-  private final Consumer<Budget.Slot> opener;
+  private final Supply supply;
   private final LongSupplier clock;
   private final Stats stats;
   private final List<M> members = new ArrayList<>();
@@ -31,12 +31,7 @@ public final class Pool<M extends Member> {
   private final List<M> idle = new ArrayList<>();
 
   private final ArrayDeque<Waiter<M>> waiters = new ArrayDeque<>();
-  private final Backoff backoff = new Backoff();
-  private final Budget.Claim claim;
   private PoolConfig config;
-  private Budget budget;
-  private boolean claiming;
-  private int opening;
 
   /** Past its lifetime, but in service until its successor is open. */
   private @Nullable M outgoing;
@@ -60,10 +55,9 @@ public final class Pool<M extends Member> {
       Executor loop,
       LongSupplier clock,
       Stats stats) {
-    this.budget = budget;
-    this.claim = new Budget.Claim(false, () -> loop.execute(this::grow));
+    Budget.Claim claim = new Budget.Claim(false, () -> loop.execute(this::grow));
+    this.supply = new Supply(budget, claim, opener, clock, stats);
     this.config = config;
-    this.opener = opener;
     this.clock = clock;
     this.stats = stats;
   }
@@ -100,7 +94,7 @@ public final class Pool<M extends Member> {
     stats.holdTime.record(now - member.changedAt);
     if (outlived(member, now) && !awaitsSuccessor(member)) {
       close(member, Counter.SERVER_CLOSED_LIFETIME);
-    } else if (budget.isContended() && isDemanded(member, now, 0)) {
+    } else if (supply.budget().isContended() && isDemanded(member, now, 0)) {
       close(member, Counter.SERVER_CLOSED_YIELDED);
     } else {
       place(member, now);
@@ -128,11 +122,9 @@ public final class Pool<M extends Member> {
 
   public void opened(M member, Budget.Slot slot) {
     long now = clock.getAsLong();
-    opening--;
-    backoff.reset();
+    supply.opened();
     member.slot = slot;
     member.securedUntil = now + Math.min(MAX_TENURE, TENURE_IN_LOGINS * (now - slot.takenAt));
-    stats.count(Counter.SERVERS_OPENED);
     member.openedAt = now;
     member.lifetimeShare = 1 - LIFETIME_JITTER * ThreadLocalRandom.current().nextDouble();
     member.changedAt = now;
@@ -149,9 +141,7 @@ public final class Pool<M extends Member> {
 
   /** After a temporary failure the waiters stay; after any other, those who have no hope leave. */
   public void openFailed(Throwable cause, boolean temporary) {
-    opening--;
-    stats.count(Counter.ERROR_SERVER_CONNECT);
-    backoff.failed(clock.getAsLong());
+    supply.failed();
     if (outgoing != null) {
       retire(outgoing, Counter.SERVER_CLOSED_LIFETIME);
       outgoing = null;
@@ -188,9 +178,8 @@ public final class Pool<M extends Member> {
   }
 
   public void reconfigure(PoolConfig next, Budget nextBudget) {
-    withdrawClaim();
     config = next;
-    budget = nextBudget;
+    supply.budget(nextBudget);
     tick();
   }
 
@@ -240,7 +229,7 @@ public final class Pool<M extends Member> {
 
   /** Whether waiters are kept waiting by {@code max_server_connections}. */
   public boolean isAtCap() {
-    return claiming;
+    return supply.isClaiming();
   }
 
   public List<M> members() {
@@ -252,7 +241,7 @@ public final class Pool<M extends Member> {
   }
 
   public int opening() {
-    return opening;
+    return supply.opening();
   }
 
   public boolean isPaused() {
@@ -337,13 +326,14 @@ public final class Pool<M extends Member> {
     if (outgoing != null) {
       return true;
     }
-    Budget.Slot slot = incoming == null && !paused && !backoff.isFailing() ? budget.spare() : null;
-    if (slot == null) {
+    if (incoming != null || paused || supply.isFailing()) {
       return false;
     }
     outgoing = member;
-    open(slot);
-    return true;
+    if (!supply.openSpare()) {
+      outgoing = null;
+    }
+    return outgoing != null;
   }
 
   private void succeed(M old, M successor, long now) {
@@ -369,13 +359,13 @@ public final class Pool<M extends Member> {
 
   /** Closes the connections that other pools, or a lowered cap, have a better right to. */
   private void shareBudget(long now) {
-    while (budget.isContended()
+    while (supply.budget().isContended()
         && !idle.isEmpty()
         && isDemanded(idle.get(0), now, now - idle.get(0).changedAt)) {
       close(idle.get(0), Counter.SERVER_CLOSED_YIELDED);
     }
-    for (M member = budget.isFull() ? expendable() : null;
-        member != null && member.slot != null && budget.sheds(member.slot, member.idle);
+    for (M member = supply.budget().isFull() ? expendable() : null;
+        member != null && member.slot != null && supply.budget().sheds(member.slot, member.idle);
         member = expendable()) {
       retire(member, Counter.SERVER_CLOSED_YIELDED);
     }
@@ -386,7 +376,9 @@ public final class Pool<M extends Member> {
     return member.slot != null
         && !member.closing
         && (waiters.isEmpty() || now - member.securedUntil >= 0)
-        && budget.demands(member.slot, claim, neededSince, live(), idleFor >= Budget.MARGIN);
+        && supply
+            .budget()
+            .demands(member.slot, supply.claim, neededSince, live(), idleFor >= Budget.MARGIN);
   }
 
   /** The longest idle, or else the last lent, which is the least likely to be pinned. */
@@ -401,47 +393,16 @@ public final class Pool<M extends Member> {
 
   /** A standing claim is renewed by the tick, which keeps the budget's lock off the query path. */
   private void growUnlessClaiming() {
-    if (!claiming) {
+    if (!supply.isClaiming()) {
       grow();
     }
   }
 
-  /** While the server is failing, one attempt at a time finds out when it is back. */
   private void grow() {
-    while (!paused
-        && members.size() + opening < config.maxPoolSize()
-        && (!backoff.isFailing() || (opening == 0 && backoff.isOver(clock.getAsLong())))) {
-      int size = members.size() + opening;
-      Budget.Slot slot;
-      if (opening < waiters.size()) {
-        long since = waiters.stream().skip(opening).findFirst().orElseThrow().since();
-        int wanted = Math.min(waiters.size() - opening, config.maxPoolSize() - size);
-        slot = budget.ask(claim, since, backoff.isFailing() ? 1 : wanted, size);
-        claiming = slot == null;
-        if (claiming) {
-          return;
-        }
-      } else {
-        slot = size < config.minPoolSize() ? budget.spare() : null;
-      }
-      if (slot == null) {
-        break;
-      }
-      open(slot);
+    if (paused) {
+      supply.withdraw();
+    } else {
+      supply.fill(config, members, waiters);
     }
-    withdrawClaim();
-  }
-
-  private void withdrawClaim() {
-    if (claiming) {
-      claiming = false;
-      budget.withdraw(claim);
-    }
-  }
-
-  private void open(Budget.Slot slot) {
-    opening++;
-    stats.count(Counter.SERVERS_ATTEMPTED);
-    opener.accept(slot);
   }
 }
