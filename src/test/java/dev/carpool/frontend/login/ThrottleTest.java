@@ -3,6 +3,8 @@ package dev.carpool.frontend.login;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.auth.Credential;
+import dev.carpool.backend.Backend;
+import dev.carpool.config.BackendConfig;
 import io.netty.channel.embedded.EmbeddedChannel;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
@@ -38,6 +40,11 @@ class ThrottleTest implements Gate {
     assertThat(tried).containsExactly("a", "b", "c", "d", "shared");
     assertThat(patient.cause()).hasMessage("the server is down");
     channel.finishAndReleaseAll();
+  }
+
+  @Override
+  public Backend backend(BackendConfig config) {
+    throw new UnsupportedOperationException();
   }
 
   @Override
