@@ -119,20 +119,25 @@ public final class LoginCheck {
         .compose(
             session -> {
               ServerConnection server = new ServerConnection(session, servers);
-              // It is named only afterwards, because the baseline must show the default name.
               return servers
                   .learnBaseline(server)
-                  .compose(baseline -> new Exchange(server).once(SET_NAME).send())
-                  .andThen(done -> server.close())
                   .map(new Proof(credential, session.passwordChecked(), began, backend, changes))
+                  // In the same turn: a pool that has a baseline may open connections at any tick.
+                  .map(this::accepted)
+                  .compose(proven -> name(server).map(proven))
+                  .andThen(done -> server.close())
                   .recover(
                       lost ->
                           tries > 1 && Servers.isTemporary(PgError.from(lost))
                               ? logIn(credential, tries - 1)
                               : Future.failedFuture(lost));
             })
-        .map(this::accepted)
         .onFailure(failure -> refused(credential, PgError.from(failure)));
+  }
+
+  /** Not in the startup packet, because the baseline must show the default name. */
+  private static Future<Void> name(ServerConnection server) {
+    return new Exchange(server).once(SET_NAME).send().otherwiseEmpty();
   }
 
   private Proof accepted(Proof next) {

@@ -17,6 +17,7 @@ import dev.carpool.fixture.Parallel;
 import dev.carpool.fixture.Pooler;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Reply;
+import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -24,6 +25,7 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Random;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -160,6 +162,19 @@ class PoolTest {
       eventually()
           .during(Duration.ofMillis(600))
           .until(() -> pooler.backends("pid IN (" + pids + ")") == 2);
+    }
+  }
+
+  @Test
+  void minPoolSizeIsReachedWhileTheLoginCheckIsStillOpen() throws Exception {
+    try (Tap tap = new Tap();
+        Pooler pooler = Pooler.start(tap, "min_pool_size: 2")) {
+      tap.hold("login check");
+      var login = CompletableFuture.supplyAsync(() -> pooler.front().query("SELECT 1"));
+      tap.awaitHeld();
+      eventually().until(() -> pooler.count(SERVERS_OPENED) == 2);
+      tap.release();
+      assertThat(login.get()).isEqualTo("1");
     }
   }
 
