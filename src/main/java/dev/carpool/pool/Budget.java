@@ -23,6 +23,10 @@ public final class Budget {
 
   static final long LAST_SLOT_WAIT = TimeUnit.MILLISECONDS.toNanos(500);
   static final long FULL_SERVER_WAIT = TimeUnit.MILLISECONDS.toNanos(500);
+
+  /** Thousands of pools may renew their claims in one tick, and a review visits them all. */
+  private static final long REVIEW_INTERVAL = TimeUnit.MILLISECONDS.toNanos(10);
+
   private static final Need[] NONE = new Need[0];
 
   private final LongSupplier clock;
@@ -33,6 +37,7 @@ public final class Budget {
   private int used;
   private int leaving;
   private long fullSince;
+  private long reviewedAt;
 
   /** How many connections the server had room for when it last refused one. */
   private int ceiling;
@@ -56,6 +61,7 @@ public final class Budget {
     private int wanted;
     private int held;
     private int promised;
+    private boolean standing;
     private boolean entitled;
 
     /**
@@ -138,10 +144,12 @@ public final class Budget {
     claim.wanted = wanted;
     claim.held = held;
     // It keeps its place among claims of equal age, which would otherwise defer to each other.
-    if (!claims.contains(claim)) {
+    if (!claim.standing) {
+      claim.standing = true;
       claims.add(claim);
+    } else if (!claim.entitled && clock.getAsLong() - reviewedAt < REVIEW_INTERVAL) {
+      return null;
     }
-    claims.sort(Comparator.comparingLong(other -> other.since - since));
     review(claim);
     if (!claim.entitled) {
       return null;
@@ -152,9 +160,12 @@ public final class Budget {
   }
 
   public synchronized void withdraw(Claim claim) {
-    claims.remove(claim);
-    claim.entitled = false;
-    review(null);
+    if (claim.standing) {
+      claims.remove(claim);
+      claim.standing = false;
+      claim.entitled = false;
+      review(null);
+    }
   }
 
   /** Gives a slot whatever the cap; pools then shed what is over it. */
@@ -212,7 +223,7 @@ public final class Budget {
   }
 
   private synchronized boolean promise(Slot slot, Claim claim) {
-    if (!slot.isOf(this) || !claims.contains(claim) || claim.promised >= claim.wanted) {
+    if (!slot.isOf(this) || !claim.standing || claim.promised >= claim.wanted) {
       return false;
     }
     slot.giveUp();
@@ -230,6 +241,8 @@ public final class Budget {
   /** Deals the free slots to the oldest claims, and publishes the others. */
   private void review(@Nullable Claim asking) {
     long now = clock.getAsLong();
+    reviewedAt = now;
+    claims.sort(Comparator.comparingLong(claim -> claim.since - now));
     fullSince = full ? fullSince : now;
     full = used >= limit;
     List<Need> needs = new ArrayList<>();

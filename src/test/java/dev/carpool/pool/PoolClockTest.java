@@ -92,7 +92,7 @@ class PoolClockTest {
     Client client = rig.clients(1).get(0);
     pass(400);
     assertThat(client.server).isNull();
-    pass(101);
+    pass(111);
     assertThat(client.server).isNotNull();
   }
 
