@@ -82,6 +82,9 @@ final class Hosts {
 
   /** Why there is no host to choose, or null while that is being found out. */
   @Nullable PgError obstacle(Credential credential) {
+    if (backend.topology.isHandingOver()) {
+      return null;
+    }
     Watch own = watch;
     PgError refusal = own == null ? null : own.refusal();
     if (own != null && refusal != null) {

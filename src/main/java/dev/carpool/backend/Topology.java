@@ -103,6 +103,11 @@ final class Topology {
     return heard.size() == hosts.size() && isCurrent();
   }
 
+  /** Whether a new primary has been elected, and is about to be usable. */
+  synchronized boolean isHandingOver() {
+    return primary != null && clock.getAsLong() - usableAt < 0;
+  }
+
   /** Makes the next choice wait for this host to be asked again. */
   synchronized void doubt(HostPort host) {
     heard.remove(host);
