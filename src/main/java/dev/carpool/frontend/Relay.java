@@ -5,12 +5,10 @@ import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ReplyQueue;
-import dev.carpool.protocol.Sink;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.session.Pin;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
-import io.netty.buffer.ByteBuf;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -207,21 +205,12 @@ final class Relay {
   }
 
   /** Serves the messages that end in ReadyForQuery. */
-  private final class Ready implements Reply {
+  private final class Ready extends Forwarding {
     private final Runnable onReady;
 
     Ready(Runnable onReady) {
+      super(link.responses);
       this.onReady = onReady;
-    }
-
-    @Override
-    public Sink sink(byte type) {
-      return link.responses.sink(type);
-    }
-
-    @Override
-    public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
-      link.responses.read(type, in, start, end, subject);
     }
 
     @Override

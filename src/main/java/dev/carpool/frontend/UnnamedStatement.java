@@ -4,10 +4,8 @@ import dev.carpool.backend.ServerConnection;
 import dev.carpool.pool.Counter;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
-import dev.carpool.protocol.Sink;
 import dev.carpool.session.Description;
 import dev.carpool.session.Statement;
-import io.netty.buffer.ByteBuf;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,7 +13,7 @@ import org.jspecify.annotations.Nullable;
  * parsed again only when the client uses it after moving. As a {@link Reply} it serves the messages
  * that replace or destroy the statement. Belongs to the client's event loop.
  */
-final class UnnamedStatement implements Reply {
+final class UnnamedStatement extends Forwarding {
   static final byte[] NAME = new byte[0];
 
   private final Link link;
@@ -31,6 +29,7 @@ final class UnnamedStatement implements Reply {
   private boolean inStep;
 
   UnnamedStatement(Link link, Reparse reparse) {
+    super(link.responses);
     this.link = link;
     this.reparse = reparse;
   }
@@ -91,16 +90,6 @@ final class UnnamedStatement implements Reply {
             link.session.unnamed(description.applyTo(statement));
           }
         });
-  }
-
-  @Override
-  public Sink sink(byte type) {
-    return link.responses.sink(type);
-  }
-
-  @Override
-  public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
-    link.responses.read(type, in, start, end, subject);
   }
 
   /** PostgreSQL drops the old statement before it parses the new one. */

@@ -21,7 +21,6 @@ public final class SqlState {
   public static final String PROGRAM_LIMIT_EXCEEDED = "54000";
   public static final String NOT_IN_PREREQUISITE_STATE = "55000";
   public static final String CANT_CHANGE_RUNTIME_PARAM = "55P02";
-  public static final String LOCK_NOT_AVAILABLE = "55P03";
   public static final String QUERY_CANCELED = "57014";
   public static final String ADMIN_SHUTDOWN = "57P01";
   public static final String CRASH_SHUTDOWN = "57P02";
