@@ -29,6 +29,9 @@ final class Watch {
   private Credential credential;
   private boolean stopped;
 
+  /** Some host has accepted the credential, so it is not a stranger's guess. */
+  private boolean vouched;
+
   Watch(Servers servers, Hosts hosts, Backend backend, Credential credential) {
     this.servers = servers;
     this.hosts = hosts;
@@ -44,6 +47,7 @@ final class Watch {
 
   void credential(Credential proven) {
     credential = proven;
+    vouch();
   }
 
   long beganAt() {
@@ -77,6 +81,16 @@ final class Watch {
     }
     slot.release();
     topology.endWatch();
+  }
+
+  /** From now on a host that refuses the credential counts as unusable. */
+  private void vouch() {
+    for (Probe probe : probes) {
+      if (!vouched && !stopped && probe.refusal != null) {
+        topology.saw(probe.host, new Sighting.Unreachable());
+      }
+    }
+    vouched = true;
   }
 
   /** One host's connection, with at most one question in flight. */
@@ -125,6 +139,7 @@ final class Watch {
               session -> {
                 ServerConnection opened = new ServerConnection(session, servers);
                 server = opened;
+                vouch();
                 askedAt = System.nanoTime();
                 if (stopped) {
                   disconnect();
@@ -148,7 +163,9 @@ final class Watch {
       tried = true;
       refusal = refused;
       if (!stopped) {
-        topology.saw(host, sighting);
+        if (refused == null || vouched) {
+          topology.saw(host, sighting);
+        }
         servers.advanceOpenings();
       }
     }

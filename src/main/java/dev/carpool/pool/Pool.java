@@ -177,10 +177,10 @@ public final class Pool<M extends Member> {
     }
   }
 
+  /** New limits apply from the next {@link #tick}. */
   public void reconfigure(PoolConfig next, Budget nextBudget) {
     config = next;
     supply.budget(nextBudget);
-    tick();
   }
 
   /** Stops lending and opening. Connections close as they come free. */
@@ -191,7 +191,9 @@ public final class Pool<M extends Member> {
 
   public void resume() {
     paused = false;
-    grow();
+    if (!waiters.isEmpty()) {
+      grow();
+    }
   }
 
   /** Applies the time limits. Call it several times a second. */

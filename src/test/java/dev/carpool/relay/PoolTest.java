@@ -27,6 +27,7 @@ import java.util.Random;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
@@ -45,6 +46,22 @@ class PoolTest {
     }
     Wire surplus = pooler.socket(database).login().send(query("BEGIN; SELECT 1"));
     assertThat(surplus.until("Z").errorText()).contains("query_wait_timeout");
+  }
+
+  @Test
+  void aReloadDuringAPoolsFirstLoginWaitsForItsCredential() throws Exception {
+    try (Tap tap = new Tap();
+        Pooler pooler = Pooler.start(tap, "min_pool_size: 2")) {
+      tap.hold("pg_settings");
+      var login = CompletableFuture.supplyAsync(() -> pooler.client().value("SELECT 1"));
+      tap.awaitHeld();
+      try {
+        pooler.carpool().reload(pooler.carpool().config()).await(20, TimeUnit.SECONDS);
+      } finally {
+        tap.release();
+      }
+      assertThat(login.get()).isEqualTo("1");
+    }
   }
 
   @Test
