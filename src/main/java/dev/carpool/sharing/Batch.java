@@ -106,6 +106,7 @@ public final class Batch implements Tenant {
   /** Finds another way for each unanswered read, and returns whether there were none. */
   private boolean dismiss(long now, boolean allAlone) {
     sharing.ended(this);
+    group.ended(this);
     boolean complete = true;
     boolean skipped = false;
     // Backwards, because each goes to the front of a queue.

@@ -32,6 +32,8 @@ public final class Group implements Waiter<ServerConnection> {
   private final Sharing sharing;
   private final ArrayDeque<Read> reads = new ArrayDeque<>();
   private final Runnable dispatch = this::dispatch;
+  private final Window window = new Window();
+  private boolean reminded;
   private @Nullable Values explained;
   private State state = State.RESTING;
   private long busyUntil = System.nanoTime();
@@ -60,6 +62,11 @@ public final class Group implements Waiter<ServerConnection> {
 
   void addAgain(Read read) {
     reads.addFirst(read);
+  }
+
+  void ended(Batch batch) {
+    window.remove(batch);
+    schedule();
   }
 
   /** Asks for a connection ahead of everyone who came later. */
@@ -163,7 +170,8 @@ public final class Group implements Waiter<ServerConnection> {
   }
 
   private void sendBatch(ServerConnection server) {
-    int limit = sharing.config().maxStreamsPerConnection();
+    int limit =
+        Math.min(sharing.config().maxStreamsPerConnection(), window.batchSize(reads.size()));
     Batch batch = new Batch(sharing, this, server, Math.min(limit, reads.size()));
     if (reads.size() > 1) {
       busyUntil = batch.sentAt() + BUSY_NANOS;
@@ -172,6 +180,7 @@ public final class Group implements Waiter<ServerConnection> {
       batch.add(reads.removeFirst());
     } while (batch.size() < limit && !reads.isEmpty() && fits(reads.getFirst(), batch));
     batch.send();
+    window.add(batch);
     sharing.began(batch);
   }
 
@@ -192,9 +201,20 @@ public final class Group implements Waiter<ServerConnection> {
       return;
     }
     state = State.RESTING;
-    if (!reads.isEmpty()) {
+    if (reads.isEmpty()) {
+      return;
+    }
+    if (window.isOpen(reads.getFirst().standing().cost(), sharing.roundTrip(), System.nanoTime())) {
       state = State.AWAITING_CONNECTION;
       sharing.pool().acquireAgain(this);
+    } else if (!reminded) {
+      reminded = true;
+      sharing.loop.after(Window.REMINDER_MILLIS, this::remind);
     }
+  }
+
+  private void remind() {
+    reminded = false;
+    schedule();
   }
 }

@@ -103,6 +103,10 @@ public final class Sharing {
     }
   }
 
+  long roundTrip() {
+    return servers.roundTrip();
+  }
+
   long lessRoundTrip(long nanos) {
     servers.answeredIn(nanos);
     return nanos - servers.roundTrip();
