@@ -30,9 +30,26 @@ public final class Session {
   private @Nullable Statement unnamed;
 
   /** What the sessions of one pool intern their values in. */
-  public record Vocabulary(Interner<Values> values, Interner<ParseContext> contexts) {
-    public Vocabulary() {
-      this(new Interner<>(), new Interner<>());
+  public static final class Vocabulary {
+    private record Origin(Baseline baseline, Values defaults, Values settings, Values reported) {}
+
+    private final Interner<Values> values = new Interner<>();
+    private final Interner<ParseContext> contexts = new Interner<>();
+    private @Nullable Origin lastOrigin;
+    private @Nullable ParseContext lastContext;
+
+    public Interner<Values> values() {
+      return values;
+    }
+
+    /** Most sessions that log in are like the one before. */
+    private ParseContext context(Baseline baseline, Values settings, Values reported) {
+      Origin origin = new Origin(baseline, baseline.reported(), settings, reported);
+      if (lastContext == null || !origin.equals(lastOrigin)) {
+        lastOrigin = origin;
+        lastContext = contexts.intern(ParseContext.of(baseline, settings, reported));
+      }
+      return lastContext;
     }
   }
 
@@ -76,7 +93,7 @@ public final class Session {
 
   public ParseContext parseContext() {
     if (parseContext == null) {
-      parseContext = vocabulary.contexts.intern(ParseContext.of(baseline, settings, reported));
+      parseContext = vocabulary.context(baseline, settings, reported);
     }
     return parseContext;
   }

@@ -6,12 +6,17 @@ import dev.carpool.backend.Tenant;
 import dev.carpool.pool.Counter;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
+import dev.carpool.session.Statement;
+import dev.carpool.sharing.ReadRequest.Source;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Reads from several clients under one Sync on one borrowed connection. One event loop. */
 public final class Batch implements Tenant {
+  /** PostgreSQL plans a statement for its parameters this often before it may stop doing so. */
+  private static final int CUSTOM_PLANS = 5;
+
   private final Sharing sharing;
   private final Group group;
   private final ServerConnection server;
@@ -22,6 +27,9 @@ public final class Batch implements Tenant {
   private final List<Standing> shapes;
   private final long sentAt = System.nanoTime();
   private long estimate;
+  private @Nullable Statement unnamed;
+  private int bindsLeft;
+  private boolean hadNotice;
 
   Batch(Sharing sharing, Group group, ServerConnection server, int expected) {
     this.sharing = sharing;
@@ -55,6 +63,30 @@ public final class Batch implements Tenant {
     sharing.stats.waitTime.record(sentAt - read.rider.since());
     read.send(server, this, seats.size(), sharing.statementLimit(), sharing.stats);
     seats.add(read);
+  }
+
+  /**
+   * Whether a read may bind the unnamed statement that the read before it parsed. Within one
+   * transaction the clock stands still and the tables are locked, so a new Parse would mean the
+   * same.
+   */
+  boolean lendsParse(Source source, @Nullable Statement statement) {
+    if (source == Source.NAMED) {
+      return false;
+    }
+    boolean lends = source == Source.PARSE && statement == unnamed && bindsLeft > 0;
+    unnamed = source == Source.PARSE ? statement : null;
+    bindsLeft = (lends ? bindsLeft : CUSTOM_PLANS) - 1;
+    return lends;
+  }
+
+  /** A Parse may have raised the notice, which those who borrowed that Parse would then miss. */
+  void noticed() {
+    hadNotice = true;
+  }
+
+  boolean hadNotice() {
+    return hadNotice;
   }
 
   void send() {

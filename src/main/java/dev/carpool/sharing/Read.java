@@ -47,6 +47,7 @@ public final class Read implements Reply, Sink {
   private int seat;
   private @Nullable Prepared prepared;
   private long mark;
+  private boolean borrowsParse;
   private boolean spoiled;
   private boolean withdrawn;
 
@@ -105,7 +106,11 @@ public final class Read implements Reply, Sink {
     int head = inbox.start();
     ReplyQueue replies = server.replies;
     Statement statement = request.statement;
-    if (statement == null) {
+    borrowsParse = into.lendsParse(request.source, statement);
+    if (borrowsParse) {
+      Messages.empty(out.buffer(), '1');
+      server.out.forward(in, head + request.bindStart, head + request.executeEnd);
+    } else if (statement == null) {
       sendQuery(server.out.buffer(), in, head);
       replies.expect('P', this, null);
     } else if (request.source == Source.PARSE) {
@@ -128,6 +133,9 @@ public final class Read implements Reply, Sink {
   @Override
   public @Nullable Sink sink(byte type) {
     spoiled |= type == 'E';
+    if (type == 'N' && batch != null) {
+      batch.noticed();
+    }
     boolean unasked = request.source == Source.QUERY && (type == '1' || type == '2');
     return unasked ? null : this;
   }
@@ -143,6 +151,7 @@ public final class Read implements Reply, Sink {
   @Override
   public void ended(Outcome outcome, @Nullable Object subject) {
     spoiled |= prepared != null && prepared.isSpoiled();
+    spoiled |= borrowsParse && batch != null && batch.hadNotice();
     if (subject == LAST && outcome == Outcome.COMPLETED && !spoiled && batch != null) {
       batch.answered(seat);
       batch = null;
