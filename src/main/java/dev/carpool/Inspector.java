@@ -77,13 +77,24 @@ final class Inspector {
       waited += now - client.since();
       census.waited(now - client.since());
     }
-    service.clients().forEach(client -> census.count(state(client, queue)));
+    // Counted from the queue and the servers, so that idle clients cost nothing.
+    census.count(ClientState.WAITING, queue.size());
+    int busy = queue.size();
     int maxConnections = 0;
     for (ServerConnection server : service.pool().members()) {
+      Client holder = Client.holding(server);
+      if (holder != null && holder.phase() != Client.Phase.CLOSED) {
+        census.count(state(holder, queue), 1);
+        busy++;
+      } else if (server.tenant() instanceof Batch batch) {
+        census.count(ClientState.ACTIVE, batch.unanswered());
+        busy += batch.unanswered();
+      }
       maxConnections = server.maxConnections();
       census.count(state(server), 1);
       held += server.isIdle() || server.isClosing() ? 0 : now - server.changedAt();
     }
+    census.count(ClientState.IDLE, Math.max(0, service.clients().size() - busy));
     census.count(ServerState.OPENING, service.pool().opening());
 
     PoolSnapshot last = previous.get(service);

@@ -10,15 +10,17 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Objects;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** One query for the facts about some names, and its reading. Belongs to one thread. */
+/** Asks for the facts about some names, and reads them. Belongs to one thread. */
 final class Lookup {
-  private static final String SQL = load();
+  private static final String SQL = load("facts.sql");
+  private static final String PLAIN = load("plain.sql");
 
   private final List<Node.Builder> nodes = new ArrayList<>();
   private boolean utf8;
@@ -27,6 +29,27 @@ final class Lookup {
 
   /** Gives a node for each name, in order. */
   static Future<List<Node>> run(List<String> names, SqlRunner runner) {
+    if (!names.stream()
+        .allMatch(
+            name ->
+                Use.withLetter(name.charAt(0)) == Use.READ
+                    && Use.isAscii(name)
+                    && !name.substring(1).equals(Use.NON_ASCII))) {
+      return facts(names, runner);
+    }
+    String items =
+        names.stream().map(name -> item(name).substring(2)).collect(Collectors.joining(","));
+    return runner
+        .query(PLAIN, items)
+        .compose(
+            doubts ->
+                doubts.isEmpty()
+                    ? Future.succeededFuture(
+                        Collections.nCopies(names.size(), new Node.Builder().build()))
+                    : facts(names, runner));
+  }
+
+  private static Future<List<Node>> facts(List<String> names, SqlRunner runner) {
     String items = names.stream().map(Lookup::item).collect(Collectors.joining(","));
     return runner.query(SQL, items).map(rows -> new Lookup().read(names, rows));
   }
@@ -100,8 +123,8 @@ final class Lookup {
     return hex == null ? "" : new String(HexFormat.of().parseHex(hex), ISO_8859_1);
   }
 
-  private static String load() {
-    try (InputStream in = Lookup.class.getResourceAsStream("facts.sql")) {
+  private static String load(String file) {
+    try (InputStream in = Lookup.class.getResourceAsStream(file)) {
       return new String(Objects.requireNonNull(in).readAllBytes(), ISO_8859_1)
           .replaceAll("(?m)^ *--.*\\R", "")
           .replaceAll(" (=|<>|<=?|>=?|~|&|-) ", " OPERATOR(@$1) ")

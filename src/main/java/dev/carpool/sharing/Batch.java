@@ -10,6 +10,7 @@ import dev.carpool.session.Statement;
 import dev.carpool.sharing.ReadRequest.Source;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** Reads from several clients under one Sync on one borrowed connection. One event loop. */
@@ -44,6 +45,11 @@ public final class Batch implements Tenant {
   /** How many reads were sent. */
   public int size() {
     return seats.size();
+  }
+
+  /** How many clients await their answers. */
+  public int unanswered() {
+    return (int) seats.stream().filter(Objects::nonNull).count();
   }
 
   long estimate() {

@@ -35,7 +35,7 @@ final class FakeControl implements Control {
   /** A pool with one idle client that has completed some requests. */
   PoolSnapshot pool(long id, String database, long requests) {
     Census census = new Census();
-    census.count(ClientState.IDLE);
+    census.count(ClientState.IDLE, 1);
     Stats stats = new Stats();
     stats.count(Counter.REQUESTS_COMPLETED, requests);
     return new PoolSnapshot(id, config.pool(database, "ann"), census, stats, 0, 0, 100);

@@ -48,7 +48,7 @@ class MonitorTest {
       held += (long) (busy * SECOND);
       waited += (long) (queued * SECOND);
       Census census = new Census();
-      IntStream.range(0, clients).forEach(client -> census.count(ClientState.IDLE));
+      IntStream.range(0, clients).forEach(client -> census.count(ClientState.IDLE, 1));
       census.count(ServerState.IDLE, open);
       control.pools.put(
           0,

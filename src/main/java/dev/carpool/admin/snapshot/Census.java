@@ -11,8 +11,8 @@ public final class Census {
   private final int[] servers = new int[SERVER_STATES];
   private long longestWait;
 
-  public void count(ClientState state) {
-    clients[state.ordinal()]++;
+  public void count(ClientState state, int connections) {
+    clients[state.ordinal()] += connections;
   }
 
   public void count(ServerState state, int connections) {
