@@ -18,6 +18,9 @@ public final class Batch implements Tenant {
   /** PostgreSQL plans a statement for its parameters this often before it may stop doing so. */
   private static final int CUSTOM_PLANS = 5;
 
+  /** What each read may add to a batch's time on a busy machine, without being suspected. */
+  private static final long ALLOWANCE_NANOS = 1_000_000;
+
   private final Sharing sharing;
   private final Group group;
   private final ServerConnection server;
@@ -116,7 +119,7 @@ public final class Batch implements Tenant {
     boolean complete = dismiss(now, false);
     for (int i = 0; complete && i < shapes.size(); i++) {
       shapes.get(i).ranShared((double) work / estimate);
-      if (work > 2 * Standing.SLOW_NANOS) {
+      if (work > 2 * Standing.SLOW_NANOS + size() * ALLOWANCE_NANOS) {
         shapes.get(i).doubt();
       }
     }
