@@ -19,6 +19,7 @@
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
+    <formatter.version>1.28.0</formatter.version>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <postgres.platform>linux-amd64</postgres.platform>
     <!-- The query path compares connections by identity and keeps counters in arrays indexed by enum. -->
@@ -291,7 +292,7 @@
         <configuration>
           <java>
             <googleJavaFormat>
-              <version>1.28.0</version>
+              <version>${formatter.version}</version>
             </googleJavaFormat>
           </java>
         </configuration>
@@ -394,6 +395,16 @@
   </build>
 
   <profiles>
+    <profile>
+      <!-- No one release of the formatter runs on both 17 and 25. -->
+      <id>new-jdk</id>
+      <activation>
+        <jdk>[25,)</jdk>
+      </activation>
+      <properties>
+        <formatter.version>1.30.0</formatter.version>
+      </properties>
+    </profile>
     <profile>
       <id>quick</id>
       <activation>

@@ -99,10 +99,6 @@ final class Probe {
     askPin(Pin.TEMP_OBJECTS, Effects.TEMP | Effects.DDL, mayDrop, TEMP_OBJECTS);
     askPin(Pin.HELD_CURSOR, Effects.CURSOR, true, HELD_CURSORS);
     askPin(Pin.ADVISORY_LOCK, Effects.ADVISORY, false, ADVISORY_LOCKS);
-    if (left.has(Effects.PREPARES | Effects.OPAQUE)
-        || session.pins.contains(Pin.PREPARED_STATEMENT)) {
-      ask(STATEMENTS, rows -> compareStatements(firstColumn(rows)));
-    }
     if (listens || left.has(Effects.LISTEN | Effects.OPAQUE)) {
       ask(CHANNELS, rows -> channels = firstColumn(rows));
     }
@@ -112,6 +108,11 @@ final class Probe {
     }
     if (left.has(Effects.ADVANCES_SEQUENCE) && service.areSequencesRead()) {
       askSequences();
+    }
+    // Last, so that the list has the statements that this probe prepares.
+    if (left.has(Effects.PREPARES | Effects.OPAQUE)
+        || session.pins.contains(Pin.PREPARED_STATEMENT)) {
+      ask(STATEMENTS, rows -> compareStatements(firstColumn(rows)));
     }
     if (conclusions.isEmpty()) {
       return Future.succeededFuture();

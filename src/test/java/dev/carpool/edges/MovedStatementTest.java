@@ -11,6 +11,22 @@ import org.junit.jupiter.api.Test;
 /** A prepared statement means the same after its client has moved to another backend. */
 class MovedStatementTest {
   @Test
+  void probesLeaveNoStatementsBehind() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          String dynamic = "DO $$BEGIN EXECUTE current_setting('application_name'); END$$";
+          a.sql(
+              "SET application_name = 'SELECT 1'",
+              dynamic,
+              dynamic,
+              dynamic,
+              "PREPARE p AS SELECT 1");
+          a.sql("SELECT name FROM pg_prepared_statements");
+        });
+  }
+
+  @Test
   void prepareReadsLiteralsUnderASettingFromTheSameQuery() {
     sameAsDirect(
         s -> {
