@@ -6,7 +6,6 @@ import io.netty.channel.Channel;
 import io.netty.channel.ChannelHandler;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
-import io.netty.handler.codec.ByteToMessageDecoder;
 import io.netty.handler.ssl.SslHandler;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
@@ -150,7 +149,12 @@ public final class Handshake extends ChannelInboundHandlerAdapter {
       bytes.release();
       return;
     }
-    unread = ByteToMessageDecoder.MERGE_CUMULATOR.cumulate(ctx.alloc(), unread, bytes);
+    // On the heap, so that a login that is cut short by shutdown holds no pooled buffer.
+    if (!unread.isReadable()) {
+      unread = Unpooled.buffer(bytes.readableBytes());
+    }
+    unread.discardSomeReadBytes().writeBytes(bytes);
+    bytes.release();
     deliver();
     if (unread.readableBytes() > maxUnread) {
       abort(new ProtocolException("more than " + maxUnread + " bytes arrived ahead of the login"));
