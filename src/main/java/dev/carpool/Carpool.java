@@ -3,12 +3,16 @@ package dev.carpool;
 import dev.carpool.admin.AdminVerticle;
 import dev.carpool.admin.metrics.Metrics;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
-import dev.carpool.backend.Backends;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
-import dev.carpool.frontend.Pooler;
-import dev.carpool.frontend.login.Security;
-import dev.carpool.pool.Counter;
+import dev.carpool.login.Security;
+import dev.carpool.pooler.ByReference;
+import dev.carpool.pooler.LoginMetrics;
+import dev.carpool.pooler.Operations;
+import dev.carpool.pooler.Pooler;
+import dev.carpool.pooler.PoolerVerticle;
+import dev.carpool.stats.Counter;
+import dev.carpool.topology.Backends;
 import dev.carpool.transport.Listeners;
 import dev.carpool.transport.Transports;
 import io.micrometer.core.instrument.MeterRegistry;
@@ -16,6 +20,7 @@ import io.vertx.core.Future;
 import io.vertx.core.Vertx;
 import java.time.Duration;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
@@ -25,11 +30,15 @@ import java.util.stream.IntStream;
 
 /** A running Carpool: its listeners and poolers. Safe on any thread. */
 public final class Carpool implements AutoCloseable {
+  public static final String VERSION =
+      Objects.requireNonNullElse(
+          Carpool.class.getPackage().getImplementationVersion(), "unpackaged");
+
   /** How long servers get to see the cancels and goodbyes of a shutdown. */
   private static final Duration FAREWELL = Duration.ofSeconds(1);
 
   /** Whoever runs Carpool, and so acts on the console's RELOAD and SHUTDOWN. */
-  record Owner(Supplier<Future<Void>> reloader, Runnable stopper) {
+  public record Owner(Supplier<Future<Void>> reloader, Runnable stopper) {
     static final Owner NONE =
         new Owner(
             () -> Future.failedFuture("this Carpool is embedded"),
@@ -53,7 +62,7 @@ public final class Carpool implements AutoCloseable {
     vertx
         .eventBus()
         .registerDefaultCodec(PoolerSnapshot.class, new ByReference<>(PoolerSnapshot.class));
-    admin = new AdminVerticle(new Operations(this, owner), metrics, Main.VERSION);
+    admin = new AdminVerticle(new Operations(this, owner), metrics, VERSION);
     LoginMetrics logins = new LoginMetrics(metrics.registry());
     vertx.deployVerticle(admin).await();
     this.listeners = Listeners.bind(vertx, config).await();
@@ -74,7 +83,7 @@ public final class Carpool implements AutoCloseable {
     return start(config, Owner.NONE);
   }
 
-  static Carpool start(Config config, Owner owner) {
+  public static Carpool start(Config config, Owner owner) {
     Security security = Security.load(config);
     Metrics metrics = new Metrics();
     Vertx vertx = metrics.vertx(options -> Transports.builder(config, options));
@@ -110,15 +119,15 @@ public final class Carpool implements AutoCloseable {
     return admin.port();
   }
 
-  MeterRegistry meters() {
+  public MeterRegistry meters() {
     return metrics.registry();
   }
 
-  boolean isReady() {
+  public boolean isReady() {
     return ready;
   }
 
-  List<PoolerVerticle> poolers() {
+  public List<PoolerVerticle> poolers() {
     return poolers;
   }
 
@@ -140,7 +149,7 @@ public final class Carpool implements AutoCloseable {
 
   /** Blocks, and gives a counter's sum over the present pools. */
   public long count(Counter counter) {
-    return askAll(pooler -> pooler.services().stream().mapToLong(s -> s.stats().get(counter)).sum())
+    return askAll(pooler -> pooler.groups().stream().mapToLong(s -> s.stats().get(counter)).sum())
         .await()
         .stream()
         .mapToLong(Long::longValue)
@@ -184,7 +193,7 @@ public final class Carpool implements AutoCloseable {
   }
 
   private static boolean hasNoServers(Pooler pooler) {
-    return pooler.services().stream().allMatch(service -> service.pool().members().isEmpty());
+    return pooler.groups().stream().allMatch(group -> group.pool().entries().isEmpty());
   }
 
   private Future<Void> until(Predicate<Pooler> condition, long deadline) {

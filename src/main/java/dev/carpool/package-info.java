@@ -1,4 +1,4 @@
-/** Start-up, verticles, reload and shutdown. */
+/** Builds the parts of a running Carpool, and stops them. */
 @NullMarked
 package dev.carpool;
 

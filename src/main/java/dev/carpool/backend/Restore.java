@@ -1,9 +1,9 @@
 package dev.carpool.backend;
 
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Stats;
 import dev.carpool.protocol.Reply;
-import dev.carpool.session.Values;
+import dev.carpool.session.Parameters;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.Stats;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
@@ -17,6 +17,11 @@ import java.util.Objects;
  * tenant's error would undo them.
  */
 public final class Restore {
+  public static final Counter RESTORES =
+      Counter.of("restores", "Times that a client's settings were applied to a server connection.");
+  public static final Counter SCRUBS =
+      Counter.of("scrubs", "Times that a server connection was cleaned for another client.");
+
   /** Stands for a tenant that will not read sequence state, and leaves it as it is. */
   public static final long ANY_SEQUENCES = -1;
 
@@ -49,55 +54,55 @@ public final class Restore {
   /**
    * Sends what is needed, which is often nothing.
    *
-   * @param client stands for the tenant, as in {@link Residue#client}
+   * @param client stands for the tenant, as in {@link ServerSessionState#client}
    * @param sequences stands for the tenant's latest use of a sequence
    * @param channels the channels that the tenant listens on
    */
   public static void send(
       ServerConnection server,
       long client,
-      Values settings,
+      Parameters settings,
       long sequences,
       Collection<String> channels,
       Stats stats) {
-    Residue residue = server.residue;
-    boolean scrub = residue.suspect && residue.client != client;
+    ServerSessionState state = server.state;
+    boolean scrub = state.suspect && state.client != client;
     boolean strangeSequences =
-        residue.sequences != 0 && sequences != ANY_SEQUENCES && residue.sequences != sequences;
-    residue.client = client;
-    if (!scrub && !strangeSequences && residue.settings == settings && channels.isEmpty()) {
+        state.sequences != 0 && sequences != ANY_SEQUENCES && state.sequences != sequences;
+    state.client = client;
+    if (!scrub && !strangeSequences && state.settings == settings && channels.isEmpty()) {
       return;
     }
     Restore restore = new Restore(server);
-    residue.beginRestore();
+    state.beginRestore();
     restore.run("BEGIN ISOLATION LEVEL READ COMMITTED");
     if (scrub) {
-      stats.count(Counter.SCRUBS);
+      stats.count(SCRUBS);
       RESET_ROLES.forEach(restore::run);
       SCRUB.forEach(restore::run);
-      residue.settings = Values.NONE;
-      residue.suspect = false;
+      state.settings = Parameters.NONE;
+      state.suspect = false;
     }
     if (scrub || strangeSequences) {
       restore.run("DISCARD SEQUENCES");
-      residue.sequences = 0;
+      state.sequences = 0;
     }
-    if (residue.settings != settings) {
-      stats.count(Counter.RESTORES);
-      restore.change(residue.settings, settings);
-      residue.settings = settings;
+    if (state.settings != settings) {
+      stats.count(RESTORES);
+      restore.change(state.settings, settings);
+      state.settings = settings;
     }
     for (String channel : channels) {
       server.statements.runOnce("LISTEN " + Sql.identifier(channel), Reply.SWALLOW);
     }
-    server.statements.runKept("COMMIT", false, residue.confirmation, restore);
+    server.statements.runKept("COMMIT", false, state.confirmation, restore);
   }
 
   /**
    * The login role may set what another role may not, and session authorization clears the role.
    * The timeout goes first and comes back last, so that it strikes as little of this as it can.
    */
-  private void change(Values from, Values to) {
+  private void change(Parameters from, Parameters to) {
     if (from.get(TIMEOUT) != null && !Objects.equals(from.get(TIMEOUT), to.get(TIMEOUT))) {
       run("RESET " + TIMEOUT);
     }

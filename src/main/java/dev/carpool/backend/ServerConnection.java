@@ -1,15 +1,17 @@
 package dev.carpool.backend;
 
 import dev.carpool.config.HostPort;
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Member;
+import dev.carpool.connect.ServerConnector;
+import dev.carpool.pool.PoolEntry;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ReplyQueue;
 import dev.carpool.protocol.SqlState;
-import dev.carpool.session.Baseline;
-import dev.carpool.session.Values;
+import dev.carpool.session.Parameters;
+import dev.carpool.session.SessionDefaults;
+import dev.carpool.stats.ServerCloseReason;
+import dev.carpool.transport.Outbox;
 import dev.carpool.transport.Transports;
 import io.netty.channel.Channel;
 import io.vertx.core.Future;
@@ -18,49 +20,50 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** A logged-in connection to PostgreSQL. Belongs to its pooler's event loop. */
-public final class ServerConnection extends Member {
+public final class ServerConnection extends PoolEntry {
   private static final int CLOSE_STEP_MILLIS = 500;
   private static final int CLOSE_STEPS = 20;
 
   public final Outbox out;
   public final ReplyQueue replies = new ReplyQueue();
   public final ServerStatements statements = new ServerStatements(this);
-  public final Residue residue = new Residue();
+  public final ServerSessionState state = new ServerSessionState();
 
-  private final ServerSession session;
-  private final Servers servers;
+  private final LoginResult session;
+  private final ServerConnector connector;
   private final ServerReader reader = new ServerReader(this);
-  private @Nullable Baseline baseline;
-  private @Nullable Tenant tenant;
-  private Values reported;
+  private @Nullable SessionDefaults defaults;
+  private @Nullable LeaseHolder holder;
+  private Parameters reported;
   private byte status = 'I';
   private int cancelsInFlight;
   private int maxConnections;
   private boolean open = true;
 
-  ServerConnection(ServerSession session, Servers servers) {
+  public ServerConnection(LoginResult session, ServerConnector connector) {
     this.session = session;
-    this.servers = servers;
-    this.out = new Outbox(session.channel(), servers.loop());
-    this.reported = Values.NONE.edit(servers.values(), map -> map.putAll(session.parameters()));
+    this.connector = connector;
+    this.out = new Outbox(session.channel(), connector.loop());
+    this.reported =
+        Parameters.NONE.edit(connector.values(), map -> map.putAll(session.parameters()));
     session.channel().pipeline().addLast(reader);
   }
 
-  public @Nullable Tenant tenant() {
-    return tenant;
+  public @Nullable LeaseHolder holder() {
+    return holder;
   }
 
-  public void tenant(@Nullable Tenant next) {
-    tenant = next;
+  public void holder(@Nullable LeaseHolder next) {
+    holder = next;
     pauseReading(false);
   }
 
-  public Baseline baseline() {
-    return Objects.requireNonNull(baseline);
+  public SessionDefaults defaults() {
+    return Objects.requireNonNull(defaults);
   }
 
   /** The parameters as the server last reported them. */
-  public Values reported() {
+  public Parameters reported() {
     return reported;
   }
 
@@ -115,7 +118,7 @@ public final class ServerConnection extends Member {
   }
 
   /** Sends a Describe ('D') or Close ('C') of a statement. */
-  public void target(char type, byte[] name, Reply reply, @Nullable Object subject) {
+  public void target(int type, byte[] name, Reply reply, @Nullable Object subject) {
     Messages.target(out.buffer(), type, 'S', name);
     replies.expect(type, reply, subject);
   }
@@ -136,7 +139,7 @@ public final class ServerConnection extends Member {
   /** Cancels what is running. The connection is not free until the server has seen the request. */
   public Future<Void> cancel() {
     cancelsInFlight++;
-    return servers
+    return connector
         .cancel(session)
         .andThen(
             result -> {
@@ -149,14 +152,25 @@ public final class ServerConnection extends Member {
             });
   }
 
-  /** Closes a connection of Carpool's own; pooled ones are closed through their pool. */
+  /** Returns a lent connection, which must be free, to its pool. */
+  public void release() {
+    holder(null);
+    connector.pool().release(this);
+  }
+
+  /** Closes a lent connection. Its holder hears no more of it. */
+  public void discard(ServerCloseReason reason) {
+    connector.pool().close(this, reason);
+  }
+
+  /** Closes a connection of Carpool's own. */
   public void close() {
     shutDown();
   }
 
   @Override
   protected Object key() {
-    return residue.settings;
+    return state.settings;
   }
 
   /** Waits for the server to close its end, because until then the backend holds a slot. */
@@ -167,7 +181,7 @@ public final class ServerConnection extends Member {
     }
     boolean busy = !replies.isIdle();
     open = false;
-    tenant(null);
+    holder(null);
     if (!busy) {
       Messages.empty(out.buffer(), 'X');
     }
@@ -178,37 +192,37 @@ public final class ServerConnection extends Member {
     replies.abandon();
   }
 
-  void maxConnections(int value) {
+  public void maxConnections(int value) {
     maxConnections = value;
   }
 
-  void baseline(Baseline value) {
-    baseline = value;
+  public void defaults(SessionDefaults value) {
+    defaults = value;
   }
 
   void report(String name, String value) {
-    reported = reported.edit(servers.values(), map -> map.put(name, value));
+    reported = reported.edit(connector.values(), map -> map.put(name, value));
   }
 
   void ready(byte transactionStatus) {
     status = transactionStatus;
-    if (!replies.ready() && tenant != null) {
-      tenant.extraReady();
+    if (!replies.ready() && holder != null) {
+      holder.extraReady();
     }
   }
 
   void progressed() {
-    if (tenant != null) {
-      tenant.progressed();
+    if (holder != null) {
+      holder.progressed();
     }
   }
 
-  void fail(PgError error, boolean ranNothing, Counter reason) {
+  public void fail(PgError error, boolean ranNothing, ServerCloseReason reason) {
     if (!open) {
       return;
     }
-    Tenant last = tenant;
-    servers.failed(this, error, reason);
+    LeaseHolder last = holder;
+    connector.failed(this, error, reason);
     shutDown();
     if (last != null) {
       last.lost(error, ranNothing);
@@ -219,8 +233,8 @@ public final class ServerConnection extends Member {
     fail(
         PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost"),
         false,
-        Counter.SERVER_CLOSED_LOST);
-    servers.gone(this);
+        ServerCloseReason.LOST);
+    connector.gone(this);
   }
 
   private void awaitExit(int stepsLeft, boolean busy) {
@@ -230,7 +244,7 @@ public final class ServerConnection extends Member {
       if (busy && cancelsInFlight == 0) {
         var unused = cancel();
       }
-      servers.loop().after(CLOSE_STEP_MILLIS, () -> awaitExit(stepsLeft - 1, busy));
+      connector.loop().after(CLOSE_STEP_MILLIS, () -> awaitExit(stepsLeft - 1, busy));
     }
   }
 }

@@ -1,12 +1,12 @@
 package dev.carpool.backend;
 
-import dev.carpool.pool.Counter;
 import dev.carpool.protocol.Inbox;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.Sink;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.stats.ServerCloseReason;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.netty.channel.ChannelHandlerContext;
@@ -20,7 +20,7 @@ import org.slf4j.LoggerFactory;
  * Frames what a server sends, and hands each message to whoever is owed it. Rows and anything large
  * stream through without being assembled. Runs on the connection's event loop.
  */
-final class ServerReader extends ChannelInboundHandlerAdapter {
+public final class ServerReader extends ChannelInboundHandlerAdapter {
   private static final Logger LOG = LoggerFactory.getLogger(ServerReader.class);
 
   /** Above a RowDescription of the widest row. */
@@ -37,7 +37,7 @@ final class ServerReader extends ChannelInboundHandlerAdapter {
   }
 
   /** The connection that reads from a channel, unless the channel is piped or closed. */
-  static @Nullable ServerConnection serverOf(Channel channel) {
+  public static @Nullable ServerConnection serverOf(Channel channel) {
     ServerReader reader = channel.pipeline().get(ServerReader.class);
     return reader == null ? null : reader.server;
   }
@@ -102,7 +102,7 @@ final class ServerReader extends ChannelInboundHandlerAdapter {
     int length = Inbox.frameLength(in, start);
     Reply reply = server.replies.head();
     boolean row = type == 'D' || type == 'd';
-    boolean large = length > MAX_WHOLE_BYTES && !server.residue.isRestoring();
+    boolean large = length > MAX_WHOLE_BYTES && !server.state.isRestoring();
     if ((row || large) && (reply == null || !reply.readsRows())) {
       streamType = type;
       streamSink = reply == null ? null : reply.sink(type);
@@ -142,11 +142,11 @@ final class ServerReader extends ChannelInboundHandlerAdapter {
       String name = Messages.readString(in, body, end);
       server.report(name, Messages.readString(in, body + name.length() + 1, end));
     } else if (type == 'N' && isLastWord(PgError.read(in, body, end))) {
-      server.fail(PgError.read(in, body, end).asFatal(), false, Counter.SERVER_CLOSED_LOST);
+      server.fail(PgError.read(in, body, end).asFatal(), false, ServerCloseReason.LOST);
     } else if (type == 'A' || (type == 'N' && reply == null)) {
-      Tenant tenant = server.tenant();
-      if (tenant != null) {
-        tenant.unprompted(type, in, start, end);
+      LeaseHolder holder = server.holder();
+      if (holder != null) {
+        holder.unprompted(type, in, start, end);
       }
     } else if (type != 'E' || !endsConnection(PgError.read(in, body, end))) {
       if (reply != null) {
@@ -165,12 +165,12 @@ final class ServerReader extends ChannelInboundHandlerAdapter {
 
   /** After an error in a restore, the server skips what the tenant sent behind it. */
   private boolean endsConnection(PgError error) {
-    boolean restoring = server.residue.isRestoring();
+    boolean restoring = server.state.isRestoring();
     if (error.isFatal()) {
       boolean wasIdle = error.sqlState().equals(SqlState.IDLE_SESSION_TIMEOUT);
-      server.fail(error, restoring || wasIdle, Counter.SERVER_CLOSED_LOST);
+      server.fail(error, restoring || wasIdle, ServerCloseReason.LOST);
     } else if (restoring) {
-      server.fail(error, true, Counter.SERVER_CLOSED_UNCLEAN);
+      server.fail(error, true, ServerCloseReason.UNCLEAN);
     }
     return !server.isOpen();
   }

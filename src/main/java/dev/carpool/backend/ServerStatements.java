@@ -1,11 +1,11 @@
 package dev.carpool.backend;
 
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Stats;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.NameTable;
-import dev.carpool.session.Statement;
+import dev.carpool.session.PreparedStatement;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.Stats;
 import io.netty.buffer.ByteBuf;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -22,6 +22,9 @@ import org.jspecify.annotations.Nullable;
  * undone if it does not complete; a name is never used twice. Belongs to the connection's loop.
  */
 public final class ServerStatements {
+  public static final Counter EVICTIONS =
+      Counter.of("evictions", "Statements closed to keep within max_prepared_statements.");
+
   private static final String PREFIX =
       "carpool_" + Integer.toHexString(ThreadLocalRandom.current().nextInt()) + "_";
   private static final byte[] UNNAMED = new byte[0];
@@ -44,10 +47,10 @@ public final class ServerStatements {
   public static final class Prepared {
     private final byte[] name;
     private final long parsedAt = System.nanoTime();
-    private Statement statement;
+    private PreparedStatement statement;
     private boolean spoiled;
 
-    private Prepared(byte[] name, Statement statement) {
+    private Prepared(byte[] name, PreparedStatement statement) {
       this.name = name;
       this.statement = statement;
     }
@@ -66,7 +69,7 @@ public final class ServerStatements {
   public final NameTable exposed = new NameTable();
 
   private final ServerConnection server;
-  private final Map<Statement, Prepared> prepared = new LinkedHashMap<>(4, 0.75f, true);
+  private final Map<PreparedStatement, Prepared> prepared = new LinkedHashMap<>(4, 0.75f, true);
   private final Map<String, byte[]> own = new HashMap<>();
 
   /** Names to close with the next Parse. */
@@ -84,15 +87,15 @@ public final class ServerStatements {
     return prepared.size();
   }
 
-  public @Nullable Prepared find(Statement statement) {
+  public @Nullable Prepared find(PreparedStatement statement) {
     Prepared entry = prepared.get(statement);
     return entry != null && statement.acceptsParseFrom(entry.parsedAt) ? entry : null;
   }
 
   /** Makes room for a client's statement, and sends its Parse under a new private name. */
-  public Prepared prepare(Statement statement, int limit, Reply reply, Stats stats) {
+  public Prepared prepare(PreparedStatement statement, int limit, Reply reply, Stats stats) {
     while (!prepared.isEmpty() && (prepared.size() >= limit || textBytes > MAX_TEXT_BYTES)) {
-      stats.count(Counter.EVICTIONS);
+      stats.count(EVICTIONS);
       discard(prepared.values().iterator().next());
     }
     collectGarbage();
@@ -103,7 +106,7 @@ public final class ServerStatements {
   }
 
   /** Files an entry under the statement that it turned out to be, in place of any older one. */
-  public void resolve(Prepared entry, Statement described) {
+  public void resolve(Prepared entry, PreparedStatement described) {
     if (remove(entry)) {
       entry.statement = described;
       add(entry);

@@ -1,4 +1,4 @@
-/** A server connection: login, restore and health. */
+/** One open server connection. */
 @NullMarked
 package dev.carpool.backend;
 

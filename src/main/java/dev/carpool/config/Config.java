@@ -91,7 +91,7 @@ public final class Config {
     Map<String, Section> resolved = new LinkedHashMap<>();
     resolved.put(ListenerConfig.MAIN, top);
     Section inherited = top;
-    for (Setting<?> setting : Settings.in(Scope.LISTENER)) {
+    for (Setting<?> setting : Settings.in(SettingScope.LISTENER)) {
       if (!setting.inherited()) {
         inherited = inherited.with(setting, Section.EMPTY);
       }
@@ -165,10 +165,10 @@ public final class Config {
   /** Every top-level key, then every override. */
   public List<Row> rows() {
     List<Row> rows = new ArrayList<>();
-    Settings.in(Scope.GLOBAL).forEach(setting -> rows.add(row("", setting, top)));
-    addRows(rows, Scope.DATABASE, databases);
-    addRows(rows, Scope.USER, users);
-    addRows(rows, Scope.LISTENER, moreListeners);
+    Settings.in(SettingScope.GLOBAL).forEach(setting -> rows.add(row("", setting, top)));
+    addRows(rows, SettingScope.DATABASE, databases);
+    addRows(rows, SettingScope.USER, users);
+    addRows(rows, SettingScope.LISTENER, moreListeners);
     return List.copyOf(rows);
   }
 
@@ -228,7 +228,7 @@ public final class Config {
     return result;
   }
 
-  private static void addRows(List<Row> rows, Scope scope, Map<String, Section> entries) {
+  private static void addRows(List<Row> rows, SettingScope scope, Map<String, Section> entries) {
     entries.forEach(
         (name, section) ->
             section

@@ -77,9 +77,9 @@ public final class ConfigLoader {
     YamlFile yaml = new YamlFile(content, file == null ? "config" : file.toString(), base);
     return new Config(
         yaml.top().with(overrides),
-        yaml.entries(Scope.DATABASE),
-        yaml.entries(Scope.USER),
-        yaml.entries(Scope.LISTENER),
+        yaml.entries(SettingScope.DATABASE),
+        yaml.entries(SettingScope.USER),
+        yaml.entries(SettingScope.LISTENER),
         cpus());
   }
 
@@ -104,7 +104,8 @@ public final class ConfigLoader {
     }
     String typed = variable.substring(PREFIX.length()).toLowerCase(Locale.ROOT);
     String nearest =
-        Spelling.nearest(typed, Settings.in(Scope.GLOBAL).stream().map(Setting::name).toList());
+        Spelling.nearest(
+            typed, Settings.in(SettingScope.GLOBAL).stream().map(Setting::name).toList());
     Setting<?> setting = Settings.named(nearest).orElseThrow();
     if (setting.variable().equals(variable)) {
       return Optional.of(setting);

@@ -100,7 +100,7 @@ public final class PgBouncerImport {
     listenAddress(main);
     clientTls(main);
     login(main);
-    copy(main, Scope.GLOBAL, top);
+    copy(main, SettingScope.GLOBAL, top);
     if (top.containsKey(Settings.BACKEND_SSLROOTCERT.name())) {
       top.putIfAbsent(Settings.BACKEND_SSLMODE.name(), "prefer");
     }
@@ -212,7 +212,7 @@ public final class PgBouncerImport {
               + " backend: use hba_file to refuse them");
     } else {
       // The top level is Carpool's wildcard. Named databases must not inherit what it gains here.
-      database(wildcard, Scope.GLOBAL)
+      database(wildcard, SettingScope.GLOBAL)
           .forEach(
               (key, value) -> {
                 displaced.put(
@@ -224,16 +224,16 @@ public final class PgBouncerImport {
     Map<String, Object> databases = new LinkedHashMap<>();
     entries.forEach(
         (name, entry) -> {
-          Map<String, Object> database = database(entry, Scope.DATABASE);
+          Map<String, Object> database = database(entry, SettingScope.DATABASE);
           displaced.forEach(database::putIfAbsent);
           databases.put(name, database);
         });
     if (!databases.isEmpty()) {
-      top.put(Scope.DATABASE.section(), databases);
+      top.put(SettingScope.DATABASE.section(), databases);
     }
   }
 
-  private Map<String, Object> database(Entry entry, Scope scope) {
+  private Map<String, Object> database(Entry entry, SettingScope scope) {
     Map<String, Entry> parameters = IniFile.parameters(entry);
     String port = Optional.ofNullable(parameters.remove("port")).map(Entry::value).orElse("5432");
     String hosts = Optional.ofNullable(parameters.remove("host")).map(Entry::value).orElse("");
@@ -264,17 +264,17 @@ public final class PgBouncerImport {
     entries.forEach(
         (name, entry) -> {
           Map<String, Object> user = new LinkedHashMap<>();
-          copy(IniFile.parameters(entry), Scope.USER, user);
+          copy(IniFile.parameters(entry), SettingScope.USER, user);
           if (!user.isEmpty()) {
             users.put(name, user);
           }
         });
     if (!users.isEmpty()) {
-      top.put(Scope.USER.section(), users);
+      top.put(SettingScope.USER.section(), users);
     }
   }
 
-  private void copy(Map<String, Entry> entries, Scope scope, Map<String, Object> into) {
+  private void copy(Map<String, Entry> entries, SettingScope scope, Map<String, Object> into) {
     entries.forEach(
         (key, entry) -> {
           Setting<?> setting = SAME.get(key);

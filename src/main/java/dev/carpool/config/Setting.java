@@ -20,7 +20,7 @@ public final class Setting<T> {
   private final String name;
   private final Type<T> type;
   private final Value<T> fallback;
-  private final Set<Scope> scopes;
+  private final Set<SettingScope> scopes;
   private final Set<Trait> traits;
   private final String description;
 
@@ -28,7 +28,7 @@ public final class Setting<T> {
       String name,
       Type<T> type,
       String defaultText,
-      Set<Scope> scopes,
+      Set<SettingScope> scopes,
       String description,
       Trait... traits) {
     this.name = name;
@@ -80,7 +80,7 @@ public final class Setting<T> {
     return description;
   }
 
-  public boolean allowedIn(Scope scope) {
+  public boolean allowedIn(SettingScope scope) {
     return scopes.contains(scope);
   }
 

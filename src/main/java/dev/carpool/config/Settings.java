@@ -23,10 +23,13 @@ public final class Settings {
 
   private static final List<Setting<?>> TABLE = new ArrayList<>();
 
-  private static final Set<Scope> GLOBAL = Set.of(Scope.GLOBAL);
-  private static final Set<Scope> DATABASE = Set.of(Scope.GLOBAL, Scope.DATABASE);
-  private static final Set<Scope> POOL = Set.of(Scope.GLOBAL, Scope.DATABASE, Scope.USER);
-  private static final Set<Scope> LISTENER = Set.of(Scope.GLOBAL, Scope.LISTENER);
+  private static final Set<SettingScope> GLOBAL = Set.of(SettingScope.GLOBAL);
+  private static final Set<SettingScope> DATABASE =
+      Set.of(SettingScope.GLOBAL, SettingScope.DATABASE);
+  private static final Set<SettingScope> POOL =
+      Set.of(SettingScope.GLOBAL, SettingScope.DATABASE, SettingScope.USER);
+  private static final Set<SettingScope> LISTENER =
+      Set.of(SettingScope.GLOBAL, SettingScope.LISTENER);
 
   private static final Type<Optional<Path>> PATH = Type.path().optional();
   private static final Type<Optional<String>> TEXT = Type.text().optional();
@@ -50,7 +53,7 @@ public final class Settings {
           "name",
           TEXT,
           "",
-          Set.of(Scope.DATABASE),
+          Set.of(SettingScope.DATABASE),
           "The database's name in PostgreSQL, if clients ask for it by another.");
   public static final Setting<Target> BACKEND_TARGET =
       key(
@@ -431,7 +434,7 @@ public final class Settings {
   }
 
   /** The keys that may stand in a scope. */
-  public static List<Setting<?>> in(Scope scope) {
+  public static List<Setting<?>> in(SettingScope scope) {
     return TABLE.stream().filter(setting -> setting.allowedIn(scope)).toList();
   }
 
@@ -444,7 +447,7 @@ public final class Settings {
       String name,
       Type<T> type,
       String defaultText,
-      Set<Scope> scopes,
+      Set<SettingScope> scopes,
       String description,
       Setting.Trait... traits) {
     Setting<T> setting = new Setting<>(name, type, defaultText, scopes, description, traits);

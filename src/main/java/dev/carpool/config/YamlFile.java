@@ -45,11 +45,11 @@ final class YamlFile {
   Section top() {
     Map<String, NodeTuple> keys = new LinkedHashMap<>(root);
     keys.keySet().removeAll(sectionNames());
-    return section(keys, Scope.GLOBAL);
+    return section(keys, SettingScope.GLOBAL);
   }
 
   /** The named entries of the databases, users or listeners map. */
-  Map<String, Section> entries(Scope scope) {
+  Map<String, Section> entries(SettingScope scope) {
     Map<String, Section> entries = new LinkedHashMap<>();
     NodeTuple map = root.get(scope.section());
     if (map != null) {
@@ -63,10 +63,10 @@ final class YamlFile {
                       pair.getKeyNode(),
                       path + " is not a wildcard: the top-level keys already apply to every name");
                 }
-                if (scope == Scope.LISTENER && entry.equals(ListenerConfig.MAIN)) {
+                if (scope == SettingScope.LISTENER && entry.equals(ListenerConfig.MAIN)) {
                   throw error(pair.getKeyNode(), path + " is the name of the top-level listener");
                 }
-                if (scope == Scope.LISTENER && !section.has(Settings.LISTEN_PORT)) {
+                if (scope == SettingScope.LISTENER && !section.has(Settings.LISTEN_PORT)) {
                   throw error(pair.getKeyNode(), path + " needs listen_port");
                 }
                 entries.put(entry, section);
@@ -98,7 +98,7 @@ final class YamlFile {
     }
   }
 
-  private Section section(Map<String, NodeTuple> pairs, Scope scope) {
+  private Section section(Map<String, NodeTuple> pairs, SettingScope scope) {
     Map<Setting<?>, Value<?>> values = new LinkedHashMap<>();
     pairs.forEach(
         (key, pair) -> {
@@ -160,17 +160,19 @@ final class YamlFile {
     return pairs;
   }
 
-  private ConfigException unknown(String key, NodeTuple pair, Scope scope) {
+  private ConfigException unknown(String key, NodeTuple pair, SettingScope scope) {
     if (Settings.named(key).isPresent() || sectionNames().contains(key)) {
       return error(
           pair.getKeyNode(),
           "key \""
               + key
               + "\" is not allowed "
-              + (scope == Scope.GLOBAL ? "at the top level" : "in an entry of " + scope.section()));
+              + (scope == SettingScope.GLOBAL
+                  ? "at the top level"
+                  : "in an entry of " + scope.section()));
     }
     List<String> valid = new ArrayList<>(Settings.in(scope).stream().map(Setting::name).toList());
-    if (scope == Scope.GLOBAL) {
+    if (scope == SettingScope.GLOBAL) {
       valid.addAll(sectionNames());
     }
     String nearest = Spelling.nearest(key, valid);
@@ -190,7 +192,10 @@ final class YamlFile {
   }
 
   private static List<String> sectionNames() {
-    return List.of(Scope.DATABASE.section(), Scope.USER.section(), Scope.LISTENER.section());
+    return List.of(
+        SettingScope.DATABASE.section(),
+        SettingScope.USER.section(),
+        SettingScope.LISTENER.section());
   }
 
   private static boolean isNull(ScalarNode node) {

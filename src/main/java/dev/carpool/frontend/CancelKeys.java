@@ -23,7 +23,7 @@ public final class CancelKeys {
   private final Map<Integer, Entry> byPid = new HashMap<>();
   private final Map<Object, Integer> pids = new HashMap<>();
 
-  CancelKeys(int pooler, int poolers) {
+  public CancelKeys(int pooler, int poolers) {
     this.pooler = pooler;
     this.poolers = poolers;
   }
@@ -34,7 +34,7 @@ public final class CancelKeys {
   }
 
   /** Protocol 3.2 has room for a longer secret. */
-  byte[] issue(Object client, Supplier<Future<?>> cancel, int minorVersion) {
+  public byte[] issue(Object client, Supplier<Future<?>> cancel, int minorVersion) {
     byte[] key = new byte[minorVersion >= 2 ? 36 : 8];
     int pid;
     do {
@@ -47,12 +47,12 @@ public final class CancelKeys {
     return key;
   }
 
-  void revoke(Object client) {
+  public void revoke(Object client) {
     byPid.remove(pids.remove(client));
   }
 
   /** Cancels the key's request, and tells whether the key is known. */
-  Future<Boolean> cancel(byte[] key) {
+  public Future<Boolean> cancel(byte[] key) {
     Entry entry = byPid.get(pid(key));
     return entry == null || !MessageDigest.isEqual(entry.key, key)
         ? Future.succeededFuture(false)

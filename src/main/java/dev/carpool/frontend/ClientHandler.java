@@ -1,8 +1,8 @@
 package dev.carpool.frontend;
 
-import dev.carpool.pool.Counter;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.stats.ClientCloseReason;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
@@ -12,12 +12,12 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Gives a client its socket's events, on its event loop. */
-final class ClientHandler extends ChannelInboundHandlerAdapter {
+public final class ClientHandler extends ChannelInboundHandlerAdapter {
   private static final Logger LOG = LoggerFactory.getLogger(ClientHandler.class);
 
-  private final Client client;
+  private final ClientConnection client;
 
-  ClientHandler(Client client) {
+  public ClientHandler(ClientConnection client) {
     this.client = client;
   }
 
@@ -47,7 +47,7 @@ final class ClientHandler extends ChannelInboundHandlerAdapter {
     } else {
       LOG.error("closing client {}", client.id(), cause);
       client.close(
-          Counter.CLIENT_CLOSED_PROTOCOL_ERROR,
+          ClientCloseReason.PROTOCOL_ERROR,
           PgError.fatal(SqlState.INTERNAL_ERROR, "internal error in Carpool; see its log"));
     }
   }

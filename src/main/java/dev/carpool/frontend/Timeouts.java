@@ -1,48 +1,48 @@
 package dev.carpool.frontend;
 
 import dev.carpool.config.PoolConfig;
-import dev.carpool.pool.Counter;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.stats.ClientCloseReason;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 
 /**
  * The time limits on a client. Query time runs only during a query, idle time from the last reply.
  */
-final class Timeouts {
+public final class Timeouts {
   /** How long a server may take to act on the cancel of a query that has timed out. */
   private static final long CANCEL_NANOS = TimeUnit.SECONDS.toNanos(5);
 
   private Timeouts() {}
 
-  static boolean anySet(PoolConfig config) {
+  public static boolean anySet(PoolConfig config) {
     return !config.clientIdleTimeout().isZero()
         || !config.idleTransactionTimeout().isZero()
         || !config.queryTimeout().isZero();
   }
 
-  static void apply(Client client, PoolConfig config, long now) {
+  public static void apply(ClientConnection client, PoolConfig config, long now) {
     long idle = now - client.activeAt();
     if (client.isRunning()) {
       limitQuery(client, config.queryTimeout(), now - client.responses().requestAt());
-    } else if (client.phase() == Client.Phase.IDLE && passed(config.clientIdleTimeout(), idle)) {
+    } else if (client.phase() == ClientConnection.Phase.IDLE
+        && passed(config.clientIdleTimeout(), idle)) {
       client.close(
-          Counter.CLIENT_CLOSED_IDLE_TIMEOUT,
+          ClientCloseReason.IDLE_TIMEOUT,
           terminating(SqlState.IDLE_SESSION_TIMEOUT, "client_connection_idle_timeout"));
-    } else if (client.phase() == Client.Phase.LINKED
+    } else if (client.phase() == ClientConnection.Phase.LINKED
         && passed(config.idleTransactionTimeout(), idle)) {
       client.close(
-          Counter.CLIENT_CLOSED_IDLE_TRANSACTION_TIMEOUT,
+          ClientCloseReason.IDLE_TRANSACTION_TIMEOUT,
           terminating(SqlState.IDLE_IN_TRANSACTION_TIMEOUT, "idle_transaction_timeout"));
     }
   }
 
-  private static void limitQuery(Client client, Duration limit, long running) {
+  private static void limitQuery(ClientConnection client, Duration limit, long running) {
     if (passed(limit, running - CANCEL_NANOS)) {
       client.close(
-          Counter.CLIENT_CLOSED_QUERY_TIMEOUT,
-          terminating(SqlState.QUERY_CANCELED, "query_timeout"));
+          ClientCloseReason.QUERY_TIMEOUT, terminating(SqlState.QUERY_CANCELED, "query_timeout"));
     } else if (passed(limit, running) && !client.responses().hasCancelReason()) {
       client.responses().explainCancel("canceling statement due to query_timeout");
       var unused = client.cancel();

@@ -1,4 +1,4 @@
-/** A client connection: login, relay and cancel. */
+/** A client that has logged in: its state, timeouts and cancel key. */
 @NullMarked
 package dev.carpool.frontend;
 

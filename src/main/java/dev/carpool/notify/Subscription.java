@@ -1,9 +1,9 @@
 package dev.carpool.notify;
 
-import dev.carpool.backend.Outbox;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import java.util.ArrayDeque;
 import java.util.LinkedHashSet;
@@ -44,19 +44,19 @@ public final class Subscription {
   @Nullable String awaitedMarker;
 
   private boolean handedOver;
-  private final Hub hub;
+  private final ListenConnection listenConnection;
   private final Outbox out;
   private final ArrayDeque<Notification> waiting = new ArrayDeque<>();
   private long waitingBytes;
 
-  Subscription(Hub hub, Listener listener, Outbox out) {
-    this.hub = hub;
+  Subscription(ListenConnection listenConnection, Listener listener, Outbox out) {
+    this.listenConnection = listenConnection;
     this.listener = listener;
     this.out = out;
   }
 
-  public Hub hub() {
-    return hub;
+  public ListenConnection listenConnection() {
+    return listenConnection;
   }
 
   /** Returns the channels that the transaction's own connection must listen on too. */
@@ -73,7 +73,7 @@ public final class Subscription {
   public void fromPooledConnection(ByteBuf in, int start, int end) {
     int at = start + Messages.HEADER + 4;
     String channel = Messages.readString(in, at, end);
-    if (channel.equals(Hub.MARKER_CHANNEL)) {
+    if (channel.equals(ListenConnection.MARKER_CHANNEL)) {
       handedOver |= Messages.readString(in, at + channel.length() + 1, end).equals(awaitedMarker);
     } else if (!handedOver && !repeated.contains(channel)) {
       out.forward(in, start, end);
@@ -92,7 +92,7 @@ public final class Subscription {
 
   public void close() {
     waiting.clear();
-    hub.leave(this, Set.copyOf(channels));
+    listenConnection.leave(this, Set.copyOf(channels));
   }
 
   void deliver(Notification notification) {
@@ -104,7 +104,8 @@ public final class Subscription {
               SqlState.PROGRAM_LIMIT_EXCEEDED,
               "terminating connection because it has left more than %d MB of notifications unread"
                   .formatted(MAX_UNREAD_BYTES >> 20)));
-    } else if (!hub.encoding().equals(listener.clientEncoding()) && !notification.isAscii()) {
+    } else if (!listenConnection.encoding().equals(listener.clientEncoding())
+        && !notification.isAscii()) {
       listener.cannotListen(
           PgError.fatal(
               SqlState.FEATURE_NOT_SUPPORTED,

@@ -1,6 +1,8 @@
 package dev.carpool.pool;
 
 import dev.carpool.config.PoolConfig;
+import dev.carpool.stats.ServerCloseReason;
+import dev.carpool.stats.Stats;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -17,15 +19,15 @@ import org.jspecify.annotations.Nullable;
  * The server connections of one database and user: reuse an idle one, else open one below the
  * limit, else wait in arrival order. Belongs to one event loop.
  */
-public final class Pool<M extends Member> {
+public final class Pool<M extends PoolEntry> {
   private static final double LIFETIME_JITTER = 0.1;
   private static final int TENURE_IN_LOGINS = 20;
   private static final long MAX_TENURE = 1_000_000_000;
 
-  private final Supply supply;
+  private final PoolFiller filler;
   private final LongSupplier clock;
   private final Stats stats;
-  private final List<M> members = new ArrayList<>();
+  private final List<M> entries = new ArrayList<>();
 
   /** The most recently used is last, and is lent first, so that the others can idle out. */
   private final List<M> idle = new ArrayList<>();
@@ -50,13 +52,13 @@ public final class Pool<M extends Member> {
    */
   public Pool(
       PoolConfig config,
-      Budget budget,
-      Consumer<Budget.Slot> opener,
+      ConnectionCap cap,
+      Consumer<ConnectionCap.Slot> opener,
       Executor loop,
       LongSupplier clock,
       Stats stats) {
-    Budget.Claim claim = new Budget.Claim(false, () -> loop.execute(this::grow));
-    this.supply = new Supply(budget, claim, opener, clock, stats);
+    ConnectionCap.Claim claim = new ConnectionCap.Claim(false, () -> loop.execute(this::grow));
+    this.filler = new PoolFiller(cap, claim, opener, clock, stats);
     this.config = config;
     this.clock = clock;
     this.stats = stats;
@@ -89,64 +91,64 @@ public final class Pool<M extends Member> {
   }
 
   /** Takes back a connection that is free for anyone. */
-  public void release(M member) {
+  public void release(M entry) {
     long now = clock.getAsLong();
-    stats.holdTime.record(now - member.changedAt);
-    if (outlived(member, now) && !awaitsSuccessor(member)) {
-      close(member, Counter.SERVER_CLOSED_LIFETIME);
-    } else if (supply.budget().isContended() && isDemanded(member, now, 0)) {
-      close(member, Counter.SERVER_CLOSED_YIELDED);
+    stats.holdTime.record(now - entry.changedAt);
+    if (outlived(entry, now) && !awaitsSuccessor(entry)) {
+      close(entry, ServerCloseReason.LIFETIME);
+    } else if (filler.cap().isContended() && isDemanded(entry, now, 0)) {
+      close(entry, ServerCloseReason.YIELDED);
     } else {
-      place(member, now);
+      place(entry, now);
     }
   }
 
   /** Closes a connection, lent or not. It keeps its slot until it is {@link #gone}. */
-  public void close(M member, Counter reason) {
-    if (!member.closing) {
-      markClosing(member, reason);
-      member.shutDown();
+  public void close(M entry, ServerCloseReason reason) {
+    if (!entry.closing) {
+      markClosing(entry, reason);
+      entry.shutDown();
       admitSuccessor();
     }
   }
 
   /** The connection's socket has closed. */
-  public void gone(M member) {
-    if (!member.closing) {
-      markClosing(member, Counter.SERVER_CLOSED_LOST);
+  public void gone(M entry) {
+    if (!entry.closing) {
+      markClosing(entry, ServerCloseReason.LOST);
     }
-    members.remove(member);
+    entries.remove(entry);
     admitSuccessor();
     grow();
   }
 
-  public void opened(M member, Budget.Slot slot) {
+  public void opened(M entry, ConnectionCap.Slot slot) {
     long now = clock.getAsLong();
-    supply.opened();
-    member.slot = slot;
-    member.securedUntil = now + Math.min(MAX_TENURE, TENURE_IN_LOGINS * (now - slot.takenAt));
-    member.openedAt = now;
-    member.lifetimeShare = 1 - LIFETIME_JITTER * ThreadLocalRandom.current().nextDouble();
-    member.changedAt = now;
-    members.add(member);
+    filler.opened();
+    entry.slot = slot;
+    entry.securedUntil = now + Math.min(MAX_TENURE, TENURE_IN_LOGINS * (now - slot.takenAt));
+    entry.openedAt = now;
+    entry.lifetimeShare = 1 - LIFETIME_JITTER * ThreadLocalRandom.current().nextDouble();
+    entry.changedAt = now;
+    entries.add(entry);
     M old = outgoing;
     outgoing = null;
     if (old == null || old.closing) {
-      place(member, now);
+      place(entry, now);
     } else {
-      succeed(old, member, now);
+      succeed(old, entry, now);
     }
     grow();
   }
 
   /** After a temporary failure the waiters stay; after any other, those who have no hope leave. */
   public void openFailed(Throwable cause, boolean temporary) {
-    supply.failed();
+    filler.failed();
     if (outgoing != null) {
-      retire(outgoing, Counter.SERVER_CLOSED_LIFETIME);
+      retire(outgoing, ServerCloseReason.LIFETIME);
       outgoing = null;
     }
-    if (!temporary && members.stream().allMatch(member -> member.closing)) {
+    if (!temporary && entries.stream().allMatch(entry -> entry.closing)) {
       for (int left = waiters.size(); left > 0 && !waiters.isEmpty(); left--) {
         waiters.removeFirst().refused(cause);
       }
@@ -155,32 +157,32 @@ public final class Pool<M extends Member> {
 
   /** Closes every present connection once it is free. */
   public void retireAll() {
-    members.forEach(Member::retire);
-    List.copyOf(idle).forEach(member -> close(member, Counter.SERVER_CLOSED_RETIRED));
+    entries.forEach(PoolEntry::retire);
+    List.copyOf(idle).forEach(entry -> close(entry, ServerCloseReason.RETIRED));
   }
 
   /** Closes a connection once it is free. */
-  public void retire(M member, Counter reason) {
-    member.retirement = reason;
-    if (member.idle) {
-      close(member, reason);
+  public void retire(M entry, ServerCloseReason reason) {
+    entry.retirement = reason;
+    if (entry.idle) {
+      close(entry, reason);
     }
   }
 
   /** Closes the connection that will be missed least, now or once it is free. */
   public void makeRoom() {
-    if (members.stream().allMatch(member -> !member.closing && member.retirement == null)) {
-      M member = expendable();
-      if (member != null) {
-        retire(member, Counter.SERVER_CLOSED_YIELDED);
+    if (entries.stream().allMatch(entry -> !entry.closing && entry.retirement == null)) {
+      M entry = expendable();
+      if (entry != null) {
+        retire(entry, ServerCloseReason.YIELDED);
       }
     }
   }
 
   /** New limits apply from the next {@link #tick}. */
-  public void reconfigure(PoolConfig next, Budget nextBudget) {
+  public void reconfigure(PoolConfig next, ConnectionCap nextCap) {
     config = next;
-    supply.budget(nextBudget);
+    filler.cap(nextCap);
   }
 
   /** Stops lending and opening. Connections close as they come free. */
@@ -207,35 +209,35 @@ public final class Pool<M extends Member> {
       waiters.removeFirst().timedOut();
     }
     long idleLimit = config.serverIdleTimeout().toNanos();
-    for (M member : List.copyOf(idle)) {
-      if (!member.idle) {
+    for (M entry : List.copyOf(idle)) {
+      if (!entry.idle) {
         continue;
       }
       if (live() > config.maxPoolSize()) {
-        close(member, Counter.SERVER_CLOSED_SURPLUS);
-      } else if (!config.serverLifetime().isZero() && outlived(member, now)) {
+        close(entry, ServerCloseReason.SURPLUS);
+      } else if (!config.serverLifetime().isZero() && outlived(entry, now)) {
         // One that nobody has used needs no successor.
-        boolean needed = member.changedAt - member.openedAt > 0 || live() <= config.minPoolSize();
-        if (!needed || !awaitsSuccessor(member)) {
-          close(member, Counter.SERVER_CLOSED_LIFETIME);
+        boolean needed = entry.changedAt - entry.openedAt > 0 || live() <= config.minPoolSize();
+        if (!needed || !awaitsSuccessor(entry)) {
+          close(entry, ServerCloseReason.LIFETIME);
         }
       } else if (idleLimit > 0
-          && now - member.changedAt >= idleLimit
+          && now - entry.changedAt >= idleLimit
           && live() > config.minPoolSize()) {
-        close(member, Counter.SERVER_CLOSED_IDLE_TIMEOUT);
+        close(entry, ServerCloseReason.IDLE_TIMEOUT);
       }
     }
-    shareBudget(now);
+    shareCap(now);
     grow();
   }
 
   /** Whether waiters are kept waiting by {@code max_server_connections}. */
   public boolean isAtCap() {
-    return supply.isClaiming();
+    return filler.isClaiming();
   }
 
-  public List<M> members() {
-    return Collections.unmodifiableList(members);
+  public List<M> entries() {
+    return Collections.unmodifiableList(entries);
   }
 
   public Collection<Waiter<M>> waiters() {
@@ -243,7 +245,7 @@ public final class Pool<M extends Member> {
   }
 
   public int opening() {
-    return supply.opening();
+    return filler.opening();
   }
 
   public boolean isPaused() {
@@ -254,10 +256,10 @@ public final class Pool<M extends Member> {
     if (idle.isEmpty()) {
       return false;
     }
-    M member = idle.remove(choose(waiter));
-    member.idle = false;
-    member.changedAt = clock.getAsLong();
-    waiter.granted(member);
+    M entry = idle.remove(choose(waiter));
+    entry.idle = false;
+    entry.changedAt = clock.getAsLong();
+    waiter.granted(entry);
     return true;
   }
 
@@ -275,64 +277,64 @@ public final class Pool<M extends Member> {
     return at;
   }
 
-  private void place(M member, long now) {
-    if (member.closing) {
+  private void place(M entry, long now) {
+    if (entry.closing) {
       return;
     }
-    if (member.retirement != null) {
-      close(member, member.retirement);
+    if (entry.retirement != null) {
+      close(entry, entry.retirement);
     } else if (paused) {
-      close(member, Counter.SERVER_CLOSED_RETIRED);
-    } else if (members.size() > config.maxPoolSize() && live() > config.maxPoolSize()) {
-      close(member, Counter.SERVER_CLOSED_SURPLUS);
+      close(entry, ServerCloseReason.RETIRED);
+    } else if (entries.size() > config.maxPoolSize() && live() > config.maxPoolSize()) {
+      close(entry, ServerCloseReason.SURPLUS);
     } else {
-      member.changedAt = now;
+      entry.changedAt = now;
       Waiter<M> next = waiters.pollFirst();
       if (next == null) {
-        member.idle = true;
-        idle.add(member);
+        entry.idle = true;
+        idle.add(entry);
       } else {
-        next.granted(member);
+        next.granted(entry);
       }
     }
   }
 
-  private boolean outlived(M member, long now) {
-    return now - member.openedAt >= config.serverLifetime().toNanos() * member.lifetimeShare;
+  private boolean outlived(M entry, long now) {
+    return now - entry.openedAt >= config.serverLifetime().toNanos() * entry.lifetimeShare;
   }
 
-  private void markClosing(M member, Counter reason) {
-    stats.count(reason);
-    member.closing = true;
-    incoming = member == incoming ? null : incoming;
-    if (member.idle) {
-      member.idle = false;
-      idle.remove(member);
+  private void markClosing(M entry, ServerCloseReason reason) {
+    stats.count(reason.counter);
+    entry.closing = true;
+    incoming = entry == incoming ? null : incoming;
+    if (entry.idle) {
+      entry.idle = false;
+      idle.remove(entry);
     }
   }
 
   /** The connections that are in service. */
   private int live() {
     int live = 0;
-    for (int i = 0; i < members.size(); i++) {
-      live += members.get(i).closing || members.get(i) == incoming ? 0 : 1;
+    for (int i = 0; i < entries.size(); i++) {
+      live += entries.get(i).closing || entries.get(i) == incoming ? 0 : 1;
     }
     return live;
   }
 
   /** Whether an outlived connection serves on for now. Successors are opened one at a time. */
-  private boolean awaitsSuccessor(M member) {
-    if (config.serverLifetime().isZero() || member.retirement != null || member.closing) {
+  private boolean awaitsSuccessor(M entry) {
+    if (config.serverLifetime().isZero() || entry.retirement != null || entry.closing) {
       return false;
     }
     if (outgoing != null) {
       return true;
     }
-    if (incoming != null || paused || supply.isFailing()) {
+    if (incoming != null || paused || filler.isFailing()) {
       return false;
     }
-    outgoing = member;
-    if (!supply.openSpare()) {
+    outgoing = entry;
+    if (!filler.openSpare()) {
       outgoing = null;
     }
     return outgoing != null;
@@ -340,7 +342,7 @@ public final class Pool<M extends Member> {
 
   private void succeed(M old, M successor, long now) {
     boolean wasIdle = old.idle;
-    retire(old, Counter.SERVER_CLOSED_LIFETIME);
+    retire(old, ServerCloseReason.LIFETIME);
     if (!wasIdle && live() > config.maxPoolSize()) {
       incoming = successor;
       return;
@@ -360,51 +362,52 @@ public final class Pool<M extends Member> {
   }
 
   /** Closes the connections that other pools, or a lowered cap, have a better right to. */
-  private void shareBudget(long now) {
-    while (supply.budget().isContended()
+  private void shareCap(long now) {
+    while (filler.cap().isContended()
         && !idle.isEmpty()
         && isDemanded(idle.get(0), now, now - idle.get(0).changedAt)) {
-      close(idle.get(0), Counter.SERVER_CLOSED_YIELDED);
+      close(idle.get(0), ServerCloseReason.YIELDED);
     }
-    for (M member = supply.budget().isFull() ? expendable() : null;
-        member != null && member.slot != null && supply.budget().sheds(member.slot, member.idle);
-        member = expendable()) {
-      retire(member, Counter.SERVER_CLOSED_YIELDED);
+    for (M entry = filler.cap().isFull() ? expendable() : null;
+        entry != null && entry.slot != null && filler.cap().sheds(entry.slot, entry.idle);
+        entry = expendable()) {
+      retire(entry, ServerCloseReason.YIELDED);
     }
   }
 
-  private boolean isDemanded(M member, long now, long idleFor) {
+  private boolean isDemanded(M entry, long now, long idleFor) {
     long neededSince = waiters.isEmpty() ? now + idleFor : waiters.getFirst().since();
-    return member.slot != null
-        && !member.closing
-        && (waiters.isEmpty() || now - member.securedUntil >= 0)
-        && supply
-            .budget()
-            .demands(member.slot, supply.claim, neededSince, live(), idleFor >= Budget.MARGIN);
+    return entry.slot != null
+        && !entry.closing
+        && (waiters.isEmpty() || now - entry.securedUntil >= 0)
+        && filler
+            .cap()
+            .demands(
+                entry.slot, filler.claim, neededSince, live(), idleFor >= ConnectionCap.MARGIN);
   }
 
   /** The longest idle, or else the last lent, which is the least likely to be pinned. */
   private @Nullable M expendable() {
     return !idle.isEmpty()
         ? idle.get(0)
-        : members.stream()
-            .filter(member -> !member.closing && member.retirement == null)
-            .max(Comparator.comparingLong(member -> member.changedAt))
+        : entries.stream()
+            .filter(entry -> !entry.closing && entry.retirement == null)
+            .max(Comparator.comparingLong(entry -> entry.changedAt))
             .orElse(null);
   }
 
   /** A standing claim is renewed by the tick, which keeps the budget's lock off the query path. */
   private void growUnlessClaiming() {
-    if (!supply.isClaiming()) {
+    if (!filler.isClaiming()) {
       grow();
     }
   }
 
   private void grow() {
     if (paused) {
-      supply.withdraw();
+      filler.withdraw();
     } else {
-      supply.fill(config, members, waiters);
+      filler.fill(config, entries, waiters);
     }
   }
 }

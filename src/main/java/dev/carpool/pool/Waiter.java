@@ -3,8 +3,8 @@ package dev.carpool.pool;
 import org.jspecify.annotations.Nullable;
 
 /** Someone who wants a connection. Exactly one of the callbacks ends each wait. */
-public interface Waiter<M extends Member> {
-  /** See {@link Member#key}. */
+public interface Waiter<M extends PoolEntry> {
+  /** See {@link PoolEntry#key}. */
   Object key();
 
   /** A connection to take ahead of all others if it is idle. */
@@ -13,7 +13,7 @@ public interface Waiter<M extends Member> {
   /** When the wait began, by the pool's clock. */
   long since();
 
-  void granted(M member);
+  void granted(M entry);
 
   /** The wait reached {@code query_wait_timeout}. */
   void timedOut();

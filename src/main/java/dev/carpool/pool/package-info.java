@@ -1,4 +1,4 @@
-/** Queues, limits, expiry and counters, with no I/O and an injected clock. */
+/** Lends server connections within limits, with no I/O and an injected clock. */
 @NullMarked
 package dev.carpool.pool;
 

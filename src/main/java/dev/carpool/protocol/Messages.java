@@ -3,6 +3,7 @@ package dev.carpool.protocol;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.netty.buffer.ByteBuf;
+import java.util.Map;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
@@ -19,7 +20,7 @@ public final class Messages {
   private Messages() {}
 
   /** Starts a message and returns what {@link #end} needs. */
-  public static int begin(ByteBuf out, char type) {
+  public static int begin(ByteBuf out, int type) {
     out.writeByte(type).writeInt(0);
     return out.writerIndex() - 4;
   }
@@ -30,12 +31,12 @@ public final class Messages {
   }
 
   /** A message with no body, such as Sync or ParseComplete. */
-  public static void empty(ByteBuf out, char type) {
+  public static void empty(ByteBuf out, int type) {
     out.writeByte(type).writeInt(4);
   }
 
   /** A message whose body is one string, such as Query or CommandComplete. */
-  public static void text(ByteBuf out, char type, String body) {
+  public static void text(ByteBuf out, int type, String body) {
     int start = begin(out, type);
     end(string(out, body), start);
   }
@@ -65,6 +66,15 @@ public final class Messages {
   public static void parameterStatus(ByteBuf out, String name, String value) {
     int start = begin(out, 'S');
     end(string(string(out, name), value), start);
+  }
+
+  /** What follows AuthenticationOk: the parameters, the cancel key and the first ReadyForQuery. */
+  public static ByteBuf greeting(ByteBuf out, Map<String, String> parameters, byte[] cancelKey) {
+    parameters.forEach((name, value) -> parameterStatus(out, name, value));
+    int start = begin(out, 'K');
+    end(out.writeBytes(cancelKey), start);
+    readyForQuery(out, 'I');
+    return out;
   }
 
   /** The wire form of no parameter types. */
@@ -97,7 +107,7 @@ public final class Messages {
   }
 
   /** A Describe ('D') or Close ('C') of a statement ('S') or portal ('P'). */
-  public static void target(ByteBuf out, char type, char kind, byte[] name) {
+  public static void target(ByteBuf out, int type, char kind, byte[] name) {
     out.writeByte(type).writeInt(6 + name.length).writeByte(kind).writeBytes(name).writeByte(0);
   }
 

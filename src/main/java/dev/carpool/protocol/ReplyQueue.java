@@ -19,7 +19,7 @@ public final class ReplyQueue {
   private static final int MAX_SPARE_ENTRIES = 512;
 
   private static final class Entry {
-    char request;
+    int request;
     Reply reply = Reply.SWALLOW;
     @Nullable Object subject;
   }
@@ -42,7 +42,7 @@ public final class ReplyQueue {
   private int doubtfulSyncs;
 
   /** Records a message, by its type letter, that is being sent to the server. */
-  public void expect(char request, Reply reply, @Nullable Object subject) {
+  public void expect(int request, Reply reply, @Nullable Object subject) {
     if (request == 'S') {
       skipping = false;
     } else if (skipping || (request == COPY_END && owed.isEmpty())) {
@@ -158,7 +158,7 @@ public final class ReplyQueue {
     return entry.request != 'S' && entry.request != 'Q' && entry.request != 'F';
   }
 
-  private static boolean completes(char request, byte type) {
+  private static boolean completes(int request, byte type) {
     return switch (type) {
       case '1' -> require(request == 'P', type);
       case '2' -> require(request == 'B', type);

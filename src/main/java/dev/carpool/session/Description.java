@@ -39,12 +39,12 @@ public final class Description implements Reply {
     }
   }
 
-  public Statement applyTo(Statement statement) {
+  public PreparedStatement applyTo(PreparedStatement statement) {
     return statement.described(types, columns);
   }
 
   /** Whether the statement still has the result columns that its client was promised. */
-  public boolean confirms(Statement statement) {
+  public boolean confirms(PreparedStatement statement) {
     return statement.hasColumns(columns);
   }
 

@@ -15,7 +15,7 @@ public final class NameTable {
 
   private static final int RECENT = 16;
 
-  private final Map<String, Statement> statements = new HashMap<>(0);
+  private final Map<String, PreparedStatement> statements = new HashMap<>(0);
 
   /** Names by a hash of their bytes, so that a Bind makes no String. */
   private @Nullable String @Nullable [] recent;
@@ -41,13 +41,14 @@ public final class NameTable {
     return name;
   }
 
-  public @Nullable Statement get(String name) {
+  public @Nullable PreparedStatement get(String name) {
     return statements.get(name);
   }
 
   /** Sets what the name stands for; null removes it. */
-  public void set(String name, @Nullable Statement statement) {
-    Statement old = statement == null ? statements.remove(name) : statements.put(name, statement);
+  public void set(String name, @Nullable PreparedStatement statement) {
+    PreparedStatement old =
+        statement == null ? statements.remove(name) : statements.put(name, statement);
     bytes +=
         (statement == null ? 0 : statement.sql().length) - (old == null ? 0 : old.sql().length);
   }
@@ -70,7 +71,7 @@ public final class NameTable {
     return bytes;
   }
 
-  public Map<String, Statement> asMap() {
+  public Map<String, PreparedStatement> asMap() {
     return Collections.unmodifiableMap(statements);
   }
 

@@ -19,10 +19,10 @@ public record ParseContext(Map<String, String> literals, String searchPath, Dial
   }
 
   /** Reported parameters are current even inside a transaction, so they win. */
-  static ParseContext of(Baseline baseline, Values settings, Values reported) {
+  static ParseContext of(SessionDefaults defaults, Parameters settings, Parameters reported) {
     Map<String, String> literals = new TreeMap<>();
     for (String name : Effects.PARSE_SETTINGS) {
-      String value = settings.asMap().getOrDefault(name, baseline.value(name));
+      String value = settings.asMap().getOrDefault(name, defaults.value(name));
       if (value != null) {
         literals.put(name, value);
       }

@@ -1,6 +1,9 @@
 package dev.carpool.session;
 
+import dev.carpool.stats.Counter;
+
 /** Why a client keeps its server connection between transactions. */
+@SuppressWarnings("ImmutableEnumChecker")
 public enum Pin {
   TEMP_OBJECTS("temporary objects"),
   HELD_CURSOR("a WITH HOLD cursor"),
@@ -13,6 +16,9 @@ public enum Pin {
   COMPUTED_SETTING("a setting with a computed name"),
   OVERSIZED_STATEMENT("a statement too large to inspect"),
   SESSION_MODE("pool_mode session");
+
+  public final Counter counter =
+      Counter.of("pins", "Times that a client was pinned to its server connection.", this);
 
   private final String description;
 

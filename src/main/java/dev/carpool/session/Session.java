@@ -15,85 +15,91 @@ public final class Session {
   public final Set<Pin> pins = EnumSet.noneOf(Pin.class);
 
   private final Vocabulary vocabulary;
-  private Baseline baseline;
+  private SessionDefaults defaults;
 
   /** What RESET returns to, where that is not the baseline. */
-  private Values startup;
+  private Parameters startup;
 
   /** The settings that differ from the baseline. */
-  private Values settings;
+  private Parameters settings;
 
   /** The parameters as the client was last told them. */
-  private Values reported;
+  private Parameters reported;
 
   private @Nullable ParseContext parseContext;
-  private @Nullable Statement unnamed;
+  private @Nullable PreparedStatement unnamed;
 
   /** What the sessions of one pool intern their values in. */
   public static final class Vocabulary {
-    private record Origin(Baseline baseline, Values defaults, Values settings, Values reported) {}
+    private record Origin(
+        SessionDefaults defaults,
+        Parameters defaultsReported,
+        Parameters settings,
+        Parameters reported) {}
 
-    private final Interner<Values> values = new Interner<>();
+    private final Interner<Parameters> values = new Interner<>();
     private final Interner<ParseContext> contexts = new Interner<>();
     private @Nullable Origin lastOrigin;
     private @Nullable ParseContext lastContext;
 
-    public Interner<Values> values() {
+    public Interner<Parameters> values() {
       return values;
     }
 
     /** Most sessions that log in are like the one before. */
-    private ParseContext context(Baseline baseline, Values settings, Values reported) {
-      Origin origin = new Origin(baseline, baseline.reported(), settings, reported);
+    private ParseContext context(
+        SessionDefaults defaults, Parameters settings, Parameters reported) {
+      Origin origin = new Origin(defaults, defaults.reported(), settings, reported);
       if (lastContext == null || !origin.equals(lastOrigin)) {
         lastOrigin = origin;
-        lastContext = contexts.intern(ParseContext.of(baseline, settings, reported));
+        lastContext = contexts.intern(ParseContext.of(defaults, settings, reported));
       }
       return lastContext;
     }
   }
 
-  public Session(Vocabulary vocabulary, Baseline baseline, Values startup, Values reported) {
+  public Session(
+      Vocabulary vocabulary, SessionDefaults defaults, Parameters startup, Parameters reported) {
     this.vocabulary = vocabulary;
-    this.baseline = baseline;
+    this.defaults = defaults;
     this.startup = startup;
     this.reported = reported;
-    this.settings = Values.NONE;
+    this.settings = Parameters.NONE;
     carry(startup.asMap());
   }
 
-  public Baseline baseline() {
-    return baseline;
+  public SessionDefaults defaults() {
+    return defaults;
   }
 
-  public Values startup() {
+  public Parameters startup() {
     return startup;
   }
 
-  public Values settings() {
+  public Parameters settings() {
     return settings;
   }
 
-  public Values reported() {
+  public Parameters reported() {
     return reported;
   }
 
-  public void reported(Values parameters) {
+  public void reported(Parameters parameters) {
     reported = parameters;
     parseContext = null;
   }
 
-  public @Nullable Statement unnamed() {
+  public @Nullable PreparedStatement unnamed() {
     return unnamed;
   }
 
-  public void unnamed(@Nullable Statement statement) {
+  public void unnamed(@Nullable PreparedStatement statement) {
     unnamed = statement;
   }
 
   public ParseContext parseContext() {
     if (parseContext == null) {
-      parseContext = vocabulary.context(baseline, settings, reported);
+      parseContext = vocabulary.context(defaults, settings, reported);
     }
     return parseContext;
   }
@@ -106,7 +112,7 @@ public final class Session {
             map ->
                 values.forEach(
                     (name, value) -> {
-                      if (value.equals(baseline.value(name))) {
+                      if (value.equals(defaults.value(name))) {
                         map.remove(name);
                       } else {
                         map.put(name, value);
@@ -120,7 +126,7 @@ public final class Session {
    */
   public void returnToStartup(Map<String, String> values) {
     Map<String, String> meant = new HashMap<>(startup.asMap());
-    meant.keySet().removeIf(name -> !defaultOf(baseline, name).equals(values.get(name)));
+    meant.keySet().removeIf(name -> !defaultOf(defaults, name).equals(values.get(name)));
     carry(meant);
   }
 
@@ -129,13 +135,13 @@ public final class Session {
     return settings.asMap().entrySet().stream()
         .anyMatch(
             entry ->
-                baseline.isPrivileged(entry.getKey())
+                defaults.isPrivileged(entry.getKey())
                     && !entry.getValue().equals(startup.get(entry.getKey())));
   }
 
   /** Moves to connections with other role defaults, and keeps those that the client began with. */
-  public void rebase(Baseline next) {
-    Baseline old = baseline;
+  public void rebase(SessionDefaults next) {
+    SessionDefaults old = defaults;
     if (next == old) {
       return;
     }
@@ -143,18 +149,18 @@ public final class Session {
     names.addAll(next.roleDefaults());
     names.removeIf(
         name -> next.isPrivileged(name) || Objects.equals(old.value(name), next.value(name)));
-    Values before = settings;
+    Parameters before = settings;
     startup = startup.edit(vocabulary.values, map -> keep(old, names, map));
-    baseline = next;
-    settings = Values.NONE;
+    defaults = next;
+    settings = Parameters.NONE;
     carry(before.edit(vocabulary.values, map -> keep(old, names, map)).asMap());
   }
 
-  private static void keep(Baseline old, Set<String> names, Map<String, String> map) {
+  private static void keep(SessionDefaults old, Set<String> names, Map<String, String> map) {
     names.forEach(name -> map.putIfAbsent(name, defaultOf(old, name)));
   }
 
-  private static String defaultOf(Baseline baseline, String name) {
-    return Objects.requireNonNullElse(baseline.value(name), "");
+  private static String defaultOf(SessionDefaults defaults, String name) {
+    return Objects.requireNonNullElse(defaults.value(name), "");
   }
 }

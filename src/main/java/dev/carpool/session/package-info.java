@@ -1,4 +1,4 @@
-/** One client's settings, statements and pins, as data. */
+/** All of a client that outlives a transaction, as data. */
 @NullMarked
 package dev.carpool.session;
 

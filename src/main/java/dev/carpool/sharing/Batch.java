@@ -1,20 +1,26 @@
 package dev.carpool.sharing;
 
+import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.backend.Tenant;
-import dev.carpool.pool.Counter;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
-import dev.carpool.session.Statement;
-import dev.carpool.sharing.ReadRequest.Source;
+import dev.carpool.session.PreparedStatement;
+import dev.carpool.session.RequestPreview.Source;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.ServerCloseReason;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** Reads from several clients under one Sync on one borrowed connection. One event loop. */
-public final class Batch implements Tenant {
+public final class Batch implements LeaseHolder {
+  public static final Counter SENT =
+      Counter.of("shared_batches", "Batches sent to shared connections.");
+  public static final Counter REPEATED_READS =
+      Counter.of("repeated_reads", "Reads that were run again, unseen by their client.");
+
   /** PostgreSQL plans a statement for its parameters this often before it may stop doing so. */
   private static final int CUSTOM_PLANS = 5;
 
@@ -22,26 +28,26 @@ public final class Batch implements Tenant {
   private static final long ALLOWANCE_NANOS = 1_000_000;
 
   private final Sharing sharing;
-  private final Group group;
+  private final ReadQueue group;
   private final ServerConnection server;
 
   /** A seat is emptied when its read is answered, because the client may then reuse the read. */
-  private final List<@Nullable Read> seats;
+  private final List<@Nullable SharedRead> seats;
 
-  private final List<Standing> shapes;
+  private final List<ShapeHistory> shapes;
   private final long sentAt = System.nanoTime();
   private long estimate;
-  private @Nullable Statement unnamed;
+  private @Nullable PreparedStatement unnamed;
   private int bindsLeft;
   private boolean hadNotice;
 
-  Batch(Sharing sharing, Group group, ServerConnection server, int expected) {
+  Batch(Sharing sharing, ReadQueue group, ServerConnection server, int expected) {
     this.sharing = sharing;
     this.group = group;
     this.server = server;
     this.seats = new ArrayList<>(expected);
     this.shapes = new ArrayList<>(expected);
-    server.tenant(this);
+    server.holder(this);
     Restore.send(server, 0, group.settings, Restore.ANY_SEQUENCES, List.of(), sharing.stats);
   }
 
@@ -63,13 +69,13 @@ public final class Batch implements Tenant {
     return sentAt;
   }
 
-  void add(Read read) {
-    Standing standing = read.standing();
-    estimate += standing.cost();
-    if (shapes.isEmpty() || shapes.get(shapes.size() - 1) != standing) {
-      shapes.add(standing);
+  void add(SharedRead read) {
+    ShapeHistory history = read.history();
+    estimate += history.cost();
+    if (shapes.isEmpty() || shapes.get(shapes.size() - 1) != history) {
+      shapes.add(history);
     }
-    sharing.stats.waitTime.record(sentAt - read.rider.since());
+    sharing.stats.waitTime.record(sentAt - read.client.since());
     read.send(server, this, seats.size(), sharing.statementLimit(), sharing.stats);
     seats.add(read);
   }
@@ -79,7 +85,7 @@ public final class Batch implements Tenant {
    * transaction the clock stands still and the tables are locked, so a new Parse would mean the
    * same.
    */
-  boolean lendsParse(Source source, @Nullable Statement statement) {
+  boolean lendsParse(Source source, @Nullable PreparedStatement statement) {
     if (source == Source.NAMED) {
       return false;
     }
@@ -100,7 +106,7 @@ public final class Batch implements Tenant {
 
   void send() {
     server.sync(Reply.SWALLOW, null);
-    sharing.stats.count(Counter.SHARED_BATCHES);
+    sharing.stats.count(SENT);
     sharing.stats.batchSize.record(seats.size());
   }
 
@@ -119,16 +125,16 @@ public final class Batch implements Tenant {
     boolean complete = dismiss(now, false);
     for (int i = 0; complete && i < shapes.size(); i++) {
       shapes.get(i).ranShared((double) work / estimate);
-      if (work > 2 * Standing.SLOW_NANOS + size() * ALLOWANCE_NANOS) {
+      if (work > 2 * ShapeHistory.SLOW_NANOS + size() * ALLOWANCE_NANOS) {
         shapes.get(i).doubt();
       }
     }
-    server.tenant(null);
+    server.holder(null);
     if (server.isFree() && group.explains(server.reported())) {
       sharing.pool().release(server);
     } else {
       sharing.distrustCatalog();
-      sharing.pool().close(server, Counter.SERVER_CLOSED_UNCLEAN);
+      sharing.pool().close(server, ServerCloseReason.UNCLEAN);
     }
   }
 
@@ -140,7 +146,7 @@ public final class Batch implements Tenant {
   /** Gives up on a batch that is taking too long, though none of its reads has timed out. */
   void evacuate(long now) {
     shapes.forEach(shape -> shape.lose(now));
-    sharing.pool().close(server, Counter.SERVER_CLOSED_ABANDONED);
+    sharing.pool().close(server, ServerCloseReason.ABANDONED);
     dismiss(now, true);
   }
 
@@ -152,20 +158,20 @@ public final class Batch implements Tenant {
     boolean skipped = false;
     // Backwards, because each goes to the front of a queue.
     for (int seat = seats.size() - 1; seat >= 0; seat--) {
-      Read read = seats.set(seat, null);
+      SharedRead read = seats.set(seat, null);
       if (read == null) {
         continue;
       }
       complete = false;
       if (read.isSpoiled()) {
-        read.standing().lose(now);
+        read.history().lose(now);
       }
       if (!read.leaveUnanswered()) {
         continue;
       }
       if (allAlone || read.isSpoiled()) {
         sharing.repeated(read.isSpoiled());
-        read.rider.rideAlone();
+        read.client.runAlone();
       } else {
         group.addAgain(read);
         skipped = true;

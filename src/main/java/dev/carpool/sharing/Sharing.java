@@ -1,18 +1,17 @@
 package dev.carpool.sharing;
 
-import dev.carpool.backend.Loop;
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.backend.Servers;
 import dev.carpool.config.PoolConfig;
-import dev.carpool.pool.Counter;
+import dev.carpool.connect.ServerConnector;
 import dev.carpool.pool.Pool;
-import dev.carpool.pool.Stats;
 import dev.carpool.session.Interner;
+import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
-import dev.carpool.session.Texts;
-import dev.carpool.session.Values;
+import dev.carpool.session.StatementCache;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
+import dev.carpool.stats.Stats;
+import dev.carpool.transport.Loop;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -45,25 +44,25 @@ public final class Sharing {
 
   final Loop loop;
   final Stats stats;
-  private final Servers servers;
-  private final Texts texts;
-  private final Interner<Values> values;
+  private final ServerConnector connector;
+  private final StatementCache statementCache;
+  private final Interner<Parameters> values;
   private final ToIntFunction<Analysis> effects;
-  private final Interner<Group> groups = new Interner<>();
+  private final Interner<ReadQueue> groups = new Interner<>();
   private final List<Batch> inFlight = new ArrayList<>();
   private int savings = MAX_SAVINGS;
 
   /** {@code effects} gives all that a statement may do, or {@link #UNRESOLVED}. */
   public Sharing(
-      Servers servers,
+      ServerConnector connector,
       Loop loop,
-      Texts texts,
-      Interner<Values> values,
+      StatementCache statementCache,
+      Interner<Parameters> values,
       ToIntFunction<Analysis> effects,
       Stats stats) {
-    this.servers = servers;
+    this.connector = connector;
     this.loop = loop;
-    this.texts = texts;
+    this.statementCache = statementCache;
     this.values = values;
     this.effects = effects;
     this.stats = stats;
@@ -75,10 +74,10 @@ public final class Sharing {
   }
 
   /** Takes the request at the head of an unpinned, idle client's inbox, if it may share. */
-  public boolean offer(Read read) {
-    Counter obstacle = obstacle(read);
+  public boolean offer(SharedRead read) {
+    NotShared obstacle = obstacle(read);
     if (obstacle != null) {
-      stats.count(obstacle);
+      stats.count(obstacle.counter);
       return false;
     }
     Objects.requireNonNull(read.group).add(read);
@@ -89,7 +88,7 @@ public final class Sharing {
   public void ranAlone(Analysis analysis, long nanos, long replyBytes) {
     long work = lessRoundTrip(nanos);
     if (isPlainRead(analysis.effects())) {
-      Standing.of(analysis).ranAlone(work, replyBytes);
+      ShapeHistory.of(analysis).ranAlone(work, replyBytes);
     }
   }
 
@@ -97,24 +96,24 @@ public final class Sharing {
     savings = Math.min(MAX_SAVINGS, savings + REPEAT_PRICE);
     long now = System.nanoTime();
     for (Batch batch : List.copyOf(inFlight)) {
-      if (now - batch.sentAt() > EVACUATE_NANOS + 2 * servers.roundTrip()) {
+      if (now - batch.sentAt() > EVACUATE_NANOS + 2 * connector.roundTrip()) {
         batch.evacuate(now);
       }
     }
   }
 
   long roundTrip() {
-    return servers.roundTrip();
+    return connector.roundTrip();
   }
 
   long lessRoundTrip(long nanos) {
-    servers.answeredIn(nanos);
-    return nanos - servers.roundTrip();
+    connector.answeredIn(nanos);
+    return nanos - connector.roundTrip();
   }
 
   /** A read did what its verdict ruled out. */
   void distrustCatalog() {
-    servers.changes().incrementAndGet();
+    connector.changes().incrementAndGet();
   }
 
   void began(Batch batch) {
@@ -126,67 +125,67 @@ public final class Sharing {
   }
 
   void answered() {
-    stats.count(Counter.SHARED_READS);
+    stats.count(Stats.SHARED_READS);
     savings = Math.min(MAX_SAVINGS, savings + 1);
   }
 
   void repeated(boolean ownFault) {
-    stats.count(Counter.REPEATED_READS);
+    stats.count(Batch.REPEATED_READS);
     savings -= ownFault ? REPEAT_PRICE : 0;
   }
 
   Pool<ServerConnection> pool() {
-    return servers.pool();
+    return connector.pool();
   }
 
   PoolConfig config() {
-    return servers.config();
+    return connector.config();
   }
 
   int statementLimit() {
     return Math.max(1, config().maxPreparedStatements());
   }
 
-  private @Nullable Counter obstacle(Read read) {
-    if (!read.request.recognise(read.inbox, read.session, texts)) {
-      return Counter.NOT_SHARED_PROTOCOL;
+  private @Nullable NotShared obstacle(SharedRead read) {
+    if (!read.request.recognise(read.inbox, read.session, statementCache)) {
+      return NotShared.PROTOCOL;
     }
     Analysis analysis = Objects.requireNonNull(read.request.analysis);
     if (!isPlainRead(analysis.effects()) || analysis.statements() != 1) {
-      return Counter.NOT_SHARED_NOT_A_READ;
+      return NotShared.NOT_A_READ;
     }
     if (config().maxStreamsPerConnection() == 1) {
-      return Counter.NOT_SHARED_DISABLED;
+      return NotShared.DISABLED;
     }
     int reach = effects.applyAsInt(analysis);
     if (reach == UNRESOLVED) {
-      return Counter.NOT_SHARED_CATALOG;
+      return NotShared.CATALOG;
     }
     if (!isPlainRead(reach)) {
-      return Counter.NOT_SHARED_NOT_A_READ;
+      return NotShared.NOT_A_READ;
     }
     Session session = read.session;
-    if (read.groupSettings != session.settings() || read.groupBaseline != session.baseline()) {
+    if (read.groupSettings != session.settings() || read.groupDefaults != session.defaults()) {
       read.groupSettings = session.settings();
-      read.groupBaseline = session.baseline();
+      read.groupDefaults = session.defaults();
       read.group = groupOf(session);
     }
     if (read.group == null) {
-      return Counter.NOT_SHARED_SESSION;
+      return NotShared.SESSION;
     }
-    if (!read.standing().isGood()) {
-      return Counter.NOT_SHARED_NO_STANDING;
+    if (!read.history().isGood()) {
+      return NotShared.NO_STANDING;
     }
-    return savings < 0 ? Counter.NOT_SHARED_REPEAT_BUDGET : null;
+    return savings < 0 ? NotShared.REPEAT_BUDGET : null;
   }
 
   /** Null for a session that could tell: by serializable's checks, or by the server's own log. */
-  private @Nullable Group groupOf(Session session) {
+  private @Nullable ReadQueue groupOf(Session session) {
     if (value(session, "default_transaction_isolation").equalsIgnoreCase("serializable")
         || !QUIET.contains(value(session, "client_min_messages"))) {
       return null;
     }
-    Values shared =
+    Parameters shared =
         session
             .settings()
             .edit(
@@ -199,7 +198,7 @@ public final class Sharing {
                       "statement_timeout",
                       cap(session, "statement_timeout", STATEMENT_TIMEOUT_MILLIS));
                 });
-    return groups.intern(new Group(this, shared, session.baseline()));
+    return groups.intern(new ReadQueue(this, shared, session.defaults()));
   }
 
   private static String cap(Session session, String name, int millis) {
@@ -210,6 +209,6 @@ public final class Sharing {
   private static String value(Session session, String name) {
     return session
         .settings()
-        .get(name, Objects.requireNonNullElse(session.baseline().value(name), ""));
+        .get(name, Objects.requireNonNullElse(session.defaults().value(name), ""));
   }
 }

@@ -18,7 +18,7 @@ public final class Analysis {
   private final List<SequenceCall> sequenceCalls;
   private final @Nullable Analysis quoted;
   private @Nullable Object reach;
-  private @Nullable Object standing;
+  private @Nullable Object history;
 
   Analysis(Findings found, int effects, int statements, String shape, @Nullable Analysis quoted) {
     this.effects = effects;
@@ -96,12 +96,12 @@ public final class Analysis {
   }
 
   /** Returns what sharing keeps here. */
-  public @Nullable Object standing() {
-    return standing;
+  public @Nullable Object history() {
+    return history;
   }
 
   /** Keeps sharing's record of this shape. */
-  public void standing(@Nullable Object standing) {
-    this.standing = standing;
+  public void history(@Nullable Object history) {
+    this.history = history;
   }
 }

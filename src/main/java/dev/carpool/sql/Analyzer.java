@@ -68,7 +68,8 @@ public final class Analyzer {
   static Analysis scan(Source source, boolean utf8, boolean normalized) {
     Tokens tokens = new Tokens(source, utf8);
     Findings found = new Findings(utf8, source.to - source.from);
-    int statements = new StatementScanner(new Scope(tokens, found, Scope.Level.CLIENT, 0)).script();
+    int statements =
+        new StatementScanner(new ScanContext(tokens, found, ScanContext.Level.CLIENT, 0)).script();
     if (normalized && tokens.textRead()) {
       return NEEDS_TEXT;
     }

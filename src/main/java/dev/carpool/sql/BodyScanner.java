@@ -3,7 +3,7 @@ package dev.carpool.sql;
 import static dev.carpool.sql.Effects.LOAD;
 import static dev.carpool.sql.Effects.RUNS_UNSEEN_CODE;
 
-import dev.carpool.sql.Scope.Level;
+import dev.carpool.sql.ScanContext.Level;
 import java.util.BitSet;
 import java.util.regex.Pattern;
 
@@ -14,7 +14,7 @@ final class BodyScanner {
   /** The variables in which PL/Python, PL/Perl and PL/Tcl keep data for the whole session. */
   private static final Pattern GLOBALS = Pattern.compile("\\b(GD|SD|_SHARED)\\b");
 
-  private final Scope scope;
+  private final ScanContext context;
   private final Tokens tokens;
   private final StatementScanner statements;
 
@@ -23,10 +23,10 @@ final class BodyScanner {
 
   private boolean dynamic;
 
-  private BodyScanner(Scope scope) {
-    this.scope = scope;
-    tokens = scope.tokens();
-    statements = new StatementScanner(scope);
+  private BodyScanner(ScanContext context) {
+    this.context = context;
+    tokens = context.tokens();
+    statements = new StatementScanner(context);
   }
 
   static void routine(Findings found, String language, String body, int depth) {
@@ -45,9 +45,9 @@ final class BodyScanner {
   }
 
   /** Scans the string at this index as SQL that may be run. */
-  static void fragment(Scope scope, int i, Findings into) {
-    Level level = scope.tokens().is(i - 1, "||") ? Level.APPENDED_FRAGMENT : Level.FRAGMENT;
-    fragment(into, scope.tokens().value(i), level, scope.depth() + 1);
+  static void fragment(ScanContext context, int i, Findings into) {
+    Level level = context.tokens().is(i - 1, "||") ? Level.APPENDED_FRAGMENT : Level.FRAGMENT;
+    fragment(into, context.tokens().value(i), level, context.depth() + 1);
   }
 
   private static void fragment(Findings found, String text, Level level, int depth) {
@@ -78,12 +78,12 @@ final class BodyScanner {
       found.add(RUNS_UNSEEN_CODE);
       return;
     }
-    Scope scope =
-        new Scope(new Tokens(new Source(text, standard), found.utf8), found, level, depth);
+    ScanContext context =
+        new ScanContext(new Tokens(new Source(text, standard), found.utf8), found, level, depth);
     if (level == Level.PLPGSQL_BODY) {
-      new BodyScanner(scope).plpgsql();
+      new BodyScanner(context).plpgsql();
     } else {
-      new StatementScanner(scope).script();
+      new StatementScanner(context).script();
     }
   }
 
@@ -102,10 +102,10 @@ final class BodyScanner {
       }
     }
     if (dynamic) {
-      scope.found().add(RUNS_UNSEEN_CODE);
+      context.found().add(RUNS_UNSEEN_CODE);
       for (int at = 0; at < tokens.count(); at++) {
         if (tokens.kind(at) == Lexer.STRING && !messages.get(at)) {
-          fragment(scope, at, scope.found());
+          fragment(context, at, context.found());
         }
       }
     }
@@ -151,7 +151,7 @@ final class BodyScanner {
   }
 
   private int expression(int from, int to) {
-    ExpressionScanner.query(scope, from, to);
+    ExpressionScanner.query(context, from, to);
     return to + 1;
   }
 }

@@ -31,7 +31,7 @@ final class ExpressionScanner {
   private static final Set<String> TRUE_STRINGS = Set.of("t", "true", "on", "yes", "1");
   private static final int MAX_PARAMETER = 65_535;
 
-  private final Scope scope;
+  private final ScanContext context;
   private final Tokens tokens;
   private final Findings found;
 
@@ -45,21 +45,21 @@ final class ExpressionScanner {
   private int targetEnd = -1;
   private int callEnd = -1;
 
-  private ExpressionScanner(Scope scope, boolean runsNow) {
-    this.scope = scope;
-    tokens = scope.tokens();
-    found = scope.found();
-    direct = runsNow && scope.isClient();
+  private ExpressionScanner(ScanContext context, boolean runsNow) {
+    this.context = context;
+    tokens = context.tokens();
+    found = context.found();
+    direct = runsNow && context.isClient();
   }
 
   /** Scans tokens that run now. */
-  static void query(Scope scope, int from, int to) {
-    new ExpressionScanner(scope, true).scan(from, to);
+  static void query(ScanContext context, int from, int to) {
+    new ExpressionScanner(context, true).scan(from, to);
   }
 
   /** Scans tokens that may be stored, and may also run before the transaction ends. */
-  static void definition(Scope scope, int from, int to) {
-    new ExpressionScanner(scope, false).scan(from, to);
+  static void definition(ScanContext context, int from, int to) {
+    new ExpressionScanner(context, false).scan(from, to);
   }
 
   private void scan(int from, int to) {
@@ -131,7 +131,7 @@ final class ExpressionScanner {
   }
 
   private void into(int i) {
-    boolean creates = scope.isClient() || scope.level() == Scope.Level.SQL_BODY;
+    boolean creates = context.isClient() || context.level() == ScanContext.Level.SQL_BODY;
     boolean temp = StatementScanner.afterTemp(tokens, i + 1) > i + 1;
     // The word before may be a column that is named insert.
     found.add(creates && temp ? TEMP : 0);
@@ -282,11 +282,12 @@ final class ExpressionScanner {
 
   private void string(int i) {
     int bits = tokens.classify(i);
-    if ((bits & Literals.CLOCK) != 0 && scope.isClient()) {
+    if ((bits & Literals.CLOCK) != 0 && context.isClient()) {
       found.add(CLOCK_LITERAL);
     }
     if (i < callEnd && (runsStrings || (bits & Literals.COMMAND) != 0)) {
-      BodyScanner.fragment(scope, i, runsStrings || scope.isFragment() ? found : found.quoted());
+      BodyScanner.fragment(
+          context, i, runsStrings || context.isFragment() ? found : found.quoted());
     }
   }
 

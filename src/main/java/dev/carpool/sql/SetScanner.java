@@ -14,19 +14,19 @@ import java.util.function.BiConsumer;
 
 /** Reads one SET or RESET statement, in any of its forms. Belongs to one thread. */
 final class SetScanner {
-  private final Scope scope;
+  private final ScanContext context;
   private final Tokens tokens;
   private final Findings found;
   private final int to;
   private final BiConsumer<Kind, String> commands;
   private boolean local;
 
-  SetScanner(Scope scope, int to, BiConsumer<Kind, String> commands) {
-    this.scope = scope;
+  SetScanner(ScanContext context, int to, BiConsumer<Kind, String> commands) {
+    this.context = context;
     this.to = to;
     this.commands = commands;
-    tokens = scope.tokens();
-    found = scope.found();
+    tokens = context.tokens();
+    found = context.found();
   }
 
   /** Reads what follows SET. */
@@ -60,7 +60,7 @@ final class SetScanner {
         case "names" ->
             change(
                 "client_encoding",
-                tokens.is(i + 1, "default") || (i + 1 == to && !scope.isFragment()));
+                tokens.is(i + 1, "default") || (i + 1 == to && !context.isFragment()));
         case "transaction" -> found.add(SETS_LOCAL);
         case "constraints" -> {}
         default -> unreadable(i);
@@ -107,7 +107,7 @@ final class SetScanner {
   }
 
   private void characteristic(int from, String word, String setting) {
-    if (scope.isFragment() || tokens.find(from, to, word) < to) {
+    if (context.isFragment() || tokens.find(from, to, word) < to) {
       change(setting, false);
     }
   }
@@ -126,10 +126,10 @@ final class SetScanner {
     i += tokens.kind(i) == '.' ? 1 : 0;
     boolean cutShort = i >= tokens.count() || tokens.is(i, "%") || tokens.kind(i) == Lexer.OTHER;
     // At the very start of an appended string, SET more likely continues an UPDATE.
-    boolean continues = scope.level() == Scope.Level.APPENDED_FRAGMENT && from == 1;
-    if (scope.isFragment() && cutShort && !continues) {
+    boolean continues = context.level() == ScanContext.Level.APPENDED_FRAGMENT && from == 1;
+    if (context.isFragment() && cutShort && !continues) {
       found.computedSetting(local);
-    } else if (!scope.isFragment()) {
+    } else if (!context.isFragment()) {
       found.add(UNKNOWN);
     }
   }

@@ -24,7 +24,7 @@ import dev.carpool.sql.Command.Kind;
 
 /** Splits a text into statements and classifies each by its first words. Belongs to one thread. */
 final class StatementScanner {
-  private final Scope scope;
+  private final ScanContext context;
   private final Tokens tokens;
   private final Findings found;
 
@@ -33,10 +33,10 @@ final class StatementScanner {
   private int first;
   private int to;
 
-  StatementScanner(Scope scope) {
-    this.scope = scope;
-    tokens = scope.tokens();
-    found = scope.found();
+  StatementScanner(ScanContext context) {
+    this.context = context;
+    tokens = context.tokens();
+    found = context.found();
   }
 
   /** Scans every statement, and returns how many are not empty. */
@@ -95,7 +95,7 @@ final class StatementScanner {
     String verb = tokens.kind(i) == '(' ? "select" : tokens.word(i);
     switch (verb) {
       case "select", "with", "values", "table", "insert", "update", "delete", "merge" ->
-          ExpressionScanner.query(scope, i, to);
+          ExpressionScanner.query(context, i, to);
       default -> {
         found.add(UNSHAREABLE);
         utility(verb, i);
@@ -124,8 +124,8 @@ final class StatementScanner {
       // What a cursor runs was counted when it was declared.
       case "show", "lock", "checkpoint", "fetch", "move" -> {}
       case "commit" -> found.add(tokens.is(i + 1, "prepared") ? DDL : 0);
-      case "set" -> new SetScanner(scope, to, this::command).set(i + 1);
-      case "reset" -> new SetScanner(scope, to, this::command).reset(i + 1);
+      case "set" -> new SetScanner(context, to, this::command).set(i + 1);
+      case "reset" -> new SetScanner(context, to, this::command).reset(i + 1);
       case "discard" -> discard(tokens.word(i + 1));
       case "listen", "unlisten" -> found.add(LISTEN);
       case "notify" -> found.add(NOTIFY);
@@ -137,18 +137,18 @@ final class StatementScanner {
       case "deallocate" -> deallocate(tokens.is(i + 1, "prepare") && i + 2 < to ? i + 2 : i + 1);
       case "execute" -> {
         execute(i + 1);
-        ExpressionScanner.query(scope, i + 2, to);
+        ExpressionScanner.query(context, i + 2, to);
       }
       case "declare" -> {
         int query = tokens.find(i, to, "for");
         found.add(tokens.is(query - 2, "with", "hold") ? CURSOR : 0);
-        ExpressionScanner.query(scope, query + 1, to);
+        ExpressionScanner.query(context, query + 1, to);
       }
-      case "close" -> found.add(scope.level() == Scope.Level.PLPGSQL_BODY ? 0 : CURSOR);
+      case "close" -> found.add(context.level() == ScanContext.Level.PLPGSQL_BODY ? 0 : CURSOR);
       case "copy" -> copy(tokens.is(i + 1, "binary") ? i + 2 : i + 1);
       case "call" -> {
         found.add(UNKNOWN);
-        ExpressionScanner.query(scope, i + 1, to);
+        ExpressionScanner.query(context, i + 1, to);
       }
       case "do" -> {
         found.add(UNKNOWN);
@@ -168,14 +168,14 @@ final class StatementScanner {
       // The catalog is asked afterwards, when what ran earlier in the transaction may be gone.
       case "alter" -> {
         define(DDL | TEMP | OPAQUE);
-        ExpressionScanner.definition(scope, i + 1, to);
+        ExpressionScanner.definition(context, i + 1, to);
       }
       case "drop" -> define(TEMP | (tokens.is(i + 1, "table") ? UNKNOWN : DDL | OPAQUE));
       case "grant", "revoke", "reassign", "import", "security" -> define(DDL);
       case "comment" -> define(UNKNOWN);
       default -> {
-        found.add(scope.isClient() ? UNKNOWN : 0);
-        ExpressionScanner.definition(scope, i, to);
+        found.add(context.isClient() ? UNKNOWN : 0);
+        ExpressionScanner.definition(context, i, to);
       }
     }
   }
@@ -196,18 +196,18 @@ final class StatementScanner {
 
   private void prepare(int name) {
     int as = tokens.kind(name + 1) == '(' ? tokens.skip(name + 1) : name + 1;
-    if (scope.isClient()) {
+    if (context.isClient()) {
       if (tokens.isName(name) && tokens.is(as, "as") && as + 1 < to) {
         command(Kind.PREPARE, name, tokens.startOffset(as + 1));
       }
     } else if (tokens.find(name, to, "as") < to) {
       found.add(PREPARES);
-      ExpressionScanner.definition(scope, name + 1, to);
+      ExpressionScanner.definition(context, name + 1, to);
     }
   }
 
   private void deallocate(int name) {
-    if (!scope.isClient()) {
+    if (!context.isClient()) {
       found.add(PREPARES);
     } else if (tokens.is(name, "all") && name + 1 == to) {
       command(Kind.DEALLOCATE_ALL, "");
@@ -217,9 +217,9 @@ final class StatementScanner {
   }
 
   private void execute(int name) {
-    if (!scope.isClient()) {
+    if (!context.isClient()) {
       boolean prose = tokens.isName(name) && tokens.isName(name + 1);
-      found.add(scope.isFragment() && prose ? 0 : RUNS_UNSEEN_CODE | READS_PREPARED);
+      found.add(context.isFragment() && prose ? 0 : RUNS_UNSEEN_CODE | READS_PREPARED);
     } else if (tokens.isName(name)) {
       command(Kind.EXECUTE, name, -1);
     }
@@ -230,7 +230,7 @@ final class StatementScanner {
       found.add(WRITES);
       found.name(Use.INSERT, tokens.name(tokens.lastPart(table)));
     }
-    ExpressionScanner.query(scope, table, to);
+    ExpressionScanner.query(context, table, to);
   }
 
   private void rebuild(int from) {
@@ -258,7 +258,7 @@ final class StatementScanner {
     } else if (tokens.is(as + 1, "execute") && as < to) {
       execute(as + 2);
     }
-    ExpressionScanner.definition(scope, object, to);
+    ExpressionScanner.definition(context, object, to);
   }
 
   /** An index on bare columns changes nothing that a name reaches. */
@@ -288,7 +288,7 @@ final class StatementScanner {
       }
     }
     if (body >= 0) {
-      BodyScanner.routine(found, language, tokens.value(body), scope.depth() + 1);
+      BodyScanner.routine(found, language, tokens.value(body), context.depth() + 1);
     }
   }
 
@@ -301,7 +301,7 @@ final class StatementScanner {
   }
 
   private void command(Kind kind, String name, int bodyStart, int nameStart, int nameEnd) {
-    if (scope.isClient()) {
+    if (context.isClient()) {
       int start = tokens.startOffset(first);
       int end = tokens.endOffset(to - 1);
       found.commands.add(new Command(kind, name, index, start, end, bodyStart, nameStart, nameEnd));

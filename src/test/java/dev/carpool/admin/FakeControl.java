@@ -1,16 +1,15 @@
 package dev.carpool.admin;
 
-import dev.carpool.admin.snapshot.Census;
 import dev.carpool.admin.snapshot.ClientSnapshot;
-import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
+import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.Config;
 import dev.carpool.config.ConfigLoader;
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Stats;
+import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import java.util.List;
@@ -34,11 +33,11 @@ final class FakeControl implements Control {
 
   /** A pool with one idle client that has completed some requests. */
   PoolSnapshot pool(long id, String database, long requests) {
-    Census census = new Census();
-    census.count(ClientState.IDLE, 1);
+    StateCounts counts = new StateCounts();
+    counts.count(ClientStatus.IDLE, 1);
     Stats stats = new Stats();
-    stats.count(Counter.REQUESTS_COMPLETED, requests);
-    return new PoolSnapshot(id, config.pool(database, "ann"), census, stats, 0, 0, 100);
+    stats.count(Stats.REQUESTS_COMPLETED, requests);
+    return new PoolSnapshot(id, config.pool(database, "ann"), counts, stats, 0, 0, 100);
   }
 
   @Override

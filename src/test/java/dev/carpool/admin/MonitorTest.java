@@ -7,12 +7,13 @@ import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Advice;
 import dev.carpool.admin.monitor.Advice.Verdict;
 import dev.carpool.admin.monitor.Monitor;
-import dev.carpool.admin.snapshot.Census;
-import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.PoolSnapshot;
-import dev.carpool.admin.snapshot.ServerState;
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Stats;
+import dev.carpool.admin.snapshot.ServerStatus;
+import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.pool.PoolFiller;
+import dev.carpool.stats.ServerCloseReason;
+import dev.carpool.stats.Stats;
 import java.util.List;
 import java.util.Random;
 import java.util.stream.IntStream;
@@ -47,14 +48,14 @@ class MonitorTest {
     for (int i = 0; i < seconds; i++) {
       held += (long) (busy * SECOND);
       waited += (long) (queued * SECOND);
-      Census census = new Census();
-      IntStream.range(0, clients).forEach(client -> census.count(ClientState.IDLE, 1));
-      census.count(ServerState.IDLE, open);
+      StateCounts counts = new StateCounts();
+      IntStream.range(0, clients).forEach(client -> counts.count(ClientStatus.IDLE, 1));
+      counts.count(ServerStatus.IDLE, open);
       control.pools.put(
           0,
           List.of(
               new PoolSnapshot(
-                  1, control.config.pool("app", "ann"), census, stats.copy(), held, waited, 100)));
+                  1, control.config.pool("app", "ann"), counts, stats.copy(), held, waited, 100)));
       pass(1);
     }
   }
@@ -67,7 +68,7 @@ class MonitorTest {
   }
 
   private long requests() {
-    return monitor.accounts().iterator().next().total().get(Counter.REQUESTS_COMPLETED);
+    return monitor.accounts().iterator().next().total().get(Stats.REQUESTS_COMPLETED);
   }
 
   @Test
@@ -83,7 +84,7 @@ class MonitorTest {
     assertThat(requests()).isEqualTo(145);
     Account account = monitor.live().get(0);
     assertThat(account.pools()).isEqualTo(1);
-    assertThat(account.lastSecond().perSecond(Counter.REQUESTS_COMPLETED)).isEqualTo(5);
+    assertThat(account.lastSecond().perSecond(Stats.REQUESTS_COMPLETED)).isEqualTo(5);
   }
 
   @Test
@@ -101,7 +102,7 @@ class MonitorTest {
     control.pools.put(0, List.of(control.pool(5000, "late", 1)));
     pass(1);
     assertThat(monitor.live().get(0).labelled()).isTrue();
-    assertThat(monitor.unlabelled().orElseThrow().get(Counter.REQUESTS_COMPLETED)).isEqualTo(2900);
+    assertThat(monitor.unlabelled().orElseThrow().get(Stats.REQUESTS_COMPLETED)).isEqualTo(2900);
   }
 
   @Test
@@ -117,10 +118,10 @@ class MonitorTest {
 
   @Test
   void chartsShowEachSecondsOwnQuantiles() {
-    stats.count(Counter.REQUESTS_COMPLETED);
+    stats.count(Stats.REQUESTS_COMPLETED);
     stats.queryTime.record(10 * SECOND);
     load(1, 1, 1, 0, 0);
-    stats.count(Counter.REQUESTS_COMPLETED, 1000);
+    stats.count(Stats.REQUESTS_COMPLETED, 1000);
     new Random(1).longs(1000, 0, 4_000_000).forEach(stats.queryTime::record);
     load(1, 1, 1, 0, 0);
     Monitor.Point last = List.copyOf(monitor.timeline()).get(1);
@@ -163,10 +164,10 @@ class MonitorTest {
   @Test
   void connectionsThatIdleOutAndReopenMeanTooMany() {
     load(2, 30, 10, 1, 0);
-    stats.count(Counter.SERVER_CLOSED_IDLE_TIMEOUT, 8);
+    stats.count(ServerCloseReason.IDLE_TIMEOUT.counter, 8);
     load(2, 30, 2, 1, 0);
     assertThat(advice("max_pool_size").verdict()).isEqualTo(Verdict.OK);
-    stats.count(Counter.SERVERS_OPENED, 8);
+    stats.count(PoolFiller.OPENED, 8);
     load(1, 30, 10, 1, 0);
     assertThat(advice("max_pool_size"))
         .extracting(Advice::advised, Advice::verdict)

@@ -65,9 +65,9 @@ class SettingsPageTest {
 
   private static String row(Setting<?> setting) {
     String scopes =
-        Stream.of(Scope.DATABASE, Scope.USER, Scope.LISTENER)
+        Stream.of(SettingScope.DATABASE, SettingScope.USER, SettingScope.LISTENER)
             .filter(setting::allowedIn)
-            .map(Scope::section)
+            .map(SettingScope::section)
             .collect(Collectors.joining(", "));
     return "| "
         + String.join(
@@ -80,7 +80,7 @@ class SettingsPageTest {
                     .accepts()
                     .replaceFirst("a whole number from |one of ", "")
                     .replace("*", "`*`"),
-            scopes + (setting.allowedIn(Scope.GLOBAL) ? "" : " only"),
+            scopes + (setting.allowedIn(SettingScope.GLOBAL) ? "" : " only"),
             setting.description() + (setting.needsRestart() ? " Needs a restart." : ""))
         + " |\n";
   }

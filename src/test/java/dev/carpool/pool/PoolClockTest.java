@@ -3,6 +3,9 @@ package dev.carpool.pool;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.config.ConfigLoader;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.ServerCloseReason;
+import dev.carpool.stats.Stats;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -18,7 +21,7 @@ class PoolClockTest {
   private final Queue<Runnable> loop = new ArrayDeque<>();
   private final List<Rig> rigs = new ArrayList<>();
   private long now;
-  private final Budget budget = new Budget(100, () -> now);
+  private final ConnectionCap cap = new ConnectionCap(100, () -> now);
 
   @Test
   void retriesAreSingleJitteredAndNeverFarApart() {
@@ -28,12 +31,12 @@ class PoolClockTest {
     var gaps = new HashSet<Long>();
     pass(1000);
     for (int i = 0; i < 20; i++) {
-      long attempts = rig.count(Counter.SERVERS_ATTEMPTED);
+      long attempts = rig.count(PoolFiller.ATTEMPTS);
       long gap = 0;
-      for (; rig.count(Counter.SERVERS_ATTEMPTED) == attempts; gap++) {
+      for (; rig.count(PoolFiller.ATTEMPTS) == attempts; gap++) {
         pass(1);
       }
-      assertThat(rig.count(Counter.SERVERS_ATTEMPTED)).isEqualTo(attempts + 1);
+      assertThat(rig.count(PoolFiller.ATTEMPTS)).isEqualTo(attempts + 1);
       gaps.add(i == 0 ? 125 : gap);
     }
     assertThat(gaps).hasSizeGreaterThan(5).allMatch(gap -> gap >= 125 && gap <= 251);
@@ -49,8 +52,8 @@ class PoolClockTest {
     var moments = new HashSet<Long>();
     for (int step = 0; step < 1200; step++) {
       pass(1);
-      moments.add(rig.count(Counter.SERVER_CLOSED_LIFETIME));
-      assertThat(rig.pool.members()).filteredOn(Member::isIdle).hasSize(20);
+      moments.add(rig.count(ServerCloseReason.LIFETIME.counter));
+      assertThat(rig.pool.entries()).filteredOn(PoolEntry::isIdle).hasSize(20);
     }
     assertThat(moments).hasSizeGreaterThan(15).contains(0L, 20L);
   }
@@ -63,7 +66,7 @@ class PoolClockTest {
     clients.get(0).finish();
     pass(1);
     assertThat(clients.get(1).server).isSameAs(clients.get(0).server);
-    assertThat(rig.pool.members()).hasSize(2);
+    assertThat(rig.pool.entries()).hasSize(2);
     assertThat(clients.get(2).server).isNull();
     clients.get(1).finish();
     assertThat(clients.get(2).server).isNotNull().isNotSameAs(clients.get(0).server);
@@ -71,16 +74,15 @@ class PoolClockTest {
 
   @Test
   void aMinimumNeverEvictsButAWaiterDoes() {
-    budget.limit(5);
+    cap.limit(5);
     Rig first = new Rig("min_pool_size: 4");
     Rig second = new Rig("min_pool_size: 4");
     pass(5000);
-    assertThat(first.count(Counter.SERVERS_OPENED) + second.count(Counter.SERVERS_OPENED))
-        .isEqualTo(4);
+    assertThat(first.count(PoolFiller.OPENED) + second.count(PoolFiller.OPENED)).isEqualTo(4);
     List<Client> clients = second.clients(3);
     pass(2);
     assertThat(clients).allMatch(client -> client.server != null);
-    assertThat(first.count(Counter.SERVER_CLOSED_YIELDED)).isEqualTo(3);
+    assertThat(first.count(ServerCloseReason.YIELDED.counter)).isEqualTo(3);
   }
 
   @Test
@@ -88,7 +90,7 @@ class PoolClockTest {
     Rig rig = new Rig();
     rig.clients(3);
     pass(1);
-    budget.seize().refused();
+    cap.seize().refused();
     Client client = rig.clients(1).get(0);
     pass(400);
     assertThat(client.server).isNull();
@@ -98,7 +100,7 @@ class PoolClockTest {
 
   @Test
   void underRandomLoadTheCapHoldsNobodyStarvesAndEverySlotReturns() {
-    budget.limit(8);
+    cap.limit(8);
     var random = new Random(7);
     var clients = new ArrayList<Client>();
     for (int size : new int[] {60, 20, 5, 1}) {
@@ -107,7 +109,7 @@ class PoolClockTest {
     }
     for (int step = 0; step < 10_000; step++) {
       pass(1);
-      assertThat(rigs.stream().mapToInt(rig -> rig.pool.members().size()).sum()).isLessThan(9);
+      assertThat(rigs.stream().mapToInt(rig -> rig.pool.entries().size()).sum()).isLessThan(9);
       for (int i = 0; i < clients.size(); i++) {
         Client client = clients.get(i);
         assertThat(TimeUnit.NANOSECONDS.toMillis(now - client.since)).isLessThan(1000);
@@ -117,15 +119,15 @@ class PoolClockTest {
         }
       }
     }
-    assertThat(rigs.stream().mapToLong(rig -> rig.count(Counter.SERVER_CLOSED_YIELDED)).sum())
+    assertThat(rigs.stream().mapToLong(rig -> rig.count(ServerCloseReason.YIELDED.counter)).sum())
         .isLessThan(200);
     clients.stream()
         .filter(client -> client.server == null)
         .forEach(client -> client.rig.pool.withdraw(client));
     clients.stream().filter(client -> client.server != null).forEach(Client::finish);
     pass(2000);
-    assertThat(budget.used()).isZero();
-    assertThat(budget.isContended()).isFalse();
+    assertThat(cap.used()).isZero();
+    assertThat(cap.isContended()).isFalse();
   }
 
   private void pass(int millis) {
@@ -147,8 +149,7 @@ class PoolClockTest {
       var config =
           ConfigLoader.parse("poolers: 1\n" + String.join("\n", settings)).pool("db", "user");
       pool =
-          new Pool<>(
-              config, budget, slot -> loop.add(() -> open(slot)), loop::add, () -> now, stats);
+          new Pool<>(config, cap, slot -> loop.add(() -> open(slot)), loop::add, () -> now, stats);
       rigs.add(this);
     }
 
@@ -162,7 +163,7 @@ class PoolClockTest {
       return stats.get(counter);
     }
 
-    private void open(Budget.Slot slot) {
+    private void open(ConnectionCap.Slot slot) {
       if (down) {
         slot.release();
         pool.openFailed(new IllegalStateException("down"), true);
@@ -172,7 +173,7 @@ class PoolClockTest {
     }
   }
 
-  private final class Server extends Member {
+  private final class Server extends PoolEntry {
     private final Rig rig;
 
     Server(Rig rig) {
@@ -223,8 +224,8 @@ class PoolClockTest {
     }
 
     @Override
-    public void granted(Server member) {
-      server = member;
+    public void granted(Server entry) {
+      server = entry;
     }
 
     @Override

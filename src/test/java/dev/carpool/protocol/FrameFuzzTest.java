@@ -1,10 +1,10 @@
 package dev.carpool.protocol;
 
-import static dev.carpool.fixture.Requests.join;
-import static dev.carpool.fixture.Requests.message;
+import static dev.carpool.fixture.ClientMessages.join;
+import static dev.carpool.fixture.ClientMessages.message;
 
+import dev.carpool.fixture.ClientMessages;
 import dev.carpool.fixture.Fuzz;
-import dev.carpool.fixture.Requests;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
 import io.netty.buffer.Unpooled;
@@ -24,8 +24,8 @@ public class FrameFuzzTest {
         directory,
         20_000,
         List.of(
-            join(Requests.run("SELECT $1", "a"), Requests.sync()),
-            join(message('E', "C42601", "Mtext", ""), Requests.copyData("row"))));
+            join(ClientMessages.run("SELECT $1", "a"), ClientMessages.sync()),
+            join(message('E', "C42601", "Mtext", ""), ClientMessages.copyData("row"))));
   }
 
   public static void fuzzerTestOneInput(byte[] input) {

@@ -1,6 +1,6 @@
 package dev.carpool.protocol;
 
-import static dev.carpool.fixture.Requests.packet;
+import static dev.carpool.fixture.ClientMessages.packet;
 
 import dev.carpool.fixture.Fuzz;
 import dev.carpool.protocol.StartupPacket.Startup;

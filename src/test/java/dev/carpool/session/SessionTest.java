@@ -11,20 +11,21 @@ import org.junit.jupiter.api.Test;
 class SessionTest {
   private final Session.Vocabulary vocabulary = new Session.Vocabulary();
 
-  private static Baseline baseline(Map<String, String> roleDefaults) {
+  private static SessionDefaults defaults(Map<String, String> roleDefaults) {
     var values = new HashMap<>(Map.of("work_mem", "4MB", "log_statement", "none"));
     values.putAll(roleDefaults);
-    return new Baseline(values, roleDefaults.keySet(), Set.of("log_statement"), Values.NONE);
+    return new SessionDefaults(
+        values, roleDefaults.keySet(), Set.of("log_statement"), Parameters.NONE);
   }
 
   private Session session(Map<String, String> roleDefaults) {
-    return new Session(vocabulary, baseline(roleDefaults), Values.NONE, Values.NONE);
+    return new Session(vocabulary, defaults(roleDefaults), Parameters.NONE, Parameters.NONE);
   }
 
   @Test
   void aNewDefaultDoesNotReachIt() {
     Session session = session(Map.of());
-    session.rebase(baseline(Map.of("work_mem", "8MB", "app.tenant", "7")));
+    session.rebase(defaults(Map.of("work_mem", "8MB", "app.tenant", "7")));
     assertThat(session.settings().asMap()).isEqualTo(Map.of("work_mem", "4MB", "app.tenant", ""));
     assertThat(session.startup()).isSameAs(session.settings());
   }
@@ -32,7 +33,7 @@ class SessionTest {
   @Test
   void aRemovedDefaultStaysWithIt() {
     Session session = session(Map.of("work_mem", "8MB"));
-    session.rebase(baseline(Map.of()));
+    session.rebase(defaults(Map.of()));
     assertThat(session.settings().asMap()).isEqualTo(Map.of("work_mem", "8MB"));
   }
 
@@ -40,7 +41,7 @@ class SessionTest {
   void itsOwnValueStaysAndResetReturnsToTheOldDefault() {
     Session session = session(Map.of());
     session.carry(Map.of("work_mem", "1MB"));
-    session.rebase(baseline(Map.of("work_mem", "8MB")));
+    session.rebase(defaults(Map.of("work_mem", "8MB")));
     assertThat(session.settings().get("work_mem")).isEqualTo("1MB");
     assertThat(session.startup().get("work_mem")).isEqualTo("4MB");
   }
@@ -48,15 +49,15 @@ class SessionTest {
   @Test
   void aDefaultThatComesAndGoesLeavesNothingToRestore() {
     Session session = session(Map.of());
-    session.rebase(baseline(Map.of("work_mem", "8MB")));
-    session.rebase(baseline(Map.of()));
-    assertThat(session.settings()).isSameAs(Values.NONE);
+    session.rebase(defaults(Map.of("work_mem", "8MB")));
+    session.rebase(defaults(Map.of()));
+    assertThat(session.settings()).isSameAs(Parameters.NONE);
   }
 
   @Test
   void aDefaultThatItsRoleCouldNotRestoreIsTakenOn() {
     Session session = session(Map.of());
-    session.rebase(baseline(Map.of("log_statement", "all")));
-    assertThat(session.settings()).isSameAs(Values.NONE);
+    session.rebase(defaults(Map.of("log_statement", "all")));
+    assertThat(session.settings()).isSameAs(Parameters.NONE);
   }
 }

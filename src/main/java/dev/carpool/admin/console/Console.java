@@ -15,12 +15,12 @@ import io.vertx.core.Context;
 /** The database that operators connect to. Safe on any event loop. */
 public final class Console {
   private final Context admin;
-  private final Commands commands;
+  private final ConsoleParser commands;
 
   /** Makes a console whose commands run on the given context, which owns the monitor. */
   public Console(Context admin, Control control, Monitor monitor, String version) {
     this.admin = admin;
-    this.commands = new Commands(control, monitor, version);
+    this.commands = new ConsoleParser(control, monitor, version);
   }
 
   /** Whether a client that asks for this database means the console. */
@@ -50,7 +50,7 @@ public final class Console {
    */
   public void serve(Channel channel, String user, ByteBuf unread) {
     ByteBuf out = channel.alloc().buffer();
-    Commands.PARAMETERS.forEach((name, value) -> Messages.parameterStatus(out, name, value));
+    ConsoleParser.PARAMETERS.forEach((name, value) -> Messages.parameterStatus(out, name, value));
     // Some drivers insist on a key. This one cancels nothing.
     int start = Messages.begin(out, 'K');
     Messages.end(out.writeLong(0), start);

@@ -22,17 +22,17 @@ final class ConsoleHandler extends ChannelInboundHandlerAdapter {
 
   private final Channel channel;
   private final Context admin;
-  private final Session session;
+  private final ConsoleSession session;
 
   /** On the heap, so that nobody needs to release it. */
   private final ByteBuf input = Unpooled.buffer();
 
   private boolean answering;
 
-  ConsoleHandler(Channel channel, Context admin, Commands commands, String user) {
+  ConsoleHandler(Channel channel, Context admin, ConsoleParser commands, String user) {
     this.channel = channel;
     this.admin = admin;
-    this.session = new Session(commands, user, this::send);
+    this.session = new ConsoleSession(commands, user, this::send);
   }
 
   @Override

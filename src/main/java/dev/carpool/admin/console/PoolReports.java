@@ -7,10 +7,10 @@ import static dev.carpool.admin.console.Column.zero;
 import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Advice;
 import dev.carpool.admin.monitor.Monitor;
-import dev.carpool.admin.snapshot.Census;
-import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
-import dev.carpool.admin.snapshot.ServerState;
+import dev.carpool.admin.snapshot.ServerStatus;
+import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.Config;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
@@ -24,7 +24,7 @@ import java.util.stream.Collectors;
 
 /** The reports on pools and databases, in PgBouncer's columns. Admin event loop only. */
 final class PoolReports {
-  private record Database(PoolConfig config, Census census) {}
+  private record Database(PoolConfig config, StateCounts counts) {}
 
   private final Monitor monitor;
   private final Control control;
@@ -43,21 +43,21 @@ final class PoolReports {
         List.of(
             text("database", a -> a.key().database()),
             text("user", a -> a.key().user()),
-            integer("cl_active", a -> a.census().clients() - a.census().of(ClientState.WAITING)),
-            integer("cl_waiting", a -> a.census().of(ClientState.WAITING)),
+            integer("cl_active", a -> a.counts().clients() - a.counts().of(ClientStatus.WAITING)),
+            integer("cl_waiting", a -> a.counts().of(ClientStatus.WAITING)),
             zero("cl_active_cancel_req"),
             zero("cl_waiting_cancel_req"),
             integer(
                 "sv_active",
-                a -> a.census().of(ServerState.ACTIVE) + a.census().of(ServerState.SHARED)),
+                a -> a.counts().of(ServerStatus.ACTIVE) + a.counts().of(ServerStatus.SHARED)),
             zero("sv_active_cancel"),
             zero("sv_being_canceled"),
-            integer("sv_idle", a -> a.census().of(ServerState.IDLE)),
+            integer("sv_idle", a -> a.counts().of(ServerStatus.IDLE)),
             zero("sv_used"),
-            integer("sv_tested", a -> a.census().of(ServerState.CLEANING)),
-            integer("sv_login", a -> a.census().of(ServerState.OPENING)),
-            integer("maxwait", a -> SocketReports.wholeSeconds(a.census().longestWait())),
-            integer("maxwait_us", a -> SocketReports.extraMicros(a.census().longestWait())),
+            integer("sv_tested", a -> a.counts().of(ServerStatus.CLEANING)),
+            integer("sv_login", a -> a.counts().of(ServerStatus.OPENING)),
+            integer("maxwait", a -> SocketReports.wholeSeconds(a.counts().longestWait())),
+            integer("maxwait_us", a -> SocketReports.extraMicros(a.counts().longestWait())),
             text("pool_mode", a -> mode(a.config())),
             text("load_balance_hosts", a -> null)),
         monitor::live);
@@ -83,9 +83,9 @@ final class PoolReports {
             text("pool_mode", d -> mode(d.config)),
             text("load_balance_hosts", d -> null),
             integer("max_connections", d -> Math.max(0, d.config.backend().maxServerConnections())),
-            integer("current_connections", d -> d.census.servers()),
+            integer("current_connections", d -> d.counts.servers()),
             zero("max_client_connections"),
-            integer("current_client_connections", d -> d.census.clients()),
+            integer("current_client_connections", d -> d.counts.clients()),
             integer("paused", d -> control.paused(d.config.database()) ? 1 : 0),
             zero("disabled")),
         this::databaseRows);
@@ -99,7 +99,7 @@ final class PoolReports {
     return databases.entrySet().stream()
         .map(
             entry ->
-                new Database(config.pool(entry.getKey(), ""), Monitor.census(entry.getValue())))
+                new Database(config.pool(entry.getKey(), ""), Monitor.counts(entry.getValue())))
         .toList();
   }
 
@@ -113,7 +113,7 @@ final class PoolReports {
         List.of(text("list", Map.Entry::getKey), integer("items", Map.Entry::getValue)),
         () -> {
           List<Account> pools = monitor.live();
-          Census census = Monitor.census(pools);
+          StateCounts counts = Monitor.counts(pools);
           return List.of(
               Map.entry("databases", databaseRows().size()),
               Map.entry("users", (int) pools.stream().map(a -> a.key().user()).distinct().count()),
@@ -121,10 +121,10 @@ final class PoolReports {
               Map.entry("pools", pools.size()),
               Map.entry("peer_pools", 0),
               Map.entry("free_clients", 0),
-              Map.entry("used_clients", census.clients() + monitor.logins()),
+              Map.entry("used_clients", counts.clients() + monitor.logins()),
               Map.entry("login_clients", monitor.logins()),
               Map.entry("free_servers", 0),
-              Map.entry("used_servers", census.servers()),
+              Map.entry("used_servers", counts.servers()),
               Map.entry("dns_names", 0),
               Map.entry("dns_zones", 0),
               Map.entry("dns_queries", 0),

@@ -6,11 +6,11 @@ import static dev.carpool.admin.console.Column.seconds;
 import static dev.carpool.admin.console.Column.text;
 
 import dev.carpool.admin.snapshot.ClientSnapshot;
-import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
-import dev.carpool.admin.snapshot.Link;
 import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.admin.snapshot.ServerSnapshot;
+import dev.carpool.admin.snapshot.SocketInfo;
 import java.time.Instant;
 import java.time.ZoneOffset;
 import java.time.format.DateTimeFormatter;
@@ -29,7 +29,7 @@ final class SocketReports {
       String type,
       PoolKey pool,
       String state,
-      Link link,
+      SocketInfo link,
       Instant lastRequest,
       long waited,
       boolean retired,
@@ -45,10 +45,10 @@ final class SocketReports {
           text("database", r -> r.pool.database()),
           text("replication", r -> "none"),
           text("state", Row::state),
-          text("addr", r -> Link.host(r.link.remote())),
-          integer("port", r -> Link.port(r.link.remote())),
-          text("local_addr", r -> Link.host(r.link.local())),
-          integer("local_port", r -> Link.port(r.link.local())),
+          text("addr", r -> SocketInfo.host(r.link.remote())),
+          integer("port", r -> SocketInfo.port(r.link.remote())),
+          text("local_addr", r -> SocketInfo.host(r.link.local())),
+          integer("local_port", r -> SocketInfo.port(r.link.local())),
           text("connect_time", r -> TIME.format(r.link.connected())),
           text("request_time", r -> TIME.format(r.lastRequest)),
           integer("wait", r -> wholeSeconds(r.waited)),
@@ -99,11 +99,11 @@ final class SocketReports {
   }
 
   private static Row row(ClientSnapshot client) {
-    boolean waiting = client.state() == ClientState.WAITING;
+    boolean waiting = client.state() == ClientStatus.WAITING;
     return new Row(
         "C",
         client.pool(),
-        waiting ? "waiting" : client.state() == ClientState.IDLE ? "idle" : "active",
+        waiting ? "waiting" : client.state() == ClientStatus.IDLE ? "idle" : "active",
         client.link(),
         client.lastRequest(),
         waiting ? client.nanos() : 0,

@@ -3,9 +3,8 @@ package dev.carpool.admin.console;
 import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Interval;
 import dev.carpool.admin.monitor.Monitor;
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Histogram;
-import dev.carpool.pool.Stats;
+import dev.carpool.stats.Histogram;
+import dev.carpool.stats.Stats;
 import java.util.List;
 import java.util.function.Function;
 import java.util.function.ToDoubleFunction;
@@ -31,16 +30,16 @@ final class StatsReports {
   private static final List<Quantity> QUANTITIES =
       List.of(
           count("server_assignment_count", "", s -> s.holdTime.count()),
-          count("xact_count", "", s -> s.get(Counter.TRANSACTIONS)),
-          count("query_count", "", s -> s.get(Counter.REQUESTS_COMPLETED)),
-          bytes("received", "recv", s -> s.get(Counter.BYTES_RECEIVED)),
-          bytes("sent", "sent", s -> s.get(Counter.BYTES_SENT)),
+          count("xact_count", "", s -> s.get(Stats.TRANSACTIONS)),
+          count("query_count", "", s -> s.get(Stats.REQUESTS_COMPLETED)),
+          bytes("received", "recv", s -> s.get(Stats.BYTES_RECEIVED)),
+          bytes("sent", "sent", s -> s.get(Stats.BYTES_SENT)),
           time("xact_time", s -> s.transactionTime),
           time("query_time", s -> s.queryTime),
           time("wait_time", s -> s.waitTime),
-          count("client_parse_count", "avg_", s -> s.get(Counter.CLIENT_PARSES)),
-          count("server_parse_count", "avg_", s -> s.get(Counter.SERVER_PARSES)),
-          count("bind_count", "avg_", s -> s.get(Counter.BINDS)));
+          count("client_parse_count", "avg_", s -> s.get(Stats.CLIENT_PARSES)),
+          count("server_parse_count", "avg_", s -> s.get(Stats.SERVER_PARSES)),
+          count("bind_count", "avg_", s -> s.get(Stats.BINDS)));
 
   private StatsReports() {}
 

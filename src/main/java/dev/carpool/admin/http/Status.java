@@ -3,11 +3,13 @@ package dev.carpool.admin.http;
 import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Advice;
 import dev.carpool.admin.monitor.Monitor;
-import dev.carpool.admin.snapshot.Census;
 import dev.carpool.admin.snapshot.ClientSnapshot;
-import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
-import dev.carpool.pool.Counter;
+import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.session.Pin;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
 import io.vertx.core.json.JsonArray;
 import io.vertx.core.json.JsonObject;
@@ -46,8 +48,8 @@ final class Status {
     long now = System.nanoTime();
     List<Account> pools = new ArrayList<>(monitor.live());
     pools.sort(
-        Comparator.<Account>comparingLong(pool -> pool.census().longestWait())
-            .thenComparingDouble(pool -> pool.lastSecond().perSecond(Counter.REQUESTS_COMPLETED))
+        Comparator.<Account>comparingLong(pool -> pool.counts().longestWait())
+            .thenComparingDouble(pool -> pool.lastSecond().perSecond(Stats.REQUESTS_COMPLETED))
             .reversed());
     List<ClientSnapshot> holders =
         contenders.stream()
@@ -55,10 +57,11 @@ final class Status {
             .sorted(ClientSnapshot.LONGEST_FIRST)
             .toList();
     List<Counter> pins =
-        Stream.of(Counter.values())
-            .filter(c -> c.family() == Counter.Family.PINS && monitor.total().get(c) > 0)
+        Stream.of(Pin.values())
+            .map(pin -> pin.counter)
+            .filter(c -> monitor.total().get(c) > 0)
             .toList();
-    return census(Monitor.census(pools))
+    return counts(Monitor.counts(pools))
         .put("version", version)
         .put("poolers", control.config().poolers())
         .put("uptime", TimeUnit.NANOSECONDS.toSeconds(now - started))
@@ -80,14 +83,14 @@ final class Status {
         "total", all.size(), "rows", new JsonArray(all.stream().limit(MAX_ROWS).map(row).toList()));
   }
 
-  private static JsonObject census(Census census) {
+  private static JsonObject counts(StateCounts counts) {
     return new JsonObject()
-        .put("clients", census.clients())
-        .put("waiting", census.of(ClientState.WAITING))
-        .put("pinned", census.of(ClientState.PINNED))
-        .put("longestWait", census.longestWait() / 1e9)
-        .put("servers", census.servers())
-        .put("busy", census.busy());
+        .put("clients", counts.clients())
+        .put("waiting", counts.of(ClientStatus.WAITING))
+        .put("pinned", counts.of(ClientStatus.PINNED))
+        .put("longestWait", counts.longestWait() / 1e9)
+        .put("servers", counts.servers())
+        .put("busy", counts.busy());
   }
 
   private static JsonObject point(Monitor.Point point, long now) {
@@ -105,13 +108,13 @@ final class Status {
   }
 
   private JsonObject pool(Account pool) {
-    return census(pool.census())
+    return counts(pool.counts())
         .put("database", pool.key().database())
         .put("user", pool.key().user())
         .put("mode", pool.config().poolMode().name().toLowerCase(Locale.ROOT))
         .put("paused", control.paused(pool.key().database()))
         .put("size", pool.size())
-        .put("queries", pool.lastSecond().perSecond(Counter.REQUESTS_COMPLETED))
+        .put("queries", pool.lastSecond().perSecond(Stats.REQUESTS_COMPLETED))
         .put("sharedShare", pool.lastSecond().sharedShare());
   }
 

@@ -2,13 +2,13 @@ package dev.carpool.admin.metrics;
 
 import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Monitor;
-import dev.carpool.admin.snapshot.Census;
-import dev.carpool.admin.snapshot.ClientState;
+import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
-import dev.carpool.admin.snapshot.ServerState;
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Histogram;
-import dev.carpool.pool.Stats;
+import dev.carpool.admin.snapshot.ServerStatus;
+import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.Histogram;
+import dev.carpool.stats.Stats;
 import io.prometheus.metrics.model.registry.MultiCollector;
 import io.prometheus.metrics.model.snapshots.ClassicHistogramBuckets;
 import io.prometheus.metrics.model.snapshots.CounterSnapshot;
@@ -29,6 +29,7 @@ import java.util.function.Function;
 import java.util.function.ToDoubleFunction;
 import java.util.function.ToIntBiFunction;
 import java.util.function.ToIntFunction;
+import java.util.stream.Collectors;
 
 /**
  * Presents the monitor's books as metrics. The poolers fill their own buckets, which a Micrometer
@@ -40,9 +41,9 @@ final class PoolCollector implements MultiCollector {
   private static final Labels OVERFLOW = Labels.of("database", "(other)", "user", "");
 
   /** What is reported under one database and user. */
-  private record Series(Labels labels, List<Account> accounts, Census census, Stats stats) {
+  private record Series(Labels labels, List<Account> accounts, StateCounts counts, Stats stats) {
     Series(Labels labels, List<Account> accounts, Stats stats) {
-      this(labels, accounts, Monitor.census(accounts), stats);
+      this(labels, accounts, Monitor.counts(accounts), stats);
     }
 
     int sum(ToIntFunction<Account> value) {
@@ -63,14 +64,19 @@ final class PoolCollector implements MultiCollector {
     List<Series> all = series();
     List<MetricSnapshot> metrics = new ArrayList<>();
     metrics.add(
-        byState(all, "client_connections", "Clients, by state.", ClientState.values(), Census::of));
+        byState(
+            all,
+            "client_connections",
+            "Clients, by state.",
+            ClientStatus.values(),
+            StateCounts::of));
     metrics.add(
         byState(
             all,
             "server_connections",
             "Server connections, by state.",
-            ServerState.values(),
-            Census::of));
+            ServerStatus.values(),
+            StateCounts::of));
     metrics.add(
         gauge(
             all,
@@ -94,10 +100,11 @@ final class PoolCollector implements MultiCollector {
             all,
             "longest_wait_seconds",
             "The age of the oldest waiting request.",
-            s -> s.census().longestWait() / 1e9));
-    for (Counter.Family family : Counter.Family.values()) {
-      metrics.add(counter(all, family));
-    }
+            s -> s.counts().longestWait() / 1e9));
+    Counter.all().stream()
+        .collect(Collectors.groupingBy(Counter::name))
+        .values()
+        .forEach(family -> metrics.add(counter(all, family)));
     metrics.add(
         histogram(
             all,
@@ -165,38 +172,33 @@ final class PoolCollector implements MultiCollector {
   }
 
   private static <S extends Enum<S>> MetricSnapshot byState(
-      List<Series> all, String name, String help, S[] states, ToIntBiFunction<Census, S> value) {
+      List<Series> all,
+      String name,
+      String help,
+      S[] states,
+      ToIntBiFunction<StateCounts, S> value) {
     List<GaugeDataPointSnapshot> points = new ArrayList<>();
     for (Series series : all) {
       for (S state : states) {
         Labels labels = series.labels().add("state", lower(state));
         points.add(
-            new GaugeDataPointSnapshot(value.applyAsInt(series.census(), state), labels, null));
+            new GaugeDataPointSnapshot(value.applyAsInt(series.counts(), state), labels, null));
       }
     }
     return new GaugeSnapshot(named(name, help), points);
   }
 
-  private static MetricSnapshot counter(List<Series> all, Counter.Family family) {
+  private static MetricSnapshot counter(List<Series> all, List<Counter> family) {
     List<CounterDataPointSnapshot> points = new ArrayList<>();
-    for (Counter counter : Counter.values()) {
-      if (counter.family() == family) {
-        String reason = counter.reason();
-        for (Series series : all) {
-          Labels labels = reason == null ? series.labels() : series.labels().add("reason", reason);
-          points.add(
-              new CounterDataPointSnapshot((double) series.stats().get(counter), labels, null, 0));
-        }
+    for (Counter counter : family) {
+      String reason = counter.reason();
+      for (Series series : all) {
+        Labels labels = reason == null ? series.labels() : series.labels().add("reason", reason);
+        points.add(
+            new CounterDataPointSnapshot((double) series.stats().get(counter), labels, null, 0));
       }
     }
-    // Prometheus wants the unit last.
-    String name =
-        switch (family) {
-          case BYTES_RECEIVED -> "received_bytes";
-          case BYTES_SENT -> "sent_bytes";
-          default -> lower(family);
-        };
-    return new CounterSnapshot(named(name, family.help()), points);
+    return new CounterSnapshot(named(family.get(0).name(), family.get(0).help()), points);
   }
 
   private static MetricSnapshot histogram(

@@ -1,10 +1,10 @@
 package dev.carpool.admin.monitor;
 
-import dev.carpool.admin.snapshot.Census;
 import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.admin.snapshot.PoolSnapshot;
+import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.PoolConfig;
-import dev.carpool.pool.Stats;
+import dev.carpool.stats.Stats;
 import java.util.HashMap;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -33,8 +33,8 @@ public final class Account {
   private final boolean labelled;
   private final Map<Integer, Part> parts = new HashMap<>(2);
   private final Stats total = new Stats();
-  private final Window second = new Window();
-  private final Window minute = new Window();
+  private final StatsWindow second = new StatsWindow();
+  private final StatsWindow minute = new StatsWindow();
   private PoolConfig config;
   private final Demand demand = new Demand();
   private long lastSeen;
@@ -69,9 +69,9 @@ public final class Account {
     return pools() * config.maxPoolSize();
   }
 
-  public Census census() {
-    Census sum = new Census();
-    parts.values().forEach(part -> sum.add(part.latest.census()));
+  public StateCounts counts() {
+    StateCounts sum = new StateCounts();
+    parts.values().forEach(part -> sum.add(part.latest.counts()));
     return sum;
   }
 

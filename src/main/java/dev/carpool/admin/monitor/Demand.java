@@ -1,8 +1,10 @@
 package dev.carpool.admin.monitor;
 
 import dev.carpool.admin.snapshot.PoolSnapshot;
-import dev.carpool.admin.snapshot.ServerState;
-import dev.carpool.pool.Counter;
+import dev.carpool.admin.snapshot.ServerStatus;
+import dev.carpool.pool.PoolFiller;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.ServerCloseReason;
 import java.util.Arrays;
 import java.util.List;
 
@@ -49,10 +51,10 @@ final class Demand {
     raise(busy, inUse);
     raise(wanted, inUse + queued);
     raise(queue, queued);
-    raise(clients, Math.max(after.census().clients(), inUse + queued));
+    raise(clients, Math.max(after.counts().clients(), inUse + queued));
 
-    idledOut += growth(before, after, Counter.SERVER_CLOSED_IDLE_TIMEOUT);
-    long again = Math.min(idledOut, growth(before, after, Counter.SERVERS_OPENED));
+    idledOut += growth(before, after, ServerCloseReason.IDLE_TIMEOUT.counter);
+    long again = Math.min(idledOut, growth(before, after, PoolFiller.OPENED));
     idledOut -= again;
     reopened[minute % MINUTES] += (int) again;
   }
@@ -94,7 +96,7 @@ final class Demand {
   }
 
   private static int open(PoolSnapshot pool) {
-    return pool.census().servers() - pool.census().of(ServerState.OPENING);
+    return pool.counts().servers() - pool.counts().of(ServerStatus.OPENING);
   }
 
   private static long growth(PoolSnapshot before, PoolSnapshot after, Counter counter) {

@@ -1,7 +1,7 @@
 package dev.carpool.admin.monitor;
 
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Stats;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.Stats;
 
 /** What was counted in a stretch of time. Nobody changes its stats. */
 public record Interval(Stats stats, double seconds) {
@@ -14,7 +14,7 @@ public record Interval(Stats stats, double seconds) {
 
   /** The part of the requests that were answered from a shared connection. */
   public double sharedShare() {
-    long requests = Math.max(1, stats.get(Counter.REQUESTS_COMPLETED));
-    return Math.min(1, (double) stats.get(Counter.SHARED_READS) / requests);
+    long requests = Math.max(1, stats.get(Stats.REQUESTS_COMPLETED));
+    return Math.min(1, (double) stats.get(Stats.SHARED_READS) / requests);
   }
 }

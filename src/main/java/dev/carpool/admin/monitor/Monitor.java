@@ -1,13 +1,12 @@
 package dev.carpool.admin.monitor;
 
-import dev.carpool.admin.snapshot.Census;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
+import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.PoolConfig;
-import dev.carpool.pool.Counter;
-import dev.carpool.pool.Stats;
+import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
 import java.time.Duration;
 import java.util.ArrayDeque;
@@ -68,7 +67,7 @@ public final class Monitor {
   private final Map<PoolKey, Account> accounts = new TreeMap<>();
   private final Stats total = new Stats();
   private final Stats unlabelled = new Stats();
-  private final Window second = new Window();
+  private final StatsWindow second = new StatsWindow();
   private final Deque<Point> timeline = new ArrayDeque<>();
   private int labelled;
   private boolean overflowed;
@@ -152,9 +151,9 @@ public final class Monitor {
     Stats stats = interval.stats();
     return new Point(
         at,
-        interval.perSecond(Counter.REQUESTS_COMPLETED),
-        interval.perSecond(Counter.TRANSACTIONS),
-        interval.perSecond(Counter.SHARED_READS),
+        interval.perSecond(Stats.REQUESTS_COMPLETED),
+        interval.perSecond(Stats.TRANSACTIONS),
+        interval.perSecond(Stats.SHARED_READS),
         interval.sharedShare(),
         stats.batchSize.mean(),
         stats.queryTime.quantile(0.5) / 1e9,
@@ -191,9 +190,9 @@ public final class Monitor {
         .collect(Collectors.groupingBy(a -> a.key().database(), TreeMap::new, Collectors.toList()));
   }
 
-  public static Census census(Collection<Account> accounts) {
-    Census sum = new Census();
-    accounts.forEach(account -> sum.add(account.census()));
+  public static StateCounts counts(Collection<Account> accounts) {
+    StateCounts sum = new StateCounts();
+    accounts.forEach(account -> sum.add(account.counts()));
     return sum;
   }
 

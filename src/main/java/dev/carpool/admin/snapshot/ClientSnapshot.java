@@ -15,9 +15,9 @@ import org.jspecify.annotations.Nullable;
 public record ClientSnapshot(
     int pooler,
     PoolKey pool,
-    Link link,
+    SocketInfo link,
     String application,
-    ClientState state,
+    ClientStatus state,
     long nanos,
     Instant lastRequest,
     String statement,

@@ -1,7 +1,7 @@
 package dev.carpool.admin.snapshot;
 
 import dev.carpool.config.PoolConfig;
-import dev.carpool.pool.Stats;
+import dev.carpool.stats.Stats;
 
 /**
  * One pool of one pooler.
@@ -15,7 +15,7 @@ import dev.carpool.pool.Stats;
 public record PoolSnapshot(
     long id,
     PoolConfig config,
-    Census census,
+    StateCounts counts,
     Stats stats,
     long heldNanos,
     long waitedNanos,

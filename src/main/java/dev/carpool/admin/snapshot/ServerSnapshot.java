@@ -11,8 +11,8 @@ import java.time.Instant;
  */
 public record ServerSnapshot(
     PoolKey pool,
-    Link link,
-    ServerState state,
+    SocketInfo link,
+    ServerStatus state,
     int pid,
     boolean retired,
     Instant lastUsed,

@@ -1,0 +1,21 @@
+package dev.carpool.admin.snapshot;
+
+import java.util.Locale;
+
+/** What a server connection is doing. */
+public enum ServerStatus {
+  /** Connecting or logging in. */
+  OPENING,
+  /** Free. */
+  IDLE,
+  /** Lent to one client. */
+  ACTIVE,
+  /** Running the reads of several clients. */
+  SHARED,
+  /** Being probed, scrubbed or closed by Carpool. */
+  CLEANING;
+
+  public String label() {
+    return name().toLowerCase(Locale.ROOT);
+  }
+}

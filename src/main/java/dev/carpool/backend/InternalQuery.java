@@ -1,0 +1,121 @@
+package dev.carpool.backend;
+
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
+import dev.carpool.protocol.SqlState;
+import io.netty.buffer.ByteBuf;
+import io.vertx.core.Future;
+import io.vertx.core.Promise;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One round trip of Carpool's own statements, as one transaction, on a connection that no client is
+ * using. Used once, on the connection's event loop.
+ */
+public final class InternalQuery {
+  /** Keeps a client's settings from redirecting, slowing or cutting short what follows. */
+  private static final String SHIELD =
+      "SELECT pg_catalog.set_config('statement_timeout', '0', true),"
+          + " pg_catalog.set_config('lock_timeout', '0', true),"
+          + " pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),"
+          + " pg_catalog.set_config('jit', 'off', true),"
+          + " pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true)";
+
+  private final ServerConnection server;
+  private final Promise<Void> done = Promise.promise();
+  private final List<String> infos = new ArrayList<>();
+  private final Reply collector = new Collector();
+  private @Nullable PgError error;
+  private boolean begun;
+
+  private record Rows(List<String[]> list) {}
+
+  public InternalQuery(ServerConnection server) {
+    this.server = server;
+  }
+
+  /** Adds a constant statement. The list holds its rows once {@link #send} has succeeded. */
+  public List<String[]> query(String sql, String... values) {
+    if (!begun) {
+      // Under a serializable, deferrable default, a query would wait for other transactions.
+      server.statements.runKept(
+          "SET transaction_isolation = 'read committed'", false, collector, null);
+    }
+    begun = true;
+    Rows rows = new Rows(new ArrayList<>());
+    server.statements.runKept(sql, false, collector, rows, values);
+    return rows.list;
+  }
+
+  /** Adds a statement whose text varies. */
+  public InternalQuery once(String sql) {
+    server.statements.runOnce(sql, collector);
+    return this;
+  }
+
+  /** Adds a statement that makes the rest independent of the session's settings. */
+  public InternalQuery shield() {
+    var unused = query(SHIELD);
+    return this;
+  }
+
+  /** The messages that the statements raised at level INFO. */
+  public List<String> infos() {
+    return infos;
+  }
+
+  public Future<Void> send() {
+    server.sync(collector, this);
+    if (!server.isOpen()) {
+      server.replies.abandon();
+    }
+    return done.future();
+  }
+
+  private final class Collector implements Reply {
+    @Override
+    public @Nullable Sink sink(byte type) {
+      return null;
+    }
+
+    @Override
+    public boolean readsRows() {
+      return true;
+    }
+
+    @Override
+    @SuppressWarnings("NullAway") // Callers know which of their columns can be NULL.
+    public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+      int body = start + Messages.HEADER;
+      if (type == 'D' && subject instanceof Rows rows) {
+        rows.list.add(Messages.readRow(in, body));
+      } else if (type == 'E') {
+        error = PgError.read(in, body, end);
+      } else if (type == 'N') {
+        PgError notice = PgError.read(in, body, end);
+        if (notice.severity().equals("INFO")) {
+          infos.add(notice.message());
+        }
+      }
+    }
+
+    @Override
+    public void ended(Outcome outcome, @Nullable Object subject) {
+      if (subject != InternalQuery.this) {
+        return;
+      }
+      if (outcome != Outcome.COMPLETED) {
+        done.fail(
+            PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost"));
+      } else if (error != null) {
+        done.fail(error);
+      } else {
+        done.complete();
+      }
+    }
+  }
+}

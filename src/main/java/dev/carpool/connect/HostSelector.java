@@ -1,0 +1,274 @@
+package dev.carpool.connect;
+
+import dev.carpool.auth.Credential;
+import dev.carpool.backend.LoginResult;
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.backend.ServerReader;
+import dev.carpool.config.BackendConfig;
+import dev.carpool.config.HostPort;
+import dev.carpool.config.PoolConfig;
+import dev.carpool.config.Target;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.stats.ServerCloseReason;
+import dev.carpool.topology.Backend;
+import dev.carpool.topology.Topology;
+import dev.carpool.topology.Topology.Verdict;
+import io.netty.channel.Channel;
+import io.vertx.core.Future;
+import java.net.SocketAddress;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Keeps one pool's connections on the right hosts: chooses a host for each new one, and ends those
+ * whose host has lost its role or its name. Belongs to the pool's event loop.
+ */
+final class HostSelector {
+  private static final long SECOND = TimeUnit.SECONDS.toNanos(1);
+
+  /** How long a pool keeps the watch although some host refuses its login. */
+  private static final long REFUSED_WATCH = TimeUnit.SECONDS.toNanos(10);
+
+  private record Open(
+      Channel channel, HostPort host, SocketAddress address, long since, boolean probe) {}
+
+  private final ServerConnector connector;
+  private final ServerLogin login;
+  private final Backend backend;
+  private final Set<Open> connections = new LinkedHashSet<>();
+
+  /** Connections by host, with those that are being opened and without probes. */
+  private final Map<HostPort, Integer> load = new HashMap<>();
+
+  private PoolConfig config;
+  private @Nullable RoleMonitor watch;
+  private long neededAt = System.nanoTime() - SECOND;
+  private long refusedAt = neededAt;
+  private long reviewedAt = neededAt;
+  private boolean wasWritable;
+
+  HostSelector(ServerConnector connector, ServerLogin login, Backend backend, PoolConfig config) {
+    this.connector = connector;
+    this.login = login;
+    this.backend = backend;
+    this.config = config;
+  }
+
+  Backend backend() {
+    return backend;
+  }
+
+  /** Takes settings that lead to the same servers. */
+  void reconfigure(PoolConfig next) {
+    config = next;
+  }
+
+  /** The usable host to which this pool has the fewest connections, if any is known. */
+  @Nullable HostPort choose(Credential credential) {
+    neededAt = System.nanoTime();
+    beginWatch(credential);
+    List<HostPort> choices = choices();
+    if (choices.size() < 2) {
+      return choices.isEmpty() ? null : choices.get(0);
+    }
+    // Many small pools would otherwise all take the first.
+    Collections.shuffle(choices, ThreadLocalRandom.current());
+    return Collections.min(choices, Comparator.comparingInt(this::load));
+  }
+
+  /** Why there is no host to choose, or null while that is being found out. */
+  @Nullable PgError obstacle(Credential credential) {
+    if (backend.topology.isHandingOver()) {
+      return null;
+    }
+    RoleMonitor own = watch;
+    PgError refusal = own == null ? null : own.refusal();
+    if (own != null && refusal != null) {
+      boolean same = own.credential().equals(credential);
+      endWatch();
+      return same ? refusal : null;
+    }
+    // Another pool's probes may be failing only because their password is wrong.
+    boolean trusted = own != null || backend.wasReached(config.backend());
+    return trusted && backend.topology.isSurveyed() ? noHost() : null;
+  }
+
+  PgError noHost() {
+    return PgError.fatal(
+        SqlState.UNABLE_TO_CONNECT,
+        "no host suits backend_target: " + backend.topology.describe(config.backend()));
+  }
+
+  Future<LoginResult> logIn(
+      HostPort host, Credential credential, Map<String, String> startup, boolean probe) {
+    int weight = probe ? 0 : 1;
+    load.merge(host, weight, Integer::sum);
+    return login
+        .open(host, config.backend(), config.backendDatabase(), config.user(), credential, startup)
+        .andThen(
+            result -> {
+              if (result.failed()) {
+                load.merge(host, -weight, Integer::sum);
+                return;
+              }
+              backend.reached(config.backend());
+              Channel channel = result.result().channel();
+              var open = new Open(channel, host, channel.remoteAddress(), System.nanoTime(), probe);
+              connections.add(open);
+              var unused =
+                  channel
+                      .closeFuture()
+                      .addListener(
+                          closed -> {
+                            connections.remove(open);
+                            load.merge(host, -weight, Integer::sum);
+                          });
+            });
+  }
+
+  /** Whether a new connection is to the kind of server that it was meant for. */
+  boolean accepts(LoginResult session) {
+    String reported = session.parameters().get("in_hot_standby");
+    boolean standby = "on".equals(reported);
+    if (!Topology.needsProbes(config.backend())) {
+      if (standby && wasWritable && config.backend().target() == Target.PRIMARY) {
+        connector.demoted();
+      }
+      wasWritable = !standby;
+      return true;
+    }
+    if (reported != null && !backend.topology.agrees(session.address(), standby)) {
+      backend.topology.doubt(session.address());
+      return false;
+    }
+    return backend.topology.judge(session.address(), config.backend()) != Verdict.DROP;
+  }
+
+  void proven(Credential credential) {
+    if (watch != null) {
+      watch.credential(credential);
+    }
+  }
+
+  /** Returns whether anything is still open. */
+  boolean tick(long now, @Nullable Credential proven) {
+    if (connections.stream().anyMatch(open -> !open.probe)) {
+      neededAt = now;
+      backend.addresses.refresh(login::resolve, now);
+    }
+    if (Topology.needsProbes(config.backend())) {
+      keepWatch(now, proven);
+      followRoles();
+    }
+    if (now - reviewedAt >= SECOND && !connections.isEmpty()) {
+      reviewedAt = now;
+      followNames();
+      rebalance();
+    }
+    return watch != null || !connections.isEmpty();
+  }
+
+  void endWatch() {
+    RoleMonitor own = watch;
+    watch = null;
+    if (own != null) {
+      refusedAt = own.refusal() == null ? refusedAt : System.nanoTime();
+      own.stop();
+    }
+  }
+
+  private List<HostPort> choices() {
+    return backend.topology.choices(config.backend());
+  }
+
+  private int load(HostPort host) {
+    return load.getOrDefault(host, 0);
+  }
+
+  private void beginWatch(Credential credential) {
+    if (watch == null && Topology.needsProbes(config.backend()) && backend.topology.beginWatch()) {
+      RoleMonitor begun = new RoleMonitor(connector, this, backend, credential);
+      watch = begun;
+      begun.tick(System.nanoTime());
+    }
+  }
+
+  private void keepWatch(long now, @Nullable Credential proven) {
+    RoleMonitor own = watch;
+    boolean needed = now - neededAt < SECOND / 4;
+    if (own == null) {
+      if (needed && proven != null && now - refusedAt >= SECOND / 4) {
+        beginWatch(proven);
+      }
+    } else if (!needed || (own.refusal() != null && now - own.beganAt() > REFUSED_WATCH)) {
+      endWatch();
+    } else {
+      own.tick(now);
+    }
+  }
+
+  private void followRoles() {
+    BackendConfig wanted = config.backend();
+    for (HostPort host : backend.topology.hosts()) {
+      Verdict verdict = load(host) == 0 ? Verdict.KEEP : backend.topology.judge(host, wanted);
+      if (verdict != Verdict.KEEP) {
+        for (Open open : List.copyOf(connections)) {
+          if (!open.probe && open.host.equals(host)) {
+            end(open, verdict, host + " no longer suits backend_target");
+          }
+        }
+      }
+    }
+  }
+
+  private void followNames() {
+    for (Open open : List.copyOf(connections)) {
+      if (backend.addresses.hasLeft(open.host, open.address, open.since)) {
+        backend.changes.incrementAndGet();
+        end(open, Verdict.RETIRE, open.host + " has a new address");
+      }
+    }
+  }
+
+  /** Moves one connection a second towards a host that has come back. */
+  private void rebalance() {
+    List<HostPort> choices = choices();
+    if (choices.size() > 1) {
+      HostPort most = Collections.max(choices, Comparator.comparingInt(this::load));
+      if (choices.stream().anyMatch(host -> load(host) + 1 < load(most))) {
+        connector.pool().entries().stream()
+            .filter(server -> server.address().equals(most) && !server.isClosing())
+            .max(Comparator.comparingLong(ServerConnection::changedAt))
+            .ifPresent(server -> connector.pool().retire(server, ServerCloseReason.RETIRED));
+      }
+    }
+  }
+
+  /** A listening connection is never free, and would miss notifications where it is. */
+  private void end(Open open, Verdict verdict, String reason) {
+    ServerConnection server = ServerReader.serverOf(open.channel);
+    if (server != null
+        && verdict == Verdict.RETIRE
+        && connector.pool().entries().contains(server)) {
+      connector.pool().retire(server, ServerCloseReason.FAILOVER);
+    } else if (server != null || verdict == Verdict.DROP) {
+      if (server != null) {
+        server.fail(
+            PgError.fatal(SqlState.CONNECTION_FAILURE, "terminating connection because " + reason),
+            false,
+            ServerCloseReason.FAILOVER);
+      }
+      // The host may never answer, and its slot is needed for another.
+      var unused = open.channel.close();
+    }
+  }
+}

@@ -1,0 +1,64 @@
+package dev.carpool.frontend;
+
+import dev.carpool.connect.LoginCheck;
+import dev.carpool.connect.ServerConnector;
+import dev.carpool.login.Admitted;
+import dev.carpool.login.Login;
+import dev.carpool.login.ReplicationProxy;
+import io.netty.channel.Channel;
+import io.vertx.core.Future;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+/**
+ * One pooler's replication clients. Each has a server connection of its own, outside the pool, and
+ * opening it is the check of the login. Belongs to the pooler's event loop.
+ */
+public final class ReplicationClients {
+  private final CancelKeys cancelKeys;
+  private final Set<Channel> open = new HashSet<>();
+
+  public ReplicationClients(CancelKeys cancelKeys) {
+    this.cancelKeys = cancelKeys;
+  }
+
+  /** Runs {@code onEnd} once, when the login fails or the connection closes. */
+  public Future<Admitted> admit(Login login, ServerConnector connector, Runnable onEnd) {
+    Map<String, String> startup = new LinkedHashMap<>(login.parameters());
+    startup.put("replication", login.replication());
+    return connector
+        .open(login.credential(), startup)
+        .<Admitted>map(
+            session -> {
+              Channel server = session.channel();
+              if (login.provenByBackend() && !session.passwordChecked()) {
+                var unused = server.close();
+                throw LoginCheck.unchecked(login.user());
+              }
+              byte[] key =
+                  cancelKeys.issue(server, () -> connector.cancel(session), login.minorVersion());
+              open.add(server);
+              var unused =
+                  server
+                      .closeFuture()
+                      .addListener(
+                          closed -> {
+                            open.remove(server);
+                            cancelKeys.revoke(server);
+                            onEnd.run();
+                          });
+              return new ReplicationProxy(session, key);
+            })
+        .onFailure(refused -> onEnd.run());
+  }
+
+  /** A stream has no end to wait for, and its client resumes from its own position. */
+  public void closeAll() {
+    for (Channel channel : List.copyOf(open)) {
+      var unused = channel.close();
+    }
+  }
+}

@@ -1,0 +1,156 @@
+package dev.carpool.login;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import dev.carpool.auth.AuthFile;
+import dev.carpool.auth.Credential.Password;
+import dev.carpool.auth.SecretFiles;
+import dev.carpool.auth.StoredPassword;
+import dev.carpool.config.Config;
+import dev.carpool.config.HostPort;
+import dev.carpool.config.Settings;
+import dev.carpool.connect.Outage;
+import dev.carpool.login.AuthQueryConnection.Target;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import io.netty.channel.unix.Errors.NativeIoException;
+import io.vertx.core.Context;
+import io.vertx.core.Future;
+import io.vertx.pgclient.PgException;
+import io.vertx.sqlclient.ClosedConnectionException;
+import io.vertx.sqlclient.Row;
+import io.vertx.sqlclient.RowSet;
+import java.net.SocketException;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+
+/**
+ * Runs {@code auth_query} on one connection per backend, which is closed when idle. Owned by one
+ * event loop.
+ *
+ * <p>Nothing is cached: SCRAM needs the current salt before the client has said anything, so a
+ * cache would refuse a new password. The user name, as a parameter, is all that a client supplies.
+ */
+final class AuthQuery {
+  private static final int MAX_WAITING = 4096;
+
+  private final Context context;
+  private final Map<Target, AuthQueryConnection> links = new HashMap<>();
+  private final Map<List<HostPort>, Outage> outages = new HashMap<>();
+  private final LoginTarget pooler;
+  private Optional<StoredPassword> typical = Optional.empty();
+  private int waiting;
+
+  AuthQuery(Context context, LoginTarget pooler) {
+    this.pooler = pooler;
+    this.context = context;
+  }
+
+  /** Empty if the query finds no row, or a null password. */
+  Future<Optional<StoredPassword>> find(
+      Config config, AuthFile file, String database, String user) {
+    if (waiting >= MAX_WAITING) {
+      throw PgError.fatal(SqlState.TOO_MANY_CONNECTIONS, "too many logins wait for auth_query");
+    }
+    Target target =
+        new Target(
+            config.pool(database, user).backend(),
+            config.get(Settings.AUTH_DATABASE),
+            config.get(Settings.AUTH_USER).orElseThrow());
+    waiting++;
+    return queryPatiently(
+            target, config, file, user, config.pool(database, user).queryWaitTimeout())
+        .andThen(done -> waiting--)
+        .map(this::read)
+        .recover(
+            cause ->
+                Future.failedFuture(
+                    new Refusal(
+                        RefusalReason.AUTH_QUERY,
+                        PgError.fatal(SqlState.CONNECTION_FAILURE, "auth_query failed")
+                            .withHint("Carpool's log has the cause."),
+                        cause instanceof PgException refused
+                            ? refused.getErrorMessage()
+                            : String.valueOf(cause.getMessage()))));
+  }
+
+  /** The last password found, whose form the challenge for an unknown user imitates. */
+  Optional<StoredPassword> typical() {
+    return typical;
+  }
+
+  /** Waits through a restart or a failover, as the login that follows would. */
+  private Future<RowSet<Row>> queryPatiently(
+      Target target, Config config, AuthFile file, String user, Duration patience) {
+    Outage outage = outages.computeIfAbsent(target.backend().hosts(), hosts -> new Outage());
+    return query(target, config, file, user, patience)
+        // The connection may have died while idle.
+        .recover(first -> query(target, config, file, user, patience))
+        .onSuccess(rows -> outage.ended())
+        .recover(
+            cause ->
+                isOutage(cause)
+                        && pooler.backend(target.backend()).wasReached(target.backend())
+                        && outage.isWorthWaiting(PgError.from(cause), System.nanoTime(), patience)
+                    ? context
+                        .owner()
+                        .timer(AuthQueryConnection.RETRY_MILLIS)
+                        .compose(later -> queryPatiently(target, config, file, user, patience))
+                    : Future.failedFuture(cause));
+  }
+
+  private static boolean isOutage(Throwable cause) {
+    return cause instanceof PgException refused
+        ? refused.getSqlState().startsWith("57P")
+            || refused.getSqlState().equals(SqlState.TOO_MANY_CONNECTIONS)
+        : cause instanceof SocketException
+            || cause instanceof ClosedConnectionException
+            || cause instanceof NativeIoException;
+  }
+
+  private Future<RowSet<Row>> query(
+      Target target, Config config, AuthFile file, String user, Duration patience) {
+    return links
+        .computeIfAbsent(
+            target,
+            absent ->
+                new AuthQueryConnection(
+                    context,
+                    pooler.backend(target.backend()),
+                    target,
+                    () -> password(target, config, file),
+                    patience,
+                    link -> links.remove(target, link)))
+        .query(config.get(Settings.AUTH_QUERY).orElseThrow(), user);
+  }
+
+  private Optional<StoredPassword> read(RowSet<Row> rows) {
+    if (rows.size() > 1 || rows.columnsNames().size() != 2) {
+      throw new IllegalStateException("it must return at most one row, of a name and a password");
+    }
+    Optional<StoredPassword> found =
+        rows.stream()
+            .findFirst()
+            .map(row -> row.getString(1))
+            .filter(secret -> !secret.isEmpty())
+            .map(StoredPassword::parse);
+    typical = found.or(() -> typical);
+    return found;
+  }
+
+  private static String password(Target target, Config config, AuthFile file) {
+    Optional<Password> listed =
+        file.find(target.user())
+            .filter(StoredPassword.Plain.class::isInstance)
+            .map(stored -> ((StoredPassword.Plain) stored).password());
+    return config
+        .get(Settings.AUTH_PASSWORD_FILE)
+        .map(SecretFiles::password)
+        .or(() -> listed)
+        .map(password -> new String(password.bytes().reveal(), UTF_8))
+        .orElse("");
+  }
+}

@@ -1,0 +1,133 @@
+package dev.carpool.login;
+
+import dev.carpool.auth.AuthFile;
+import dev.carpool.auth.Hba;
+import dev.carpool.auth.HbaRule;
+import dev.carpool.auth.JwtVerifier;
+import dev.carpool.auth.SecretFiles;
+import dev.carpool.config.AuthType;
+import dev.carpool.config.ClientCert;
+import dev.carpool.config.Config;
+import dev.carpool.config.ConfigException;
+import dev.carpool.config.ListenerConfig;
+import dev.carpool.config.PoolConfig;
+import dev.carpool.config.Settings;
+import dev.carpool.transport.Tls;
+import dev.carpool.transport.Watched;
+import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A configuration with everything that logins read from files. Safe on any thread: the poolers
+ * share one, and a reload replaces it. Only {@code auth_file} does not wait for a reload, so that a
+ * new password works at once.
+ */
+public final class Security {
+  /** One listener's settings, rules and certificates. */
+  record ListenerRules(ListenerConfig config, Hba rules, @Nullable Tls tls) {}
+
+  private final Config config;
+  private final Map<String, ListenerRules> rulesByListener = new HashMap<>();
+  private final Watched<AuthFile> authFile;
+  private final Optional<JwtVerifier> tokens;
+
+  private Security(Config config) {
+    this.config = config;
+    Optional<Path> users = config.get(Settings.AUTH_FILE);
+    authFile =
+        new Watched<>(
+            users.stream().toList(), () -> users.map(AuthFile::load).orElse(AuthFile.EMPTY));
+    tokens = config.get(Settings.TOKEN_JWKS).map(source -> new JwtVerifier(config));
+  }
+
+  /** Reads every file, blocking. Throws a {@link ConfigException} that names the file and line. */
+  public static Security load(Config config) {
+    Security security = new Security(config);
+    config
+        .listeners()
+        .forEach(
+            listener -> security.rulesByListener.put(listener.name(), security.open(listener)));
+    security.checkBackendFiles();
+    return security;
+  }
+
+  public Config config() {
+    return config;
+  }
+
+  ListenerRules listenerRules(String listener) {
+    return Objects.requireNonNull(rulesByListener.get(listener), listener);
+  }
+
+  Watched<AuthFile> authFile() {
+    return authFile;
+  }
+
+  JwtVerifier tokens() {
+    return tokens.orElseThrow();
+  }
+
+  /** Whether Carpool can check a password itself. */
+  boolean storesPasswords() {
+    return config.get(Settings.AUTH_FILE).isPresent()
+        || config.get(Settings.AUTH_QUERY).isPresent();
+  }
+
+  private ListenerRules open(ListenerConfig listener) {
+    Path file = listener.hbaFile();
+    Hba rules = file == null ? Hba.of(listener.authType()) : checked(Hba.load(file), listener);
+    return new ListenerRules(
+        listener, rules, listener.tls() == null ? null : Tls.load(listener.tls()));
+  }
+
+  private Hba checked(Hba hba, ListenerConfig listener) {
+    for (HbaRule rule : hba.rules()) {
+      AuthType method = rule.method();
+      if ((method == AuthType.MD5 || method == AuthType.SCRAM_SHA_256) && !storesPasswords()) {
+        throw new ConfigException(
+            rule.origin()
+                + ": this method needs auth_file or auth_query;"
+                + " with the method password, PostgreSQL does the checking");
+      }
+      if (method == AuthType.TOKEN && tokens.isEmpty()) {
+        throw new ConfigException(rule.origin() + ": the method token needs token_jwks");
+      }
+      if ((method == AuthType.CERT || rule.check() != HbaRule.CertificateCheck.NONE)
+          && (listener.tls() == null || listener.tls().clientCert() == ClientCert.NONE)) {
+        throw new ConfigException(
+            rule.origin()
+                + ": client certificates need tls_client_cert to be optional or required on"
+                + " listener "
+                + listener.name());
+      }
+    }
+    return hba;
+  }
+
+  /** Server connections read these for themselves, but a mistake should show at start-up. */
+  private void checkBackendFiles() {
+    List<PoolConfig> pools =
+        Stream.of(
+                Stream.of(config.pool("", "")),
+                config.databases().keySet().stream().map(database -> config.pool(database, "")),
+                config.users().keySet().stream().map(user -> config.pool("", user)))
+            .flatMap(some -> some)
+            .toList();
+    pools.stream()
+        .map(pool -> pool.backend().tls())
+        .filter(tls -> tls.rootCert() != null || tls.cert() != null)
+        .distinct()
+        .forEach(Tls::watch);
+    Stream.concat(
+            pools.stream().flatMap(pool -> Stream.ofNullable(pool.backendPasswordFile())),
+            config.get(Settings.AUTH_PASSWORD_FILE).stream())
+        .distinct()
+        .forEach(SecretFiles::password);
+  }
+}

@@ -1,0 +1,55 @@
+package dev.carpool.pool;
+
+import dev.carpool.stats.ServerCloseReason;
+import org.jspecify.annotations.Nullable;
+
+/** A server connection, as its pool sees it. Belongs to the pool's event loop. */
+public abstract class PoolEntry {
+  long openedAt;
+  long changedAt;
+
+  /** The share of {@code server_lifetime} that this connection gets. */
+  double lifetimeShare;
+
+  /** Until then it has not repaid its login, and is not taken from a pool that has waiters. */
+  long securedUntil;
+
+  ConnectionCap.@Nullable Slot slot;
+  boolean idle;
+  boolean closing;
+  @Nullable ServerCloseReason retirement;
+
+  /** Compared by identity with a waiter's key: an equal one is cheaper to lend. */
+  protected abstract Object key();
+
+  /** Starts closing. The connection counts until {@link Pool#gone} is called. */
+  protected abstract void shutDown();
+
+  /** Has the connection closed when it is next returned. */
+  public final void retire() {
+    retirement = ServerCloseReason.RETIRED;
+  }
+
+  public final boolean isIdle() {
+    return idle;
+  }
+
+  public final boolean isClosing() {
+    return closing;
+  }
+
+  /** Whether it will be closed once it is free. */
+  public final boolean isRetired() {
+    return retirement != null;
+  }
+
+  /** When it was opened, by the pool's clock. */
+  public final long openedAt() {
+    return openedAt;
+  }
+
+  /** When it was last lent or returned, by the pool's clock. */
+  public final long changedAt() {
+    return changedAt;
+  }
+}

@@ -1,0 +1,118 @@
+package dev.carpool.pool;
+
+import dev.carpool.config.PoolConfig;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.Stats;
+import java.util.Collection;
+import java.util.function.Consumer;
+import java.util.function.LongSupplier;
+
+/**
+ * Decides when one pool opens a connection: for a waiter or for its minimum, within the budget, and
+ * one attempt at a time while the server is failing. Belongs to the pool's event loop.
+ */
+public final class PoolFiller {
+  public static final Counter ATTEMPTS =
+      Counter.of("server_attempts", "Attempts to open a server connection.");
+  public static final Counter OPENED = Counter.of("servers_opened", "Server connections opened.");
+  public static final Counter FAILURES = Counter.error("server_connect");
+
+  final ConnectionCap.Claim claim;
+
+  private final Consumer<ConnectionCap.Slot> opener;
+  private final LongSupplier clock;
+  private final Stats stats;
+  private final Backoff backoff = new Backoff();
+  private ConnectionCap cap;
+  private boolean claiming;
+  private int opening;
+
+  PoolFiller(
+      ConnectionCap cap,
+      ConnectionCap.Claim claim,
+      Consumer<ConnectionCap.Slot> opener,
+      LongSupplier clock,
+      Stats stats) {
+    this.cap = cap;
+    this.claim = claim;
+    this.opener = opener;
+    this.clock = clock;
+    this.stats = stats;
+  }
+
+  ConnectionCap cap() {
+    return cap;
+  }
+
+  void cap(ConnectionCap next) {
+    withdraw();
+    cap = next;
+  }
+
+  int opening() {
+    return opening;
+  }
+
+  boolean isClaiming() {
+    return claiming;
+  }
+
+  void opened() {
+    opening--;
+    backoff.reset();
+    stats.count(OPENED);
+  }
+
+  void failed() {
+    opening--;
+    backoff.failed(clock.getAsLong());
+    stats.count(FAILURES);
+  }
+
+  /** Opens what is needed and allowed. An attempt may end at once, and change both collections. */
+  void fill(PoolConfig config, Collection<?> entries, Collection<? extends Waiter<?>> waiters) {
+    while (entries.size() + opening < config.maxPoolSize()
+        && (!backoff.isFailing() || (opening == 0 && backoff.isOver(clock.getAsLong())))) {
+      int size = entries.size() + opening;
+      if (opening < waiters.size()) {
+        long since = waiters.stream().skip(opening).findFirst().orElseThrow().since();
+        int wanted = Math.min(waiters.size() - opening, config.maxPoolSize() - size);
+        ConnectionCap.Slot slot = cap.ask(claim, since, backoff.isFailing() ? 1 : wanted, size);
+        claiming = slot == null;
+        if (slot == null) {
+          return;
+        }
+        open(slot);
+      } else if (size >= config.minPoolSize() || !openSpare()) {
+        break;
+      }
+    }
+    withdraw();
+  }
+
+  boolean isFailing() {
+    return backoff.isFailing();
+  }
+
+  /** Opens a connection if there is a slot that nobody is waiting for. */
+  boolean openSpare() {
+    ConnectionCap.Slot slot = cap.spare();
+    if (slot != null) {
+      open(slot);
+    }
+    return slot != null;
+  }
+
+  void withdraw() {
+    if (claiming) {
+      claiming = false;
+      cap.withdraw(claim);
+    }
+  }
+
+  private void open(ConnectionCap.Slot slot) {
+    opening++;
+    stats.count(ATTEMPTS);
+    opener.accept(slot);
+  }
+}

@@ -1,0 +1,128 @@
+package dev.carpool.pooler;
+
+import dev.carpool.admin.console.Console;
+import dev.carpool.backend.LoginResult;
+import dev.carpool.config.Config;
+import dev.carpool.config.HostPort;
+import dev.carpool.config.PoolConfig;
+import dev.carpool.connect.ServerLogin;
+import dev.carpool.login.Admitted;
+import dev.carpool.login.Login;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import io.netty.buffer.ByteBuf;
+import io.netty.channel.Channel;
+import io.netty.channel.ChannelFutureListener;
+import io.vertx.core.Future;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+/** Admits one pooler's console clients. Belongs to its event loop. */
+final class ConsoleGate {
+  private static final int MAX_CLIENTS = 100;
+
+  private final Console console;
+  private final ServerLogin serverLogin;
+  private final Set<Channel> clients = new HashSet<>();
+  private Future<?> lastCheck = Future.succeededFuture();
+  private int checking;
+
+  ConsoleGate(ServerLogin serverLogin, Console console) {
+    this.console = console;
+    this.serverLogin = serverLogin;
+  }
+
+  Future<Admitted> admit(Login login, Config config) {
+    // Such a client may have passed a rule for replication, which says nothing about the console.
+    if (login.replication() != null) {
+      return Future.failedFuture(
+          PgError.fatal(
+              SqlState.FEATURE_NOT_SUPPORTED,
+              "this database is Carpool's console, which takes no replication connection"));
+    }
+    if (!Console.mayUse(login.user(), config)) {
+      return Future.failedFuture(Console.notListed(login.user()));
+    }
+    if (clients.size() + checking >= MAX_CLIENTS) {
+      return Future.failedFuture(
+          PgError.fatal(
+              SqlState.TOO_MANY_CONNECTIONS,
+              "too many console clients (the limit is " + MAX_CLIENTS + ")"));
+    }
+    if (!login.provenByBackend()) {
+      return Future.succeededFuture(new Seat(login.user()));
+    }
+    // One at a time, so that guesses at a password cannot fill PostgreSQL's slots.
+    checking++;
+    PoolConfig pool = config.pool(login.database(), login.user());
+    Future<Void> check = lastCheck.transform(previous -> prove(login, pool, 0));
+    lastCheck = check;
+    return check.andThen(done -> checking--).map(new Seat(login.user()));
+  }
+
+  /** Disconnects every console client. */
+  void close() {
+    for (Channel channel : List.copyOf(clients)) {
+      ByteBuf out = channel.alloc().buffer();
+      PgError.fatal(SqlState.ADMIN_SHUTDOWN, "terminating connection because Carpool is stopping")
+          .write(out);
+      var unused = channel.writeAndFlush(out).addListener(ChannelFutureListener.CLOSE);
+    }
+  }
+
+  private Future<Void> prove(Login login, PoolConfig pool, int host) {
+    List<HostPort> hosts = pool.backend().hosts();
+    String database =
+        pool.backendDatabase().equals(login.database()) ? "postgres" : pool.backendDatabase();
+    return serverLogin
+        .open(
+            hosts.get(host),
+            pool.backend(),
+            database,
+            login.user(),
+            login.credential(),
+            Map.of("application_name", "carpool: console login check"))
+        .compose(
+            ConsoleGate::conclude,
+            failure ->
+                host + 1 < hosts.size() && !PgError.from(failure).sqlState().startsWith("28")
+                    ? prove(login, pool, host + 1)
+                    : Future.failedFuture(failure));
+  }
+
+  private static Future<Void> conclude(LoginResult session) {
+    ByteBuf terminate = session.channel().alloc().buffer();
+    Messages.empty(terminate, 'X');
+    var unused =
+        session.channel().writeAndFlush(terminate).addListener(ChannelFutureListener.CLOSE);
+    return session.passwordChecked()
+        ? Future.succeededFuture()
+        : Future.failedFuture(
+            PgError.fatal(
+                    SqlState.INVALID_AUTHORIZATION,
+                    "PostgreSQL did not check the password, so it does not open the console")
+                .withHint(
+                    "Make pg_hba.conf ask Carpool's address for a password, or set auth_file."));
+  }
+
+  private final class Seat implements Admitted {
+    private final String user;
+
+    Seat(String user) {
+      this.user = user;
+    }
+
+    @Override
+    public void start(Channel channel, ByteBuf unread) {
+      clients.add(channel);
+      var unused = channel.closeFuture().addListener(closed -> clients.remove(channel));
+      console.serve(channel, user, unread);
+    }
+
+    @Override
+    public void abandon() {}
+  }
+}

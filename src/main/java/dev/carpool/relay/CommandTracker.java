@@ -1,0 +1,160 @@
+package dev.carpool.relay;
+
+import dev.carpool.backend.ServerStatements;
+import dev.carpool.backend.Sql;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.Reply;
+import dev.carpool.session.ParseContext;
+import dev.carpool.session.Pin;
+import dev.carpool.session.PreparedStatement;
+import dev.carpool.session.Rewrite;
+import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Command;
+import dev.carpool.sql.Effects;
+import dev.carpool.tracking.TransactionEffects;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Set;
+
+/**
+ * Follows the SQL commands that touch what Carpool carries: those on prepared statements, those
+ * that reset a setting, and currval and lastval. Belongs to the client's event loop.
+ */
+final class CommandTracker {
+  private final Pipeline link;
+  private final Session session;
+
+  CommandTracker(Pipeline link) {
+    this.link = link;
+    this.session = link.session;
+  }
+
+  /** Whether the client's later messages depend on how the command ends. */
+  static boolean changesNames(Command command) {
+    return switch (command.kind()) {
+      case PREPARE, DEALLOCATE, DEALLOCATE_ALL, DISCARD_ALL -> true;
+      case EXECUTE, RESET, RESET_LOCAL, RESET_ALL -> false;
+    };
+  }
+
+  /** Adds what the text's EXECUTE commands will run to the footprint. */
+  void noteExecuted(Analysis analysis, byte[] text) {
+    for (Command command : analysis.commands()) {
+      PreparedStatement target = session.statements.get(command.name());
+      if (command.kind() == Command.Kind.EXECUTE && target != null) {
+        noteRun(target.analysis());
+      } else if (command.kind() == Command.Kind.EXECUTE) {
+        link.noteUnknownStatement();
+      } else if (command.kind() == Command.Kind.PREPARE && analysis.statements() > 1) {
+        noteRun(body(command, text, session.parseContext()));
+      }
+    }
+  }
+
+  /**
+   * The statements that must follow a command. A reset returns to the server connection's default,
+   * where the client expects its own startup value.
+   */
+  List<String> sequel(Command command) {
+    List<String> sets = new ArrayList<>();
+    session
+        .startup()
+        .asMap()
+        .forEach(
+            (name, value) -> {
+              if (resets(command, name)) {
+                sets.add(Sql.set(name, value, command.kind() == Command.Kind.RESET_LOCAL));
+              }
+            });
+    return sets;
+  }
+
+  /** Records a command that has completed. */
+  void completed(Command command, Analysis analysis, byte[] text, ParseContext context) {
+    ServerStatements server = link.server().statements;
+    switch (command.kind()) {
+      case PREPARE -> {
+        if (link.footprint.shows(Effects.SETS_PARSE) && !session.pins.contains(Pin.SESSION_MODE)) {
+          // The settings that it was read under are not known, so the probe will pin it.
+          link.footprint.note(Effects.PREPARES);
+          break;
+        }
+        byte[] sql =
+            analysis.statements() == 1
+                ? text
+                : Arrays.copyOfRange(text, command.start(), command.end());
+        PreparedStatement statement =
+            new PreparedStatement(
+                sql,
+                Messages.noTypes(),
+                body(command, text, context),
+                context,
+                PreparedStatement.Kind.SQL);
+        session.statements.set(command.name(), statement);
+        server.exposed.set(command.name(), statement);
+        link.footprint.notePrepared(command.name());
+      }
+      case DEALLOCATE -> {
+        session.statements.set(command.name(), null);
+        server.exposed.set(command.name(), null);
+      }
+      case DEALLOCATE_ALL, DISCARD_ALL -> {
+        session.statements.clear();
+        server.wiped();
+      }
+      default -> {}
+    }
+    link.requests.inbox.unmark();
+    if (command.kind() == Command.Kind.DISCARD_ALL) {
+      session.sequences.forget();
+      restoreStartup(command);
+    }
+  }
+
+  /** Adds the edits that answer currval and lastval from what the session has kept. */
+  void answerSequenceCalls(Analysis analysis, Rewrite rewrite) {
+    TransactionEffects.Summary soFar = link.footprint.lastKnown(link.service.catalog());
+    if (soFar == null || !soFar.has(Effects.ADVANCES_SEQUENCE)) {
+      link.service.sequencesAreRead();
+    }
+    if (soFar == null
+        && link.footprint.namesOnly(Set.of("currval", "lastval", "pg_get_serial_sequence"))) {
+      session.sequences.answer(analysis.sequenceCalls(), Set.of(), rewrite);
+    } else if (soFar != null && soFar.sequences() != null && !soFar.has(Effects.DDL)) {
+      session.sequences.answer(analysis.sequenceCalls(), soFar.sequences(), rewrite);
+    }
+  }
+
+  /** DISCARD ALL has committed, so its sequel needs a transaction that nothing can undo. */
+  private void restoreStartup(Command command) {
+    List<String> sets = sequel(command);
+    if (!sets.isEmpty()) {
+      ServerStatements server = link.server().statements;
+      server.runOnce("BEGIN", Reply.SWALLOW);
+      sets.forEach(sql -> server.runOnce(sql, link.helper()));
+      server.runOnce("COMMIT", Reply.SWALLOW);
+    }
+  }
+
+  private void noteRun(Analysis analysis) {
+    link.footprint.note(analysis);
+    if (analysis.settingParameters().length > 0) {
+      link.footprint.note(Effects.COMPUTED_SETTING);
+    }
+  }
+
+  private Analysis body(Command prepare, byte[] text, ParseContext context) {
+    return link.service.statementCache.analyze(text, prepare.bodyStart(), prepare.end(), context);
+  }
+
+  private static boolean resets(Command command, String setting) {
+    return switch (command.kind()) {
+      case RESET, RESET_LOCAL -> setting.equals(command.name());
+      case RESET_ALL -> !setting.equals("role") && !setting.equals("session_authorization");
+      case DISCARD_ALL -> true;
+      default -> false;
+    };
+  }
+}

@@ -1,0 +1,171 @@
+package dev.carpool.relay;
+
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.backend.ServerStatements.Prepared;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Description;
+import dev.carpool.session.NameTable;
+import dev.carpool.session.Pin;
+import dev.carpool.session.PreparedStatement;
+import dev.carpool.stats.Stats;
+import java.util.ArrayDeque;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Carries a client's named statements under private names on whichever connection it has. A name
+ * takes effect when its Parse or Close is sent, since an error skips the rest of the batch, and is
+ * undone if the message does not complete. Belongs to the client's event loop.
+ */
+final class NamedStatements {
+  private static final long MAX_TEXT_BYTES = 128 << 20;
+
+  private record Change(
+      String name, @Nullable PreparedStatement was, @Nullable PreparedStatement wasExposed) {}
+
+  private final Pipeline link;
+  private final Reparse reparse;
+  private final NameTable names;
+  private final ArrayDeque<Change> unconfirmed = new ArrayDeque<>(0);
+  private int unconfirmedParses;
+  private int changedInBatch;
+
+  NamedStatements(Pipeline link, Reparse reparse) {
+    this.link = link;
+    this.reparse = reparse;
+    this.names = link.session.statements;
+  }
+
+  /** Whether a name depends on an earlier batch, which may have failed. */
+  boolean isUndecided() {
+    return (!unconfirmed.isEmpty() || unconfirmedParses > 0)
+        && changedInBatch != link.batchesSent();
+  }
+
+  /** Why the client may not have one more statement, if it may not. */
+  @Nullable PgError overLimit() {
+    int limit = link.service.maxClientStatements();
+    if (names.size() < limit && names.bytes() < MAX_TEXT_BYTES) {
+      return null;
+    }
+    return PgError.error(
+        SqlState.CONFIGURATION_LIMIT_EXCEEDED,
+        "too many prepared statements (max_client_statements is %d, with %d MB of text)"
+            .formatted(limit, MAX_TEXT_BYTES >> 20));
+  }
+
+  /** Consumes a Parse of a new name. It always reaches PostgreSQL, for a fresh analysis. */
+  void parse(String name, PreparedStatement parsed) {
+    link.service.stats.count(Stats.CLIENT_PARSES);
+    PreparedStatement statement = parsed.copy();
+    if (link.session.pins.contains(Pin.SESSION_MODE) || limit() == 0) {
+      link.forward(change(name, statement, statement), null);
+      return;
+    }
+    Map<String, String> literals =
+        reparse.isContextInDoubt() && statement.isPlanned() ? reparse.captureLiterals() : null;
+    PreparedStatement sent =
+        literals == null ? statement : statement.madePrivate(statement.context());
+    long settledSince = link.service.catalogSettledSince();
+    ServerConnection server = link.server();
+    Reply reply = change(name, sent, server.statements.exposed.get(name));
+    Prepared entry = server.statements.prepare(sent, limit(), reply, link.service.stats);
+    Description description = new Description(link.helper());
+    Runnable resolve =
+        () -> {
+          PreparedStatement described = description.applyTo(sent);
+          PreparedStatement known =
+              literals == null
+                  ? link.service.statementCache.intern(described)
+                  : described.madePrivate(sent.context().withLiterals(literals));
+          known.needsParseSince(settledSince);
+          server.statements.resolve(entry, known);
+          if (names.get(name) == sent) {
+            names.set(name, known);
+          }
+        };
+    server.target('D', entry.name(), description.onSuccess(resolve), null);
+    link.requests.drop();
+  }
+
+  /** Consumes a Close. The private statement stays, for others who have the same. */
+  void close(String name) {
+    link.forward(change(name, null, null), null);
+  }
+
+  /** The private name of a client's statement, or null if the client must wait until it has one. */
+  byte @Nullable [] locate(String name, PreparedStatement held) {
+    PreparedStatement statement = held;
+    if (statement.kind() == PreparedStatement.Kind.COMMON
+        && reparse.mayReadDifferently(statement)) {
+      // If PostgreSQL analysed it again now, it would change for everyone who shares it.
+      statement = statement.madePrivate(statement.context());
+      names.set(name, statement);
+    }
+    Prepared entry = link.server().statements.find(statement);
+    if (entry != null) {
+      return entry.name();
+    }
+    byte[] prepared = prepare(statement, statement.hasColumns());
+    if (statement.hasColumns()) {
+      link.awaitHelpers();
+      return null;
+    }
+    return prepared;
+  }
+
+  /** Sends the helpers that prepare a statement under a private name, which it returns. */
+  byte[] prepare(PreparedStatement statement, boolean verify) {
+    ServerConnection server = link.server();
+    link.service.stats.count(Stats.SERVER_PARSES);
+    Runnable leave = reparse.enterContextOf(statement);
+    unconfirmedParses++;
+    changedInBatch = link.batchesSent();
+    Reply reply = link.helper().then(outcome -> unconfirmedParses--);
+    Prepared entry =
+        server.statements.prepare(statement, Math.max(1, limit()), reply, link.service.stats);
+    if (verify) {
+      reparse.verify(
+          entry.name(),
+          statement,
+          same -> {
+            if (!same) {
+              server.statements.spoil(entry);
+            }
+          });
+    }
+    leave.run();
+    return entry.name();
+  }
+
+  private int limit() {
+    return link.service.config().maxPreparedStatements();
+  }
+
+  private Reply change(
+      String name, @Nullable PreparedStatement to, @Nullable PreparedStatement exposedAs) {
+    NameTable exposed = link.server().statements.exposed;
+    Change change = new Change(name, names.get(name), exposed.get(name));
+    unconfirmed.addLast(change);
+    changedInBatch = link.batchesSent();
+    names.set(name, to);
+    exposed.set(name, exposedAs);
+    return link.responses.then(
+        outcome -> {
+          if (unconfirmed.peekFirst() != change) {
+            return;
+          }
+          if (outcome == Reply.Outcome.COMPLETED) {
+            unconfirmed.removeFirst();
+            link.requests.inbox.unmark();
+            return;
+          }
+          for (Change last = unconfirmed.pollLast(); last != null; last = unconfirmed.pollLast()) {
+            names.set(last.name, last.was);
+            exposed.set(last.name, last.wasExposed);
+          }
+        });
+  }
+}

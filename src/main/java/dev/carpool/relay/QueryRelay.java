@@ -1,0 +1,133 @@
+package dev.carpool.relay;
+
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
+import dev.carpool.session.ParseContext;
+import dev.carpool.session.Rewrite;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Command;
+import io.netty.buffer.ByteBuf;
+import io.netty.buffer.ByteBufUtil;
+import java.util.BitSet;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Relays one Query that holds commands Carpool must follow, and watches its results go by. Sequels
+ * are spliced into the text, so that they take effect before the Query's next statement, and their
+ * results are swallowed. Belongs to the client's event loop.
+ */
+final class QueryRelay implements Reply {
+  private final Pipeline link;
+  private final CommandTracker commands;
+  private final SqlNamedStatements sqlNames;
+  private final Reply ready;
+  private final Analysis analysis;
+  private final byte[] text;
+  private final ParseContext context;
+  private final Map<Integer, Command> commandByResult = new HashMap<>();
+  private final BitSet spliced = new BitSet();
+  private final Rewrite rewrite;
+  private int result;
+  private @Nullable Command discard;
+
+  /** {@code ready} serves a Sync or, with a subject, a Query. */
+  QueryRelay(
+      Pipeline link,
+      CommandTracker commands,
+      SqlNamedStatements sqlNames,
+      Reply ready,
+      Analysis analysis,
+      int textEnd) {
+    this.link = link;
+    this.commands = commands;
+    this.sqlNames = sqlNames;
+    this.ready = ready;
+    this.analysis = analysis;
+    int body = link.requests.body();
+    this.text = ByteBufUtil.getBytes(link.requests.in(), body, textEnd - body);
+    this.rewrite = new Rewrite(text);
+    this.context = link.session.parseContext();
+  }
+
+  /** Consumes the Query. */
+  void send(Object subject) {
+    commands.noteExecuted(analysis, text);
+    if (!analysis.sequenceCalls().isEmpty()) {
+      commands.answerSequenceCalls(analysis, rewrite);
+    }
+    Set<String> mentioned = new HashSet<>();
+    boolean wiped = false;
+    int added = 0;
+    for (Command command : analysis.commands()) {
+      String prepare = mentioned.add(command.name()) && !wiped ? sqlNames.inline(command) : null;
+      wiped |= command.kind() == Command.Kind.DEALLOCATE_ALL;
+      if (prepare != null) {
+        sqlNames.vacate(command.name());
+        rewrite.replace(command.start(), command.start(), prepare);
+        spliced.set(command.index() + added++);
+      }
+      int position = command.index() + added;
+      if (CommandTracker.changesNames(command)) {
+        commandByResult.put(position, command);
+        continue;
+      }
+      List<String> sequel = commands.sequel(command);
+      if (!sequel.isEmpty()) {
+        rewrite.replace(command.end(), command.end(), ";" + String.join(";", sequel));
+        spliced.set(position + 1, position + 1 + sequel.size());
+        added += sequel.size();
+      }
+    }
+    Reply reply = commandByResult.isEmpty() ? this : link.blocking(this);
+    if (rewrite.isEmpty()) {
+      link.forward(reply, subject);
+      return;
+    }
+    ServerConnection server = link.server();
+    Messages.text(server.out.buffer(), 'Q', Messages.wire(rewrite.apply()));
+    server.replies.expect('Q', reply, subject);
+    link.requests.drop();
+  }
+
+  @Override
+  public @Nullable Sink sink(byte type) {
+    return isHidden(type) ? null : ready.sink(type);
+  }
+
+  @Override
+  public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+    if (!isHidden(type)) {
+      ready.read(type, in, start, end, rewrite);
+    }
+    if (type == 'C') {
+      Command command = commandByResult.get(result++);
+      if (command != null && command.kind() == Command.Kind.DISCARD_ALL) {
+        discard = command;
+      } else if (command != null) {
+        commands.completed(command, analysis, text, context);
+      }
+    }
+  }
+
+  /** DISCARD ALL must stand alone, so its sequel follows, and the client gets that one's end. */
+  @Override
+  public void ended(Outcome outcome, @Nullable Object subject) {
+    if (discard != null && outcome == Outcome.COMPLETED) {
+      commands.completed(discard, analysis, text, context);
+      link.server().sync(link.blocking(ready), subject);
+    } else {
+      ready.ended(outcome, subject);
+    }
+  }
+
+  private boolean isHidden(byte type) {
+    return spliced.get(result) && type != 'E';
+  }
+}

@@ -1,0 +1,136 @@
+package dev.carpool.relay;
+
+import dev.carpool.backend.Sql;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Description;
+import dev.carpool.session.PreparedStatement;
+import dev.carpool.sql.Effects;
+import io.netty.buffer.ByteBuf;
+import java.util.List;
+import java.util.Map;
+import java.util.StringJoiner;
+import java.util.TreeMap;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Makes a statement that is parsed again mean what it meant to its client: the same literals, and
+ * the same result columns or PostgreSQL's own error. Belongs to the client's event loop.
+ */
+final class Reparse {
+
+  private final Pipeline link;
+
+  Reparse(Pipeline link) {
+    this.link = link;
+  }
+
+  /** Whether the settings in force may not be those that the session has on record. */
+  boolean isContextInDoubt() {
+    return link.footprint.shows(Effects.SETS_PARSE);
+  }
+
+  boolean mayReadDifferently(PreparedStatement statement) {
+    return statement.readsDifferentlyUnder(link.session.parseContext())
+        || (isContextInDoubt() && statement.isPlanned());
+  }
+
+  /**
+   * Sends a helper that brings back the settings of the statement's first Parse, and returns what
+   * ends that once the new Parse has been sent.
+   */
+  Runnable enterContextOf(PreparedStatement statement) {
+    if (!mayReadDifferently(statement)) {
+      return () -> {};
+    }
+    StringJoiner enter = new StringJoiner(", ", "SELECT ", "");
+    StringJoiner leave = new StringJoiner(", ", "SELECT ", "");
+    Map<String, String> current = link.session.parseContext().literals();
+    statement
+        .context()
+        .literals()
+        .forEach(
+            (name, value) -> {
+              if (isContextInDoubt() || !value.equals(current.get(name))) {
+                String saved = "carpool.saved_" + name;
+                enter.add(setLocal(saved, read(name))).add(setLocal(name, Sql.text(value)));
+                leave.add(setLocal(name, read(saved)));
+              }
+            });
+    link.server().statements.runOnce(enter.toString(), link.helper());
+    return () -> link.server().statements.runOnce(leave.toString(), link.helper());
+  }
+
+  /**
+   * Sends a helper that compares a new Parse's columns with the statement's. If they differ, the
+   * present message fails. {@code verdict} hears whether they are known to be the same.
+   */
+  void verify(byte[] name, PreparedStatement statement, Consumer<Boolean> verdict) {
+    Description description = new Description(link.helper());
+    Reply reply =
+        description.then(
+            outcome -> {
+              boolean ran = outcome == Reply.Outcome.COMPLETED;
+              boolean same = ran && (!statement.hasColumns() || description.confirms(statement));
+              if (ran && !same) {
+                link.refuse(resultTypeChanged());
+              }
+              verdict.accept(same);
+            });
+    link.server().target('D', name, reply, null);
+  }
+
+  /** Sends a helper that asks for the settings in force. The map is filled when it has run. */
+  Map<String, String> captureLiterals() {
+    List<String> names = List.copyOf(link.session.parseContext().literals().keySet());
+    StringJoiner sql = new StringJoiner(", ", "SELECT ", "");
+    names.forEach(name -> sql.add(Sql.hex(read(name))));
+    Map<String, String> values = new TreeMap<>(link.session.parseContext().literals());
+    Reply helper = link.helper();
+    link.server()
+        .statements
+        .runOnce(
+            sql.toString(),
+            new Reply() {
+              @Override
+              public @Nullable Sink sink(byte type) {
+                return helper.sink(type);
+              }
+
+              @Override
+              public boolean readsRows() {
+                return true;
+              }
+
+              @Override
+              public void read(byte type, ByteBuf in, int start, int end, @Nullable Object of) {
+                helper.read(type, in, start, end, of);
+                if (type == 'D') {
+                  var row = Messages.readRow(in, start + Messages.HEADER);
+                  for (int i = 0; i < row.length; i++) {
+                    values.put(names.get(i), Sql.fromHex(String.valueOf(row[i])));
+                  }
+                }
+              }
+            });
+    return values;
+  }
+
+  private static String read(String name) {
+    return "pg_catalog.current_setting('" + name + "')";
+  }
+
+  private static String setLocal(String name, String expression) {
+    return "pg_catalog.set_config('" + name + "', " + expression + ", true) IS NULL";
+  }
+
+  /** Drivers know this error by its routine, and prepare the statement again. */
+  private static PgError resultTypeChanged() {
+    return PgError.error(SqlState.FEATURE_NOT_SUPPORTED, "cached plan must not change result type")
+        .with('R', "RevalidateCachedQuery");
+  }
+}

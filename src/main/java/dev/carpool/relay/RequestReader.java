@@ -1,0 +1,166 @@
+package dev.carpool.relay;
+
+import dev.carpool.protocol.Inbox;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Sink;
+import dev.carpool.protocol.SqlState;
+import io.netty.buffer.ByteBuf;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Frames what a client sends. SQL is assembled so that it can be read; of any other large message
+ * only the start is, and the rest streams. Belongs to the client's event loop.
+ */
+public final class RequestReader {
+  /** A longer Query or Parse streams unread, which pins its client. */
+  static final int MAX_STATEMENT_BYTES = 8 << 20;
+
+  private static final int PREFIX_BYTES = 64 * 1024;
+  private static final int READ_AHEAD_BYTES = 256 * 1024;
+
+  /** PostgreSQL's own limits. */
+  private static final int MAX_SMALL_BYTES = 10_001;
+
+  private static final int MAX_LARGE_BYTES = 1 << 30;
+
+  public final Inbox inbox = new Inbox();
+  private byte type;
+  private int length;
+  private int needed;
+  private int streamLeft;
+  private @Nullable Sink streamSink;
+
+  /** Passes on what has arrived of a streaming message, then says if the next one can be read. */
+  public boolean next() {
+    if (streamLeft > 0) {
+      pass(inbox.start());
+    }
+    if (streamLeft > 0 || inbox.available() < Messages.HEADER) {
+      return false;
+    }
+    type = in().getByte(inbox.start());
+    length = Inbox.frameLength(in(), inbox.start());
+    if (length > limitOf(type)) {
+      throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid message length " + (length - 1));
+    }
+    boolean sql = (type == 'Q' || type == 'P') && length <= MAX_STATEMENT_BYTES;
+    needed = type == 'd' ? Messages.HEADER : sql ? length : Math.min(length, PREFIX_BYTES);
+    return inbox.available() >= needed;
+  }
+
+  public byte type() {
+    return type;
+  }
+
+  /** The buffer that the indexes refer to. It stays the inbox's to release. */
+  public ByteBuf in() {
+    return inbox.buffer();
+  }
+
+  /** The length of the message, with its header. */
+  int length() {
+    return length;
+  }
+
+  public int body() {
+    return inbox.start() + Messages.HEADER;
+  }
+
+  /** The end of the message, or of what has arrived of it. */
+  int end() {
+    return inbox.start() + Math.min(length, inbox.available());
+  }
+
+  boolean isWhole() {
+    return length <= inbox.available();
+  }
+
+  boolean isOversized() {
+    return length > MAX_STATEMENT_BYTES;
+  }
+
+  /** Whether only part of a message has been passed on, so that nothing may be put after it. */
+  public boolean isMidMessage() {
+    return streamLeft > 0 && streamSink != null;
+  }
+
+  /** Gives back memory. A request too large to keep can no longer be replayed. */
+  public void tidy() {
+    if (inbox.keptBytes() > READ_AHEAD_BYTES) {
+      inbox.unmark();
+    }
+    inbox.tidy();
+  }
+
+  public boolean wantsMore() {
+    return inbox.available() < Math.max(needed, READ_AHEAD_BYTES);
+  }
+
+  /** Consumes the message, and sends it on from the index {@code from}. */
+  void forward(@Nullable Sink sink, int from) {
+    streamSink = sink;
+    streamLeft = length;
+    needed = 0;
+    pass(from);
+  }
+
+  void forward(Sink sink) {
+    if (type == 'd') {
+      length =
+          Math.max(
+              length, Inbox.endOfRun(in(), inbox.start(), inbox.limit(), type) - inbox.start());
+    }
+    forward(sink, inbox.start());
+  }
+
+  public void drop() {
+    forward(null, inbox.start());
+  }
+
+  /** Makes everything since the inbox's mark unread again. */
+  public void rewind() {
+    inbox.rewind();
+    streamLeft = 0;
+  }
+
+  /** Whether the client sent more behind its first unread request, without awaiting the answer. */
+  public boolean hasSecondRequest() {
+    boolean ended = false;
+    for (long at = inbox.start(); at + Messages.HEADER <= inbox.limit(); ) {
+      byte next = in().getByte((int) at);
+      if (ended && "QPBF".indexOf(next) >= 0) {
+        return true;
+      }
+      ended |= next == 'S' || next == 'Q' || next == 'F';
+      at += 1L + Math.max(4, in().getInt((int) at + 1));
+    }
+    return false;
+  }
+
+  /** Whether the last thing that arrived is a Terminate. */
+  public boolean endsWithTerminate() {
+    int at = inbox.limit() - Messages.HEADER;
+    return at >= inbox.start() && in().getByte(at) == 'X' && in().getInt(at + 1) == 4;
+  }
+
+  private void pass(int from) {
+    int bytes = Math.min(streamLeft, inbox.available());
+    int end = inbox.start() + bytes;
+    if (streamSink != null && from < end) {
+      streamSink.forward(in(), from, end);
+    }
+    inbox.consume(bytes);
+    streamLeft -= bytes;
+  }
+
+  private static int limitOf(byte type) {
+    return switch (type) {
+      case 'Q', 'P', 'B', 'F', 'd' -> MAX_LARGE_BYTES;
+      case 'D', 'E', 'C', 'H', 'S', 'X', 'c', 'f' -> MAX_SMALL_BYTES;
+      default ->
+          throw PgError.fatal(
+              SqlState.PROTOCOL_VIOLATION, "invalid frontend message type " + (type & 0xff));
+    };
+  }
+}

@@ -1,0 +1,190 @@
+package dev.carpool.relay;
+
+import dev.carpool.backend.ServerStatements;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Parameters;
+import dev.carpool.session.Rewrite;
+import dev.carpool.session.Session;
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.Stats;
+import dev.carpool.transport.Outbox;
+import io.netty.buffer.ByteBuf;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What goes to a client, and the account of its requests. As a {@link Reply} it forwards an answer
+ * unchanged. Belongs to the client's event loop.
+ */
+public final class ResponseWriter implements Reply {
+  public static final Counter SQL_ERRORS = Counter.error("sql");
+
+  public final Outbox out;
+  private final Session session;
+  private final Stats stats;
+
+  /** Requests that have begun and not had their ReadyForQuery. */
+  private int open;
+
+  /** The latest of them has not had its Sync. */
+  private boolean unsealed;
+
+  private byte status = 'I';
+  private long requestAt;
+  private long transactionAt;
+  private boolean failed;
+  private @Nullable String cancelReason;
+
+  public ResponseWriter(Outbox out, Session session, Stats stats) {
+    this.out = out;
+    this.session = session;
+    this.stats = stats;
+  }
+
+  @Override
+  public Sink sink(byte type) {
+    if (type == 'E') {
+      failed = true;
+      stats.count(SQL_ERRORS);
+    }
+    return out;
+  }
+
+  /** The subject is the client's name for a renamed statement, or the edits to a changed text. */
+  @Override
+  public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+    Sink sink = sink(type);
+    if (type == 'E' && cancelReason != null) {
+      PgError error = PgError.read(in, start + Messages.HEADER, end);
+      if (error.sqlState().equals(SqlState.QUERY_CANCELED)) {
+        error.with('M', cancelReason).write(out.buffer());
+        return;
+      }
+    }
+    if (type == 'E' && subject instanceof String name) {
+      Messages.editField(
+          in, start, end, 'M', text -> ServerStatements.rename(text, name), out.buffer());
+    } else if ((type == 'E' || type == 'N') && subject instanceof Rewrite rewrite) {
+      boolean utf8 = session.parseContext().dialect().clientEncoding().equals("UTF8");
+      Messages.editField(
+          in,
+          start,
+          end,
+          'P',
+          at -> String.valueOf(rewrite.originalPosition(Integer.parseInt(at), utf8)),
+          out.buffer());
+    } else {
+      sink.forward(in, start, end);
+    }
+  }
+
+  /** Notes a message that belongs to a request, which it begins if the last was sealed. */
+  public void requestContinues(long now) {
+    if (!unsealed) {
+      unsealed = true;
+      stats.count(Stats.REQUESTS_STARTED);
+      if (open++ == 0) {
+        requestAt = now;
+        transactionAt = status == 'I' ? now : transactionAt;
+      }
+    }
+  }
+
+  void requestSealed() {
+    unsealed = false;
+  }
+
+  /** The first open request starts over, or reaches a server after waiting. */
+  public void requestStarts(long now) {
+    closeRequests(open - 1);
+    unsealed = true;
+    failed = false;
+    requestAt = now;
+    transactionAt = now;
+  }
+
+  /** Forgets requests that the server will not answer, such as Syncs inside a COPY. */
+  public void closeRequests() {
+    closeRequests(open);
+    unsealed = false;
+  }
+
+  /** Whether the client has sent a whole request and awaits its ReadyForQuery. */
+  public boolean owesReady() {
+    return open > (unsealed ? 1 : 0);
+  }
+
+  /** Whether replies may come with no ReadyForQuery behind them. */
+  public boolean isFlowing() {
+    return unsealed;
+  }
+
+  public boolean isBetweenTransactions() {
+    return open == 0 && status == 'I';
+  }
+
+  /** When the oldest open request began to run. */
+  public long requestAt() {
+    return requestAt;
+  }
+
+  /** Whether the current request has had an error. */
+  public boolean hasFailed() {
+    return failed;
+  }
+
+  public boolean hasCancelReason() {
+    return cancelReason != null;
+  }
+
+  /** Gives the error of a cancel that Carpool sent its real cause. */
+  public void explainCancel(String reason) {
+    cancelReason = reason;
+  }
+
+  /** Tells the client which parameters differ from what it last heard. */
+  public void report(Parameters parameters) {
+    Parameters known = session.reported();
+    if (parameters != known) {
+      parameters
+          .asMap()
+          .forEach(
+              (name, value) -> {
+                if (!value.equals(known.get(name))) {
+                  Messages.parameterStatus(out.buffer(), name, value);
+                }
+              });
+      session.reported(parameters);
+    }
+  }
+
+  public void error(PgError error) {
+    error.write(out.buffer());
+  }
+
+  public void ready(byte transactionStatus, long now) {
+    Messages.readyForQuery(out.buffer(), transactionStatus);
+    status = transactionStatus;
+    failed = false;
+    cancelReason = null;
+    if (open > 0) {
+      closeRequests(1);
+      unsealed &= open > 0;
+      stats.queryTime.record(now - requestAt);
+      requestAt = now;
+      if (status == 'I') {
+        stats.count(Stats.TRANSACTIONS);
+        stats.transactionTime.record(now - transactionAt);
+        transactionAt = now;
+      }
+    }
+  }
+
+  private void closeRequests(int count) {
+    open -= count;
+    stats.count(Stats.REQUESTS_COMPLETED, count);
+  }
+}

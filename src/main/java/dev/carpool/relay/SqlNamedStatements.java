@@ -1,0 +1,157 @@
+package dev.carpool.relay;
+
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.Reply;
+import dev.carpool.session.NameTable;
+import dev.carpool.session.Pin;
+import dev.carpool.session.PreparedStatement;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Command;
+import dev.carpool.sql.Effects;
+import dev.carpool.stats.Stats;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Puts a client's statements on the server under their own names when SQL is about to name them.
+ * PostgreSQL then runs EXECUTE, DEALLOCATE and a duplicate PREPARE itself, with its own errors.
+ * Belongs to the client's event loop.
+ */
+final class SqlNamedStatements {
+  private final Pipeline link;
+  private final Reparse reparse;
+
+  SqlNamedStatements(Pipeline link, Reparse reparse) {
+    this.link = link;
+    this.reparse = reparse;
+  }
+
+  boolean isExposed(String name, PreparedStatement statement) {
+    return exposed().get(name) == statement;
+  }
+
+  /** Sends what a text needs; false if the client's message must wait for that. */
+  boolean prepareFor(Analysis analysis) {
+    boolean lists = (analysis.effects() & Effects.READS_PREPARED) != 0;
+    if ((analysis.commands().isEmpty() && !lists) || link.wasHelped()) {
+      return true;
+    }
+    Set<String> mentioned = new HashSet<>();
+    Map<String, Boolean> mustRun = new LinkedHashMap<>();
+    for (Command command : analysis.commands()) {
+      Command.Kind kind = command.kind();
+      PreparedStatement statement = link.session.statements.get(command.name());
+      boolean names =
+          kind == Command.Kind.EXECUTE
+              || kind == Command.Kind.PREPARE
+              || kind == Command.Kind.DEALLOCATE;
+      if (names && statement != null && !isExposed(command.name(), statement)) {
+        if (mentioned.add(command.name()) && inline(command) == null) {
+          mustRun.put(command.name(), kind == Command.Kind.EXECUTE);
+        }
+      }
+    }
+    if (lists && !link.session.pins.contains(Pin.SESSION_MODE)) {
+      showOnlyTheClients();
+    } else if (mustRun.isEmpty()) {
+      return true;
+    }
+    mustRun.forEach(
+        (name, runs) -> {
+          if (runs) {
+            expose(name);
+          } else {
+            occupy(name);
+          }
+        });
+    link.awaitHelpers();
+    return false;
+  }
+
+  /**
+   * The PREPARE to put into a Query just ahead of this command, if that is the way. A helper would
+   * run before the statements that lead up to it, such as ROLLBACK or SET TRANSACTION.
+   */
+  @Nullable String inline(Command command) {
+    PreparedStatement statement = link.session.statements.get(command.name());
+    return command.kind() == Command.Kind.EXECUTE
+            && command.index() > 0
+            && statement != null
+            && statement.kind() == PreparedStatement.Kind.SQL
+            && !isExposed(command.name(), statement)
+            && !reparse.mayReadDifferently(statement)
+        ? Messages.wire(statement.sql()) + "\n;"
+        : null;
+  }
+
+  /** Sends the helpers that prepare the client's statement under its own name. */
+  void expose(String name) {
+    PreparedStatement statement = Objects.requireNonNull(link.session.statements.get(name));
+    Runnable leave = reparse.enterContextOf(statement);
+    create(name, statement, link.helper());
+    reparse.verify(
+        Messages.bytes(name),
+        statement,
+        same -> {
+          if (same) {
+            exposed().set(name, statement);
+          }
+        });
+    leave.run();
+  }
+
+  /** Takes the name with an empty statement, which cannot fail even in an aborted transaction. */
+  void occupy(String name) {
+    vacate(name);
+    parse(name, new byte[0], Messages.noTypes(), link.helper());
+  }
+
+  /** A statement that no longer parses is left out, so each goes under a Sync of its own. */
+  private void showOnlyTheClients() {
+    link.server().statements.closePrivate();
+    if (!link.isUntouched()) {
+      return;
+    }
+    link.session
+        .statements
+        .asMap()
+        .forEach(
+            (name, statement) -> {
+              if (!isExposed(name, statement)) {
+                create(name, statement, Reply.SWALLOW);
+                link.server().sync(link.blocking(Reply.SWALLOW), null);
+              }
+            });
+  }
+
+  private void create(String name, PreparedStatement statement, Reply reply) {
+    link.service.stats.count(Stats.SERVER_PARSES);
+    vacate(name);
+    if (statement.kind() == PreparedStatement.Kind.SQL) {
+      link.server().statements.runOnce(Messages.wire(statement.sql()), reply);
+    } else {
+      parse(name, statement.sql(), statement.types(), reply);
+    }
+  }
+
+  /** From here on the name may stand for something, so it is closed before anyone else comes. */
+  void vacate(String name) {
+    exposed().set(name, Objects.requireNonNull(link.session.statements.get(name)).copy());
+    link.server().target('C', Messages.bytes(name), Reply.SWALLOW, null);
+  }
+
+  private void parse(String name, byte[] sql, byte[] types, Reply reply) {
+    ServerConnection server = link.server();
+    Messages.parse(server.out.buffer(), Messages.bytes(name), sql, types);
+    server.replies.expect('P', reply, null);
+  }
+
+  private NameTable exposed() {
+    return link.server().statements.exposed;
+  }
+}

@@ -1,0 +1,52 @@
+package dev.carpool.session;
+
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * An immutable set of settings by name, as wire strings. It serves for the settings that a client
+ * carries, in the database's encoding, and for the parameters that a server reports.
+ */
+public final class Parameters {
+  public static final Parameters NONE = new Parameters(Map.of());
+
+  private final Map<String, String> map;
+  private final int hash;
+
+  private Parameters(Map<String, String> map) {
+    this.map = Collections.unmodifiableMap(map);
+    this.hash = map.hashCode();
+  }
+
+  /** These values after an edit, interned. */
+  public Parameters edit(Interner<Parameters> interner, Consumer<Map<String, String>> edit) {
+    Map<String, String> copy = new LinkedHashMap<>(map);
+    edit.accept(copy);
+    return copy.isEmpty() ? NONE : interner.intern(new Parameters(copy));
+  }
+
+  public @Nullable String get(String name) {
+    return map.get(name);
+  }
+
+  public String get(String name, String otherwise) {
+    return map.getOrDefault(name, otherwise);
+  }
+
+  public Map<String, String> asMap() {
+    return map;
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof Parameters values && hash == values.hash && map.equals(values.map);
+  }
+
+  @Override
+  public int hashCode() {
+    return hash;
+  }
+}

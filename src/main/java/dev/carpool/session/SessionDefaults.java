@@ -1,0 +1,73 @@
+package dev.carpool.session;
+
+import java.util.Map;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What a new session of one database and user starts with. Connections opened under the same role
+ * and database defaults share one instance. Belongs to one event loop.
+ */
+public final class SessionDefaults {
+  private final Set<String> roleDefaults;
+  private final Set<String> privileged;
+  private Map<String, String> values;
+  private Parameters reported;
+
+  /**
+   * Describes a session that has just logged in.
+   *
+   * @param values every setting that a session may change, by lower-case name
+   * @param roleDefaults the names set by ALTER ROLE or ALTER DATABASE
+   * @param privileged the names that the login role may not set
+   * @param reported the parameters reported at login
+   */
+  public SessionDefaults(
+      Map<String, String> values,
+      Set<String> roleDefaults,
+      Set<String> privileged,
+      Parameters reported) {
+    this.values = Map.copyOf(values);
+    this.roleDefaults = Set.copyOf(roleDefaults);
+    this.privileged = Set.copyOf(privileged);
+    this.reported = reported;
+  }
+
+  public @Nullable String value(String name) {
+    return values.get(name);
+  }
+
+  /** Whether a session can hold a value of its own for this name. */
+  public boolean isSettable(String name) {
+    return values.containsKey(name) || name.indexOf('.') > 0;
+  }
+
+  public boolean isPrivileged(String name) {
+    return privileged.contains(name);
+  }
+
+  public Parameters reported() {
+    return reported;
+  }
+
+  Set<String> roleDefaults() {
+    return roleDefaults;
+  }
+
+  /**
+   * Takes on a later login's values if it had the same role defaults. Any other difference comes
+   * from the server's config file, and so reaches open sessions too.
+   */
+  public boolean absorb(SessionDefaults later) {
+    boolean same =
+        roleDefaults.equals(later.roleDefaults)
+            && privileged.isEmpty() == later.privileged.isEmpty()
+            && roleDefaults.stream()
+                .allMatch(name -> values.getOrDefault(name, "").equals(later.values.get(name)));
+    if (same) {
+      values = later.values;
+      reported = later.reported;
+    }
+    return same;
+  }
+}

@@ -1,0 +1,105 @@
+package dev.carpool.session;
+
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Analyzer;
+import dev.carpool.sql.Effects;
+import io.netty.buffer.ByteBuf;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import java.nio.ByteOrder;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Turns the text in a message into an analysis or a statement, with no allocation for a text or
+ * shape seen lately. One for each pool, on its event loop. Callers release the buffers.
+ */
+public final class StatementCache {
+  private static final VarHandle LONGS =
+      MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
+  private static final int MAX_KEPT_BYTES = 8192;
+  private static final int SLOTS = 512;
+
+  private final Analyzer analyzer = new Analyzer();
+  private final Interner<PreparedStatement> described = new Interner<>();
+  private byte[] scratch = new byte[0];
+  private @Nullable PreparedStatement @Nullable [] recent;
+
+  /** Analyses the SQL in this range. */
+  public Analysis analyze(ByteBuf in, int start, int end, ParseContext context) {
+    return analyzer.analyze(copy(in, start, end), 0, end - start, context.dialect());
+  }
+
+  public Analysis analyze(byte[] sql, int start, int end, ParseContext context) {
+    return analyzer.analyze(sql, start, end - start, context.dialect());
+  }
+
+  /** The statement in the part of a Parse that follows its name. */
+  public PreparedStatement parse(ByteBuf in, int start, int end, ParseContext context) {
+    int length = end - start;
+    int sqlLength = Messages.stringEnd(in, start, end) - start;
+    if (length - sqlLength - 1 < 2) {
+      throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid Parse message");
+    }
+    byte[] body = copy(in, start, end);
+    if (recent == null) {
+      recent = new PreparedStatement[SLOTS];
+    }
+    int slot = hash(body, length) & (SLOTS - 1);
+    PreparedStatement known = recent[slot];
+    if (known != null
+        && known.context() == context
+        && Arrays.equals(known.sql(), 0, known.sql().length, body, 0, sqlLength)
+        && Arrays.equals(known.types(), 0, known.types().length, body, sqlLength + 1, length)) {
+      return known;
+    }
+    Analysis analysis = analyzer.analyze(body, 0, sqlLength, context.dialect());
+    boolean timely = (analysis.effects() & Effects.CLOCK_LITERAL) != 0;
+    PreparedStatement statement =
+        new PreparedStatement(
+            Arrays.copyOf(body, sqlLength),
+            Arrays.copyOfRange(body, sqlLength + 1, length),
+            analysis,
+            context,
+            timely ? PreparedStatement.Kind.PRIVATE : PreparedStatement.Kind.COMMON);
+    if (length <= MAX_KEPT_BYTES) {
+      recent[slot] = statement;
+    }
+    return statement;
+  }
+
+  /** The one instance of a described statement that all clients of the pool hold. */
+  public PreparedStatement intern(PreparedStatement statement) {
+    return statement.kind() == PreparedStatement.Kind.COMMON
+        ? described.intern(statement)
+        : statement;
+  }
+
+  private byte[] copy(ByteBuf in, int start, int end) {
+    int length = end - start;
+    byte[] target = scratch;
+    if (target.length < length) {
+      target = new byte[length];
+      if (length <= MAX_KEPT_BYTES) {
+        scratch = target;
+      }
+    }
+    in.getBytes(start, target, 0, length);
+    return target;
+  }
+
+  private static int hash(byte[] bytes, int length) {
+    long hash = length;
+    int at = 0;
+    for (; at + 8 <= length; at += 8) {
+      hash = Long.rotateLeft((hash ^ (long) LONGS.get(bytes, at)) * 0x9E3779B97F4A7C15L, 29);
+    }
+    for (; at < length; at++) {
+      hash = hash * 31 + bytes[at];
+    }
+    return (int) ((hash * 0x9E3779B97F4A7C15L) >>> 40);
+  }
+}

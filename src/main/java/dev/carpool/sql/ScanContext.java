@@ -1,0 +1,27 @@
+package dev.carpool.sql;
+
+/**
+ * One text being scanned: the client's own, or a string inside it.
+ *
+ * @param depth how many strings the text is nested in
+ */
+record ScanContext(Tokens tokens, Findings found, Level level, int depth) {
+  /** Where a text comes from. */
+  enum Level {
+    CLIENT,
+    SQL_BODY,
+    PLPGSQL_BODY,
+    /** A string that may be run as SQL, or be the start of what is run. */
+    FRAGMENT,
+    /** Such a string that is appended to another, so that it may start in mid-statement. */
+    APPENDED_FRAGMENT
+  }
+
+  boolean isClient() {
+    return level == Level.CLIENT;
+  }
+
+  boolean isFragment() {
+    return level == Level.FRAGMENT || level == Level.APPENDED_FRAGMENT;
+  }
+}

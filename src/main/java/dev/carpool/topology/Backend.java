@@ -1,0 +1,93 @@
+package dev.carpool.topology;
+
+import dev.carpool.config.BackendConfig;
+import dev.carpool.config.BackendTls;
+import dev.carpool.config.HostPort;
+import dev.carpool.config.Settings;
+import dev.carpool.pool.ConnectionCap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.Stream;
+
+/** What all poolers know in common about one list of hosts. Safe on any thread. */
+public final class Backend {
+  /** Enough for the logins that will find out what {@code auto} is. */
+  private static final int UNKNOWN_ALLOWANCE = 10;
+
+  /** Beyond the slots that PostgreSQL reserves, since a hosted server grants no superuser. */
+  private static final int ADMINISTRATORS = 3;
+
+  /** Rises whenever the catalog or the roles may have changed. */
+  public final AtomicLong changes = new AtomicLong();
+
+  public final Topology topology;
+  public final Addresses addresses;
+
+  private final ConnectionCap cap = new ConnectionCap(UNKNOWN_ALLOWANCE, System::nanoTime);
+
+  /** For each number given as {@code max_server_connections}, how many pools have it. */
+  private final TreeMap<Integer, Integer> caps = new TreeMap<>();
+
+  private final Set<BackendTls> reachedWith = new HashSet<>();
+  private int allowance = UNKNOWN_ALLOWANCE;
+  private boolean watched;
+
+  Backend(List<HostPort> hosts) {
+    topology = new Topology(hosts, System::nanoTime, changes::incrementAndGet);
+    addresses = new Addresses(hosts);
+  }
+
+  public ConnectionCap cap() {
+    return cap;
+  }
+
+  /** Every host, with those that are known to suit first. */
+  public List<HostPort> hosts(BackendConfig config) {
+    return Stream.concat(topology.choices(config).stream(), config.hosts().stream())
+        .distinct()
+        .toList();
+  }
+
+  /** Whether it is certain that new connections should go to another host. */
+  public boolean isSuperseded(HostPort host, BackendConfig config) {
+    List<HostPort> choices = topology.choices(config);
+    return !choices.isEmpty() && !choices.contains(host);
+  }
+
+  /** Counts a pool in (1) or out (-1). Where pools disagree about the cap, the smallest holds. */
+  public synchronized void count(BackendConfig config, int pools) {
+    if (config.maxServerConnections() != Settings.AUTO) {
+      caps.merge(config.maxServerConnections(), pools, (a, b) -> a + b == 0 ? null : a + b);
+      applyLimit();
+    }
+  }
+
+  /** Records how many connections a server takes from ordinary roles. */
+  public synchronized void serverTakes(int connections) {
+    allowance = Math.max(1, connections - Math.min(ADMINISTRATORS, (connections + 7) / 8));
+    applyLimit();
+  }
+
+  /** One slot stands for the probes, because each server sees just one of them. */
+  public synchronized ConnectionCap.Slot slotForProbes() {
+    watched = true;
+    applyLimit();
+    return cap.seize();
+  }
+
+  public synchronized void reached(BackendConfig config) {
+    reachedWith.add(config.tls());
+  }
+
+  /** Whether these settings have ever worked, so that a failure is an outage and no mistake. */
+  public synchronized boolean wasReached(BackendConfig config) {
+    return reachedWith.contains(config.tls());
+  }
+
+  private void applyLimit() {
+    cap.limit(Math.max(watched ? 2 : 1, caps.isEmpty() ? allowance : caps.firstKey()));
+  }
+}

@@ -1,0 +1,70 @@
+package dev.carpool.transport;
+
+import io.netty.channel.EventLoop;
+import java.util.ArrayDeque;
+import java.util.concurrent.TimeUnit;
+import java.util.function.LongSupplier;
+
+/**
+ * One pooler's event loop. It runs what should happen once a turn, after every ready socket has
+ * been read: batches are formed from what arrived together, and each socket is flushed once.
+ */
+public final class Loop {
+  private final EventLoop eventLoop;
+  private final LongSupplier clock;
+  private final ArrayDeque<Runnable> tasks = new ArrayDeque<>();
+  private final ArrayDeque<Outbox> unflushed = new ArrayDeque<>();
+  private final Runnable endOfTurn = this::endTurn;
+  private boolean scheduled;
+
+  public Loop(EventLoop eventLoop, LongSupplier clock) {
+    this.eventLoop = eventLoop;
+    this.clock = clock;
+  }
+
+  /** The time in nanoseconds, on the scale of {@link System#nanoTime}. */
+  public long now() {
+    return clock.getAsLong();
+  }
+
+  /** Runs the task ahead of this turn's flushes. */
+  public void atEndOfTurn(Runnable task) {
+    tasks.addLast(task);
+    schedule();
+  }
+
+  /** Runs the task later, unless the loop has stopped by then. */
+  public void after(long millis, Runnable task) {
+    if (!eventLoop.isShuttingDown()) {
+      var unused = eventLoop.schedule(task, millis, TimeUnit.MILLISECONDS);
+    }
+  }
+
+  void flushAtEndOfTurn(Outbox outbox) {
+    unflushed.addLast(outbox);
+    schedule();
+  }
+
+  private void schedule() {
+    if (!scheduled && !eventLoop.isShutdown()) {
+      scheduled = true;
+      eventLoop.execute(endOfTurn);
+    }
+  }
+
+  private void endTurn() {
+    try {
+      for (Runnable task = tasks.pollFirst(); task != null; task = tasks.pollFirst()) {
+        task.run();
+      }
+      for (Outbox next = unflushed.pollFirst(); next != null; next = unflushed.pollFirst()) {
+        next.endTurn();
+      }
+    } finally {
+      scheduled = false;
+      if (!tasks.isEmpty() || !unflushed.isEmpty()) {
+        schedule();
+      }
+    }
+  }
+}

@@ -1,0 +1,96 @@
+package dev.carpool.e2e.login;
+
+import java.io.IOException;
+import java.io.StringWriter;
+import java.math.BigInteger;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.security.KeyPair;
+import java.security.KeyPairGenerator;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.Date;
+import org.bouncycastle.asn1.x500.X500Name;
+import org.bouncycastle.asn1.x509.BasicConstraints;
+import org.bouncycastle.asn1.x509.Extension;
+import org.bouncycastle.asn1.x509.GeneralName;
+import org.bouncycastle.asn1.x509.GeneralNames;
+import org.bouncycastle.cert.jcajce.JcaX509v3CertificateBuilder;
+import org.bouncycastle.openssl.jcajce.JcaPEMWriter;
+import org.bouncycastle.openssl.jcajce.JcaPKCS8Generator;
+import org.bouncycastle.operator.jcajce.JcaContentSignerBuilder;
+
+/** A certificate authority that writes PEM files in a directory. */
+final class Authority {
+  /** A certificate's file and its key's. */
+  record Issued(Path cert, Path key) {
+    String yaml() {
+      return "tls_cert_file: " + cert + "\ntls_key_file: " + key;
+    }
+
+    String libpq() {
+      return "sslcert=" + cert + " sslkey=" + key;
+    }
+  }
+
+  private final Path directory;
+  private final String name;
+  private final KeyPair keys = KeyPairGenerator.getInstance("EC").generateKeyPair();
+  private final Path file;
+  private int serial;
+
+  Authority(Path directory, String name) throws Exception {
+    this.directory = directory;
+    this.name = name;
+    file = write(sign(name, keys, true));
+  }
+
+  Path file() {
+    return file;
+  }
+
+  /** Issues an EC certificate, valid for the address 127.0.0.1 and no host name. */
+  Issued issue(String commonName) throws Exception {
+    KeyPair subject = KeyPairGenerator.getInstance("EC").generateKeyPair();
+    return new Issued(
+        write(sign(commonName, subject, false)),
+        write(new JcaPKCS8Generator(subject.getPrivate(), null)));
+  }
+
+  /** Issues an RSA certificate whose key is in the PKCS#1 form that cert-manager writes. */
+  Issued issueRsa(String commonName) throws Exception {
+    KeyPairGenerator generator = KeyPairGenerator.getInstance("RSA");
+    generator.initialize(2048);
+    KeyPair subject = generator.generateKeyPair();
+    return new Issued(write(sign(commonName, subject, false)), write(subject.getPrivate()));
+  }
+
+  private Object sign(String commonName, KeyPair subject, boolean authority) throws Exception {
+    return new JcaX509v3CertificateBuilder(
+            new X500Name("CN=" + name),
+            BigInteger.valueOf(++serial),
+            Date.from(Instant.now().minus(Duration.ofHours(1))),
+            Date.from(Instant.now().plus(Duration.ofDays(1))),
+            new X500Name("CN=" + commonName),
+            subject.getPublic())
+        .addExtension(Extension.basicConstraints, true, new BasicConstraints(authority))
+        .addExtension(
+            Extension.subjectAlternativeName,
+            false,
+            new GeneralNames(new GeneralName(GeneralName.iPAddress, "127.0.0.1")))
+        .build(new JcaContentSignerBuilder("SHA256withECDSA").build(keys.getPrivate()));
+  }
+
+  private Path write(Object content) throws IOException {
+    StringWriter text = new StringWriter();
+    try (JcaPEMWriter pem = new JcaPEMWriter(text)) {
+      pem.writeObject(content);
+    }
+    var ownerOnly = PosixFilePermissions.fromString("rw-------");
+    Path target =
+        Files.createTempFile(
+            directory, name, ".pem", PosixFilePermissions.asFileAttribute(ownerOnly));
+    return Files.writeString(target, text.toString());
+  }
+}

@@ -1,0 +1,201 @@
+package dev.carpool.e2e.login;
+
+import static dev.carpool.e2e.login.Logins.admitted;
+import static dev.carpool.e2e.login.Logins.entry;
+import static dev.carpool.e2e.login.Logins.file;
+import static dev.carpool.e2e.login.Logins.getsIn;
+import static dev.carpool.e2e.login.Logins.refused;
+import static dev.carpool.fixture.Eventually.eventually;
+import static dev.carpool.fixture.Postgres.PASSWORD;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.carpool.fixture.ClientMessages;
+import dev.carpool.fixture.Cluster;
+import dev.carpool.fixture.Database;
+import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Postgres;
+import dev.carpool.fixture.Wire;
+import dev.carpool.login.Throttle;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.function.IntFunction;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Logins follow what PostgreSQL allows just now, and failing ones cost it little. */
+class LoginCheckTest {
+  private static Cluster server;
+
+  @BeforeAll
+  static void start() {
+    server = Postgres.cluster().start();
+  }
+
+  @AfterAll
+  static void stop() {
+    server.close();
+  }
+
+  @Test
+  void revokedAccessEndsWithinTenSecondsInEveryMode(@TempDir Path directory) throws Exception {
+    Database direct = server.createDatabase();
+    var revocations = new HashMap<String, String>();
+    for (String sql :
+        List.of(
+            "ALTER ROLE %s PASSWORD 'changed'",
+            "ALTER ROLE %s NOLOGIN",
+            "ALTER ROLE %s VALID UNTIL '2001-01-01'",
+            "REVOKE CONNECT ON DATABASE " + direct.name() + " FROM %s")) {
+      revocations.put(server.createRole(), sql);
+    }
+    String roles = String.join(", ", revocations.keySet());
+    server
+        .admin()
+        .execute(
+            Files.readString(Path.of("conf/auth_query.sql")),
+            "ALTER ROLE carpool_auth PASSWORD '" + PASSWORD + "'",
+            "REVOKE CONNECT ON DATABASE " + direct.name() + " FROM PUBLIC",
+            "GRANT CONNECT ON DATABASE " + direct.name() + " TO " + roles);
+    Path password = file(directory, PASSWORD);
+    Path users =
+        file(
+            directory,
+            revocations.keySet().stream()
+                .map(role -> entry(role, PASSWORD))
+                .toArray(String[]::new));
+    try (var byPostgres = new Front(direct);
+        var byFile = new Front(direct, "auth_file: " + users);
+        var byTrust = new Front(direct, "auth_type: trust", "backend_password_file: " + password);
+        var byQuery =
+            new Front(
+                direct,
+                "auth_user: carpool_auth",
+                "auth_password_file: " + password,
+                "auth_query: SELECT * FROM carpool_auth.lookup($1)")) {
+      var clients = new ArrayList<Database>();
+      for (Front front : List.of(byPostgres, byFile, byTrust, byQuery)) {
+        revocations.keySet().forEach(role -> clients.add(front.db().as(role, PASSWORD)));
+      }
+      for (Database client : clients) {
+        admitted(client);
+      }
+      revocations.forEach((role, sql) -> server.admin().execute(sql.formatted(role)));
+      // The promise is about a time, so the test waits for exactly that long.
+      Thread.sleep(Duration.ofSeconds(10).toMillis());
+      assertThat(clients).noneMatch(client -> getsIn(client));
+    }
+  }
+
+  @Test
+  void aNewPasswordWorksAtOnceEvenIfItWasJustRefused() throws Exception {
+    try (var direct = server.createDatabase();
+        var front = new Front(direct)) {
+      admitted(front.db());
+      refused("28P01", front.db().as(direct.user(), "new"));
+      server.admin().execute("ALTER ROLE " + direct.user() + " PASSWORD 'new'");
+      admitted(front.db().as(direct.user(), "new"));
+    }
+  }
+
+  @Test
+  void aStrangersWrongPasswordEvictsNothingAndLearnsNothing() {
+    try (var direct = server.createDatabase();
+        var front = new Front(direct, "max_pool_size: 1", "max_pools: 3")) {
+      String pid = front.db().query("SELECT pg_backend_pid()");
+      String wrong = refused("28P01", front.db().as(direct.user(), "wrong"));
+      for (int i = 0; i < 6; i++) {
+        assertThat(refused("28P01", front.db().as("nobody" + i, "wrong")))
+            .isEqualTo(wrong.replace(direct.user(), "nobody" + i));
+      }
+      assertThat(front.db().query("SELECT pg_backend_pid()")).isEqualTo(pid);
+    }
+  }
+
+  @Test
+  void manyWrongGuessesReachPostgresOnlyAtAFixedRate() throws Exception {
+    try (var direct = server.createDatabase();
+        var front = new Front(direct)) {
+      admitted(front.db());
+      long before = failuresLogged();
+      long start = System.nanoTime();
+      List<Wire> flood =
+          guesses(300, i -> front.db().as(i % 2 == 0 ? direct.user() : "user" + i, "guess" + i));
+      admitted(front.db());
+      assertThat(flood.stream().flatMap(client -> client.drain().errors().stream()))
+          .hasSize(300)
+          .containsOnly("28P01", "53300");
+      double seconds = (System.nanoTime() - start) / 1e9;
+      assertThat(failuresLogged() - before)
+          .isBetween(
+              1L, Throttle.FAILURE_BURST + 4 + (long) (seconds * Throttle.FAILURES_PER_SECOND));
+      eventually().until(() -> getsIn(front.db().as(server.createRole(), PASSWORD)));
+    }
+  }
+
+  @Test
+  void anApplicationWithAStalePasswordAlwaysHearsWhy() {
+    try (var direct = server.createDatabase();
+        var front = new Front(direct)) {
+      long before = failuresLogged();
+      guesses(300, i -> front.db().as(direct.user(), "stale"))
+          .forEach(client -> client.drain().expect("28P01"));
+      assertThat(failuresLogged() - before).isBetween(1L, 150L);
+    }
+  }
+
+  @Test
+  void aCrowdWithAPasswordThatHasJustChangedSharesItsRefusal() throws Exception {
+    try (var direct = server.createDatabase();
+        var front = new Front(direct)) {
+      admitted(front.db());
+      long before = failuresLogged();
+      try (var owner = new Wire(front.db()).login()) {
+        owner.sql("ALTER ROLE CURRENT_USER PASSWORD 'new'");
+      }
+      guesses(300, i -> front.db()).forEach(client -> client.drain().expect("28P01"));
+      assertThat(failuresLogged() - before).isBetween(1L, 150L);
+    }
+  }
+
+  @Test
+  void aLoginToOneBackendProvesNothingOnAnother() {
+    try (var direct = server.createDatabase();
+        var pooler = EmbeddedCarpool.start(direct)) {
+      server.admin().execute("ALTER ROLE " + direct.user() + " PASSWORD 'only here'");
+      Database client = pooler.front().as(direct.user(), "only here");
+      new Wire(client).login().close();
+      // Away and back, so that this backend has counted as many changes as a new one will.
+      pooler.carpool().reload(EmbeddedCarpool.config(direct.via(Cluster.freePort()))).await();
+      pooler.carpool().reload(EmbeddedCarpool.config(direct)).await();
+      new Wire(client).login().close();
+      pooler.carpool().reload(EmbeddedCarpool.config(Postgres.shared().admin())).await();
+      try (var moved = new Wire(client)) {
+        moved.startup(Wire.PROTOCOL_3_0).expect("28P01");
+      }
+    }
+  }
+
+  private static List<Wire> guesses(int count, IntFunction<Database> guess) {
+    return IntStream.range(0, count)
+        .mapToObj(guess)
+        .map(
+            as ->
+                new Wire(as)
+                    .send(
+                        ClientMessages.packet(
+                            Wire.PROTOCOL_3_0, "user", as.user(), "database", as.name(), ""),
+                        ClientMessages.message('p', as.password())))
+        .toList();
+  }
+
+  private static long failuresLogged() {
+    return server.log().lines().filter(line -> line.contains("FATAL:  password auth")).count();
+  }
+}

@@ -1,0 +1,60 @@
+# For `promtool test rules`. Each instance but "well" shows one symptom, and must fire exactly its alert.
+rule_files: [../../../../../../../conf/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{instance="well"}', values: 1x40}
+      - {series: 'carpool_build_info{instance="well"}', values: 1x40}
+      - {series: 'carpool_errors_total{instance="well", reason="server_connect"}', values: 0+1x40}
+      - {series: 'carpool_errors_total{instance="well", reason="wait_timeout"}', values: 3x40}
+      - {series: 'carpool_servers_opened_total{instance="well"}', values: 0+1x40}
+      - {series: 'carpool_longest_wait_seconds{instance="well"}', values: 0.5x40}
+      - {series: 'carpool_pools_paused{instance="well"}', values: 0x40}
+      - {series: 'carpool_client_connections{instance="well", state="active"}', values: 10x40}
+      - {series: 'carpool_client_connections{instance="well", state="pinned"}', values: 1x40}
+      - {series: 'carpool_server_connections_limit{instance="well"}', values: 10x40}
+      - {series: 'carpool_config_last_reload_successful{instance="well"}', values: 1x40}
+      - {series: 'carpool_config_keys_needing_restart{instance="well"}', values: 0x40}
+      - {series: 'carpool_event_loop_lag_seconds_sum{instance="well"}', values: 0+0.1x40}
+      - {series: 'carpool_event_loop_lag_seconds_count{instance="well"}', values: 0+60x40}
+      - {series: 'process_files_open_files{instance="well"}', values: 100x40}
+      - {series: 'process_files_max_files{instance="well"}', values: 1000x40}
+
+      # Another program's troubles are not Carpool's.
+      - {series: 'up{instance="stranger"}', values: 0x40}
+      - {series: 'process_files_open_files{instance="stranger"}', values: 900x40}
+      - {series: 'process_files_max_files{instance="stranger"}', values: 1000x40}
+
+      - {series: 'up{instance="down"}', values: 1x10 0x30}
+      - {series: 'carpool_build_info{instance="down"}', values: 1x10 stale}
+      - {series: 'carpool_errors_total{instance="unreachable", reason="server_connect"}', values: 0+5x40}
+      - {series: 'carpool_servers_opened_total{instance="unreachable"}', values: 7x40}
+      - {series: 'carpool_errors_total{instance="timeouts", reason="wait_timeout"}', values: 0+1x40}
+      - {series: 'carpool_longest_wait_seconds{instance="waiting"}', values: 3x40}
+      - {series: 'carpool_pools_paused{instance="waiting"}', values: 0x40}
+      - {series: 'carpool_client_connections{instance="held", state="pinned"}', values: 4x40}
+      - {series: 'carpool_client_connections{instance="held", state="idle_in_transaction"}', values: 5x40}
+      - {series: 'carpool_server_connections_limit{instance="held"}', values: 10x40}
+      - {series: 'carpool_longest_wait_seconds{instance="paused"}', values: 3x40}
+      - {series: 'carpool_pools_paused{instance="paused"}', values: 1x40}
+      - {series: 'carpool_config_last_reload_successful{instance="refused"}', values: 0x40}
+      - {series: 'carpool_config_keys_needing_restart{instance="stale"}', values: 1x40}
+      - {series: 'carpool_event_loop_lag_seconds_sum{instance="lagging"}', values: 0+6x40}
+      - {series: 'carpool_event_loop_lag_seconds_count{instance="lagging"}', values: 0+60x40}
+      - {series: 'carpool_build_info{instance="files"}', values: 1x40}
+      - {series: 'process_files_open_files{instance="files"}', values: 900x40}
+      - {series: 'process_files_max_files{instance="files"}', values: 1000x40}
+    promql_expr_test:
+      - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="CarpoolDown", instance="down"}', value: 1}
+          - {labels: '{alertname="CarpoolBackendUnreachable", instance="unreachable"}', value: 1}
+          - {labels: '{alertname="CarpoolWaitTimeouts", instance="timeouts"}', value: 1}
+          - {labels: '{alertname="CarpoolClientsWaiting", instance="waiting"}', value: 1}
+          - {labels: '{alertname="CarpoolPoolHeldIdle", instance="held"}', value: 1}
+          - {labels: '{alertname="CarpoolPaused", instance="paused"}', value: 1}
+          - {labels: '{alertname="CarpoolReloadFailed", instance="refused"}', value: 1}
+          - {labels: '{alertname="CarpoolNeedsRestart", instance="stale"}', value: 1}
+          - {labels: '{alertname="CarpoolEventLoopLag", instance="lagging"}', value: 1}
+          - {labels: '{alertname="CarpoolFileDescriptorsLow", instance="files"}', value: 1}
