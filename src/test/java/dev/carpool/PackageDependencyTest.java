@@ -1,37 +1,42 @@
 package dev.carpool;
 
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
-import static java.util.Map.entry;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.tngtech.archunit.base.DescribedPredicate;
 import com.tngtech.archunit.core.domain.Dependency;
 import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
+import com.tngtech.archunit.core.domain.JavaField;
+import com.tngtech.archunit.core.domain.JavaFieldAccess.AccessType;
+import com.tngtech.archunit.core.domain.JavaModifier;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
+import com.tngtech.archunit.lang.syntax.ArchRuleDefinition;
+import dev.carpool.frontend.ClientConnection;
+import dev.carpool.pooler.Pooler;
+import dev.carpool.stats.Counter;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.TreeSet;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
-/** Keeps the packages in their layers. A sub-package counts as its parent. */
+/**
+ * Keeps the packages in their layers, and the classes untangled. A sub-package counts as its
+ * parent.
+ */
 class PackageDependencyTest {
-  private static final String ROOT = "";
-  private static final String BELOW_BACKEND = "protocol sql config pool auth transport session";
-  private static final Map<String, String> MAY_USE =
-      Map.ofEntries(
-          entry("protocol", ""),
-          entry("sql", ""),
-          entry("config", ""),
-          entry("pool", "config"),
-          entry("auth", "protocol config"),
-          entry("transport", "config"),
-          entry("session", "protocol sql"),
-          entry("backend", BELOW_BACKEND),
-          entry("catalog", BELOW_BACKEND + " backend"),
-          entry("notify", BELOW_BACKEND + " backend"),
-          entry("sharing", BELOW_BACKEND + " backend"),
-          entry("frontend", BELOW_BACKEND + " backend catalog notify sharing"),
-          entry("admin", "protocol config pool"));
+  /** A package may use only those that follow it. */
+  private static final List<String> LAYERS =
+      List.of(
+          """
+          cli (root) pooler admin reload logging frontend login relay tracking routing
+          sharing notify catalog connect topology backend session pool stats
+          auth transport config sql protocol"""
+              .split("\\s", -1));
 
   private static final JavaClasses PRODUCT =
       new ClassFileImporter()
@@ -41,20 +46,103 @@ class PackageDependencyTest {
   @Test
   void everyPackageHasALayer() {
     assertThat(PRODUCT.stream().map(PackageDependencyTest::layer).distinct())
-        .filteredOn(layer -> !layer.equals(ROOT))
-        .isNotEmpty()
-        .isSubsetOf(MAY_USE.keySet());
+        .containsExactlyInAnyOrderElementsOf(LAYERS);
   }
 
   @Test
-  void packagesUseOnlyTheirOwnLayerAndThoseAllowed() {
+  void packagesUseOnlyThoseBelow() {
     assertThat(
-            PRODUCT.stream()
-                .flatMap(origin -> origin.getDirectDependenciesFromSelf().stream())
-                .filter(use -> use.getTargetClass().getPackageName().startsWith("dev.carpool"))
-                .filter(use -> !allowed(layer(use.getOriginClass()), layer(use.getTargetClass())))
+            uses()
+                .filter(
+                    use ->
+                        LAYERS.indexOf(layer(use.getOriginClass()))
+                            > LAYERS.indexOf(layer(use.getTargetClass())))
                 .map(Dependency::getDescription))
         .isEmpty();
+  }
+
+  @Test
+  void noCycleHasMoreThanThreeClasses() {
+    Map<String, Set<String>> reaches = new TreeMap<>();
+    uses()
+        .forEach(
+            use ->
+                reaches
+                    .computeIfAbsent(topLevel(use.getOriginClass()), first -> new TreeSet<>())
+                    .add(topLevel(use.getTargetClass())));
+    reaches.forEach(
+        (via, onward) ->
+            reaches.values().stream()
+                .filter(targets -> targets.contains(via))
+                .forEach(targets -> targets.addAll(onward)));
+    assertThat(
+            reaches.keySet().stream()
+                .map(
+                    from ->
+                        reaches.get(from).stream()
+                            .filter(to -> reaches.getOrDefault(to, Set.of()).contains(from))
+                            .toList())
+                .distinct())
+        .filteredOn(cycle -> cycle.size() > 3)
+        .isEmpty();
+  }
+
+  @Test
+  void noTwoClassesHaveOneName() {
+    assertThat(topLevelClasses().map(JavaClass::getSimpleName)).doesNotHaveDuplicates();
+  }
+
+  @Test
+  void theRootPackageHoldsOneClass() {
+    assertThat(
+            topLevelClasses()
+                .filter(type -> layer(type).equals("(root)"))
+                .map(JavaClass::getSimpleName))
+        .containsExactly("Carpool");
+  }
+
+  @Test
+  void publicFieldsAreFinal() {
+    ArchRuleDefinition.fields().that().arePublic().should().beFinal().check(PRODUCT);
+  }
+
+  @Test
+  void theQueryPathTakesItsClockFromTheLoop() {
+    noClasses()
+        .that()
+        .resideInAnyPackage("..frontend..", "..relay..", "..routing..", "..sharing..")
+        .should()
+        .accessTargetWhere(
+            DescribedPredicate.describe(
+                "System.nanoTime",
+                access -> access.getTarget().getFullName().equals("java.lang.System.nanoTime()")))
+        .check(PRODUCT);
+  }
+
+  @Test
+  void oneMethodChangesAClientsState() {
+    JavaField state = PRODUCT.get(ClientConnection.class).getField("state");
+    assertThat(
+            state.getAccessesToSelf().stream()
+                .filter(access -> access.getAccessType() == AccessType.SET)
+                .map(access -> access.getOrigin().getName()))
+        .containsExactlyInAnyOrder("<init>", "transition");
+  }
+
+  @Test
+  void everyClassThatDeclaresACounterIsLoadedAtTheStart() {
+    assertThat(
+            topLevelClasses()
+                .filter(
+                    type ->
+                        type.getFields().stream()
+                            .anyMatch(
+                                field ->
+                                    field.getRawType().isEquivalentTo(Counter.class)
+                                        && (type.isEnum()
+                                            || field.getModifiers().contains(JavaModifier.STATIC))))
+                .map(JavaClass::getName))
+        .containsExactlyInAnyOrderElementsOf(Pooler.COUNTING.stream().map(Class::getName).toList());
   }
 
   @Test
@@ -76,6 +164,7 @@ class PackageDependencyTest {
             "dev.carpool.protocol..",
             "dev.carpool.sql..",
             "dev.carpool.pool..",
+            "dev.carpool.stats..",
             "dev.carpool.session..")
         .should()
         .dependOnClassesThat()
@@ -83,13 +172,23 @@ class PackageDependencyTest {
         .check(PRODUCT);
   }
 
-  private static boolean allowed(String from, String to) {
-    return from.equals(ROOT)
-        || from.equals(to)
-        || (!to.equals(ROOT) && List.of(MAY_USE.getOrDefault(from, "").split(" ")).contains(to));
+  private static Stream<Dependency> uses() {
+    return PRODUCT.stream()
+        .flatMap(origin -> origin.getDirectDependenciesFromSelf().stream())
+        .filter(use -> use.getTargetClass().getPackageName().startsWith("dev.carpool"));
+  }
+
+  private static Stream<JavaClass> topLevelClasses() {
+    return PRODUCT.stream()
+        .filter(type -> !type.getName().contains("$") && !type.getName().endsWith("package-info"));
+  }
+
+  private static String topLevel(JavaClass type) {
+    return type.getBaseComponentType().getName().replaceFirst("\\$.*", "");
   }
 
   private static String layer(JavaClass type) {
-    return type.getPackageName().replaceFirst("^dev\\.carpool\\.?([^.]*).*", "$1");
+    String name = type.getPackageName().replaceFirst("^dev\\.carpool\\.?([^.]*).*", "$1");
+    return name.isEmpty() ? "(root)" : name;
   }
 }

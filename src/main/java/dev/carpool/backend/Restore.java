@@ -1,29 +1,29 @@
 package dev.carpool.backend;
 
 import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
 import dev.carpool.session.Parameters;
+import dev.carpool.session.Session;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Brings a server connection to a tenant's state, ahead of its first batch and in the same write.
+ * Brings a server connection to a client's state, ahead of its first batch and in the same write.
  *
  * <p>The statements go between BEGIN and COMMIT with no Sync. With a Sync of their own, they could
- * fail and let the tenant's statement run as the wrong role; with no transaction of their own, the
- * tenant's error would undo them.
+ * fail and let the client's statement run as the wrong role; with no transaction of their own, the
+ * client's error would undo them.
  */
-public final class Restore {
+public final class Restore implements Reply {
   public static final Counter RESTORES =
       Counter.of("restores", "Times that a client's settings were applied to a server connection.");
   public static final Counter SCRUBS =
       Counter.of("scrubs", "Times that a server connection was cleaned for another client.");
-
-  /** Stands for a tenant that will not read sequence state, and leaves it as it is. */
-  public static final long ANY_SEQUENCES = -1;
 
   private static final String ROLE = "role";
   private static final String AUTHORIZATION = "session_authorization";
@@ -51,51 +51,65 @@ public final class Restore {
     this.server = server;
   }
 
-  /**
-   * Sends what is needed, which is often nothing.
-   *
-   * @param client stands for the tenant, as in {@link ServerSessionState#client}
-   * @param sequences stands for the tenant's latest use of a sequence
-   * @param channels the channels that the tenant listens on
-   */
-  public static void send(
+  /** Sends what a client needs, which is often nothing. */
+  public static void forClient(ServerConnection server, Session session, Stats stats) {
+    boolean sequences = server.state.hasOtherSequenceValues(session);
+    send(server, session.id(), session.settings(), sequences, session.channels, stats);
+  }
+
+  /** Shared reads do not read sequence state, and leave it as it is. */
+  public static void forSharedReads(ServerConnection server, Parameters settings, Stats stats) {
+    send(server, 0, settings, false, List.of(), stats);
+  }
+
+  private static void send(
       ServerConnection server,
       long client,
       Parameters settings,
-      long sequences,
+      boolean discardSequences,
       Collection<String> channels,
       Stats stats) {
     ServerSessionState state = server.state;
-    boolean scrub = state.suspect && state.client != client;
-    boolean strangeSequences =
-        state.sequences != 0 && sequences != ANY_SEQUENCES && state.sequences != sequences;
-    state.client = client;
-    if (!scrub && !strangeSequences && state.settings == settings && channels.isEmpty()) {
+    boolean scrub = state.needsScrubFor(client);
+    if (scrub) {
+      state.scrubbed();
+    }
+    state.serves(client);
+    if (!scrub && !discardSequences && state.settings() == settings && channels.isEmpty()) {
       return;
     }
     Restore restore = new Restore(server);
-    state.beginRestore();
+    state.restoring(true);
     restore.run("BEGIN ISOLATION LEVEL READ COMMITTED");
     if (scrub) {
       stats.count(SCRUBS);
       RESET_ROLES.forEach(restore::run);
       SCRUB.forEach(restore::run);
-      state.settings = Parameters.NONE;
-      state.suspect = false;
     }
-    if (scrub || strangeSequences) {
+    if (scrub || discardSequences) {
       restore.run("DISCARD SEQUENCES");
-      state.sequences = 0;
+      state.sequencesDiscarded();
     }
-    if (state.settings != settings) {
+    if (state.settings() != settings) {
       stats.count(RESTORES);
-      restore.change(state.settings, settings);
-      state.settings = settings;
+      restore.change(state.settings(), settings);
+      state.settingsAre(settings);
     }
     for (String channel : channels) {
       server.statements.runOnce("LISTEN " + Sql.identifier(channel), Reply.SWALLOW);
     }
-    server.statements.runKept("COMMIT", false, state.confirmation, restore);
+    server.statements.runKept("COMMIT", false, restore, restore);
+  }
+
+  @Override
+  public @Nullable Sink sink(byte type) {
+    return null;
+  }
+
+  /** Only the Execute of the COMMIT has a subject. */
+  @Override
+  public void ended(Outcome outcome, @Nullable Object subject) {
+    server.state.restoring(subject == null);
   }
 
   /**

@@ -170,7 +170,7 @@ public final class ServerConnection extends PoolEntry {
 
   @Override
   protected Object key() {
-    return state.settings;
+    return state.settings();
   }
 
   /** Waits for the server to close its end, because until then the backend holds a slot. */

@@ -1,5 +1,6 @@
 package dev.carpool.backend;
 
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.NameTable;
@@ -133,7 +134,7 @@ public final class ServerStatements {
       for (String name : List.copyOf(exposed.asMap().keySet())) {
         if (exposed.get(name) != wanted.get(name)) {
           exposed.set(name, null);
-          server.target('C', Messages.bytes(name), Reply.SWALLOW, null);
+          server.target(ClientMessage.CLOSE, Messages.bytes(name), Reply.SWALLOW, null);
         }
       }
     }
@@ -178,8 +179,8 @@ public final class ServerStatements {
     byte[] name = newName();
     parse(name, Messages.bytes(sql), Messages.noTypes(), reply, () -> {});
     run(name, name, false, reply, null);
-    Messages.target(server.out.buffer(), 'C', 'P', name);
-    server.replies.expect('C', Reply.SWALLOW, null);
+    Messages.target(server.out.buffer(), ClientMessage.CLOSE, 'P', name);
+    server.replies.expect(ClientMessage.CLOSE, Reply.SWALLOW, null);
     close(name);
   }
 
@@ -193,17 +194,17 @@ public final class ServerStatements {
     ByteBuf out = server.out.buffer();
     Messages.bind(out, portal, name, binary, values);
     Messages.execute(out, portal);
-    server.replies.expect('B', reply, null);
-    server.replies.expect('E', reply, subject);
+    server.replies.expect(ClientMessage.BIND, reply, null);
+    server.replies.expect(ClientMessage.EXECUTE, reply, subject);
   }
 
   private void parse(byte[] name, byte[] sql, byte[] types, Reply reply, Runnable undo) {
     Messages.parse(server.out.buffer(), name, sql, types);
-    server.replies.expect('P', reply.orElse(undo), null);
+    server.replies.expect(ClientMessage.PARSE, reply.orElse(undo), null);
   }
 
   private void close(byte[] name) {
-    server.target('C', name, Reply.SWALLOW.orElse(() -> garbage.add(name)), null);
+    server.target(ClientMessage.CLOSE, name, Reply.SWALLOW.orElse(() -> garbage.add(name)), null);
   }
 
   private void collectGarbage() {

@@ -2,6 +2,7 @@ package dev.carpool.catalog;
 
 import dev.carpool.catalog.NodeCache.Entry;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Effects;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import java.util.ArrayDeque;
@@ -58,6 +59,8 @@ public final class Catalog {
   private final NodeCache cache = new NodeCache();
   private final Map<String, Flight> flights = new HashMap<>();
   private long lookups;
+  private long changesSeen = -1;
+  private long changesSeenAt;
 
   /** Creates a catalog that trusts nothing it learned before the counter last rose. */
   public Catalog(AtomicLong ddlCounter, LongSupplier nanoClock) {
@@ -69,6 +72,28 @@ public final class Catalog {
   public @Nullable Reach reach(Analysis analysis) {
     Verdict verdict = verdict(analysis, EXPIRY_NANOS);
     return verdict == null ? null : verdict.reach;
+  }
+
+  /** Returns all that the text may do, or {@link Effects#UNRESOLVED} if a look-up is due. */
+  public int effects(Analysis analysis) {
+    Reach reach = reach(analysis);
+    return reach == null || refreshDue(analysis) ? Effects.UNRESOLVED : reach.effects();
+  }
+
+  /** Records that DDL may have run, for every pool of the backend. */
+  public void changed() {
+    ddlCounter.incrementAndGet();
+  }
+
+  /** Returns a time after which no DDL is known to have run, and any other may be unnoticed. */
+  public long settledSince() {
+    long now = nanoClock.getAsLong();
+    long changes = ddlCounter.get();
+    if (changes != changesSeen) {
+      changesSeen = changes;
+      changesSeenAt = now;
+    }
+    return Math.max(changesSeenAt, now - EXPIRY_NANOS);
   }
 
   /** Returns the latest verdict on the text, however old, or null if there has been none. */

@@ -21,7 +21,6 @@ public final class CancelKeys {
   private final int pooler;
   private final int poolers;
   private final Map<Integer, Entry> byPid = new HashMap<>();
-  private final Map<Object, Integer> pids = new HashMap<>();
 
   public CancelKeys(int pooler, int poolers) {
     this.pooler = pooler;
@@ -34,7 +33,7 @@ public final class CancelKeys {
   }
 
   /** Protocol 3.2 has room for a longer secret. */
-  public byte[] issue(Object client, Supplier<Future<?>> cancel, int minorVersion) {
+  byte[] newKey(int minorVersion) {
     byte[] key = new byte[minorVersion >= 2 ? 36 : 8];
     int pid;
     do {
@@ -42,13 +41,16 @@ public final class CancelKeys {
       pid = (1 + Math.floorMod(pid(key), Integer.MAX_VALUE / poolers - 1)) * poolers + pooler;
     } while (byPid.containsKey(pid));
     ByteBuffer.wrap(key).putInt(pid);
-    byPid.put(pid, new Entry(cancel, key));
-    pids.put(client, pid);
+
     return key;
   }
 
-  public void revoke(Object client) {
-    byPid.remove(pids.remove(client));
+  void register(byte[] key, Supplier<Future<?>> cancel) {
+    byPid.put(pid(key), new Entry(cancel, key));
+  }
+
+  void revoke(byte[] key) {
+    byPid.remove(pid(key));
   }
 
   /** Cancels the key's request, and tells whether the key is known. */

@@ -1,15 +1,27 @@
 package dev.carpool.frontend;
 
+import static dev.carpool.frontend.ClientState.CLOSED;
+import static dev.carpool.frontend.ClientState.DISCARDING;
+import static dev.carpool.frontend.ClientState.LINKED;
+import static dev.carpool.frontend.ClientState.QUEUED;
+import static dev.carpool.frontend.ClientState.READY;
+import static dev.carpool.frontend.ClientState.SETTLING;
+import static dev.carpool.frontend.ClientState.SHARING;
+
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.config.PoolMode;
 import dev.carpool.login.Login;
-import dev.carpool.notify.Subscription;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.PgError;
-import dev.carpool.relay.Pipeline;
+import dev.carpool.protocol.ServerMessage;
+import dev.carpool.protocol.SqlState;
 import dev.carpool.relay.RequestReader;
 import dev.carpool.relay.ResponseWriter;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.routing.RequestOutcome;
+import dev.carpool.routing.Router.Route;
+import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
+import dev.carpool.sharing.Batch;
 import dev.carpool.sql.Analysis;
 import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.stats.Counter;
@@ -18,109 +30,102 @@ import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.vertx.core.Future;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /**
- * A client that has logged in. Between transactions its {@link PendingRequest} reads its requests
- * and finds them a server; during one, its {@link ServerLease} does the work. Every event ends in
- * {@link #advance}. Belongs to its pooler's event loop.
+ * The state machine of a client that has logged in. Its socket, its {@link PendingRequest} and its
+ * {@link ServerLease} report events, and each event ends in {@link #advance}. Belongs to its
+ * pooler's event loop.
  */
-public final class ClientConnection implements Subscription.Listener {
+public final class ClientConnection implements PendingRequest.Listener, ServerLease.Listener {
   public static final Counter CANCELS = Counter.of("cancels", "Cancel requests with a valid key.");
   public static final Counter WAIT_TIMEOUTS = Counter.error("wait_timeout");
   public static final Counter FAILED_RESTORES = Counter.error("restore_failed");
 
-  /** Where a client is in the cycle of one transaction. */
-  public enum Phase {
-    /** Between transactions. It has a server connection only if it is pinned. */
-    IDLE,
-    /** Its read waits for, or is in, a shared batch. */
-    SHARING,
-    /** It waits for a server connection of its own. */
-    QUEUED,
-    /** Its messages go to a server connection. */
-    LINKED,
-    /** Carpool is finding out what its transaction left. */
-    SETTLING,
-    CLOSED
+  private static final Logger LOG = LoggerFactory.getLogger(ClientConnection.class);
+  private static final int MAX_REPLAYS = 2;
+
+  /**
+   * How long the statement of a client that has gone may run on, to finish and save its backend.
+   */
+  private static final int GRACE_MILLIS = 500;
+
+  /** Long enough for a request to have started, so that a cancel finds it. */
+  private static final int CANCEL_DELAY_MILLIS = 10;
+
+  /** Whoever keeps the list of clients. */
+  interface Owner {
+    boolean isDraining();
+
+    /** The client is no longer one that {@link #checkIdle} found idle. */
+    void onBusy(ClientConnection client);
+
+    void onClosed(ClientConnection client, ClientCloseReason reason, @Nullable PgError error);
   }
 
-  final Pipeline link;
-  final PendingRequest dispatch;
-  final ServerLease tenancy;
-  final boolean sessionMode;
+  public final Login login;
+  public final Session session;
+  public final Channel channel;
+  public final long connectedAt;
+  final byte[] cancelKey;
 
-  private final long id;
-  private final PoolGroup service;
-  private final Login login;
-  private final Channel channel;
+  private final Owner owner;
+  private final PoolGroup group;
   private final RequestReader requests = new RequestReader();
   private final ResponseWriter responses;
-  private final long connectedAt = System.nanoTime();
-  private Phase phase = Phase.IDLE;
-  private long activeAt = connectedAt;
-  private long countedBytes;
+  private final RequestPreview preview;
+  private final ServerLease lease;
+  private final PendingRequest pending;
+  private ClientState state = READY;
+  private long activeAt;
+  private int replays;
+  private long replayedAt;
+  private boolean cancelWanted;
+  private boolean inGrace;
+  private boolean reportedBusy;
   private boolean advancing;
 
-  public ClientConnection(PoolGroup service, Login login, Session session, Channel channel) {
-    this.id = service.nextId();
-    this.service = service;
+  ClientConnection(
+      Owner owner,
+      PoolGroup group,
+      Login login,
+      Session session,
+      byte[] cancelKey,
+      Channel channel) {
+    this.owner = owner;
+    this.group = group;
     this.login = login;
+    this.session = session;
+    this.cancelKey = cancelKey;
     this.channel = channel;
-    this.sessionMode = service.config().poolMode() == PoolMode.SESSION;
-    this.responses =
-        new ResponseWriter(new Outbox(channel, service.loop()), session, service.stats);
-    this.link = new Pipeline(service, session, requests, responses);
-    this.dispatch = new PendingRequest(this, link);
-    this.tenancy = new ServerLease(this, link);
+    connectedAt = group.loop.now();
+    activeAt = connectedAt;
+    responses =
+        new ResponseWriter(new Outbox(channel, group.loop), session, group.stats, group.router);
+    preview = new RequestPreview(requests.inbox, session, group.statementCache);
+    lease = new ServerLease(this, group, session, preview, requests, responses);
+    pending = new PendingRequest(this, group, session, preview, lease, responses.out);
   }
 
-  /** The client that has a server connection to itself, if one does. */
-  public static @Nullable ClientConnection holding(ServerConnection server) {
-    return server.holder() instanceof ServerLease tenancy ? tenancy.client : null;
-  }
-
-  /** The client behind a pool's waiter or a shared group's rider, if there is one. */
-  public static @Nullable ClientConnection waitingAs(Object waiter) {
-    return waiter instanceof PendingRequest dispatch ? dispatch.client : null;
-  }
-
-  public long id() {
-    return id;
-  }
-
-  public Login login() {
-    return login;
-  }
-
-  public Channel channel() {
-    return channel;
-  }
-
-  public Session session() {
-    return link.session;
-  }
-
-  public Phase phase() {
-    return phase;
+  public ClientState state() {
+    return state;
   }
 
   public @Nullable ServerConnection server() {
-    return tenancy.server();
+    return lease.server();
   }
 
   /** The statement that it sent last. */
   public @Nullable Analysis statement() {
-    return phase == Phase.SHARING || phase == Phase.QUEUED ? dispatch.statement() : link.running();
-  }
-
-  public long connectedAt() {
-    return connectedAt;
+    return state.isWaiting() ? preview.analysis() : lease.running();
   }
 
   /** When its latest transaction asked for a server. */
   public long since() {
-    return dispatch.since();
+    return pending.since();
   }
 
   /** When it last sent or was sent anything. */
@@ -128,19 +133,175 @@ public final class ClientConnection implements Subscription.Listener {
     return activeAt;
   }
 
-  /** Whether a server is working on one of its requests. */
+  /** Whether it is kept waiting by the lack of a server connection. */
+  public boolean isAwaitingConnection() {
+    return pending.isAwaitingConnection();
+  }
+
+  /** Whether a server connection of its own is working on one of its requests. */
   public boolean isRunning() {
-    return phase == Phase.LINKED && (responses.owesReady() || tenancy.awaitsFlushedReplies());
+    return state == LINKED && lease.isRunning();
+  }
+
+  /** Whether it has begun a transaction, or a batch, that it has not ended. */
+  public boolean isInTransaction() {
+    return state == LINKED || session.isInTransaction();
   }
 
   @Override
   public boolean isBetweenTransactions() {
-    return phase == Phase.IDLE && responses.isBetweenTransactions();
+    return state == READY && responses.isBetweenTransactions();
   }
 
   @Override
   public String clientEncoding() {
-    return link.session.parseContext().dialect().clientEncoding();
+    return session.parseContext().dialect().clientEncoding();
+  }
+
+  /** Whether it neither has a server connection nor wants one. */
+  boolean checkIdle() {
+    reportedBusy = state != CLOSED && (state.isWaiting() || server() != null);
+    return !reportedBusy;
+  }
+
+  ResponseWriter responses() {
+    return responses;
+  }
+
+  /** Takes bytes from the client, and releases them. */
+  void onReceived(ByteBuf bytes) {
+    if (state == CLOSED) {
+      bytes.release();
+      return;
+    }
+    activeAt = group.loop.now();
+    group.stats.count(Stats.BYTES_RECEIVED, bytes.readableBytes());
+    requests.inbox.add(bytes);
+    advance();
+  }
+
+  void onWritable() {
+    activeAt = group.loop.now();
+    advance();
+  }
+
+  /** What a client sent before its Terminate is still run, as PostgreSQL would run it. */
+  void onDisconnected() {
+    if (state == LINKED) {
+      leaveOnceAnswered();
+    } else if (!requests.endsWithTerminate()) {
+      close(ClientCloseReason.LEFT, null);
+    }
+    advance();
+  }
+
+  /** Cancels the client's request, wherever it is. An idle client hears nothing. */
+  Future<Void> onCancel() {
+    ServerConnection server = server();
+    if (state != LINKED || server == null) {
+      cancelWanted = requests.inbox.available() > 0 && state != DISCARDING;
+      if (canFailForCancel() && pending.withdraw()) {
+        fail(canceled());
+      }
+    } else if (!server.replies.isEmpty()) {
+      cancelWanted = true;
+      return server.cancel();
+    }
+    return Future.succeededFuture();
+  }
+
+  @Override
+  public void onGranted(ServerConnection server) {
+    if (expect(state.isWaiting(), "a server connection")) {
+      long now = group.loop.now();
+      group.stats.waitTime.record(now - pending.since());
+      link(server, now);
+      advance();
+    } else {
+      server.release();
+    }
+  }
+
+  @Override
+  public void onAnswered() {
+    if (expect(state == SHARING, "a shared answer") && transition(READY)) {
+      lease.unnamedDisplaced();
+      responses.expect(RequestOutcome.SHARED);
+      onRequestEnd(ServerMessage.NO_TRANSACTION, preview.analysis());
+      advance();
+    }
+  }
+
+  @Override
+  public void onRunAlone() {
+    if (expect(state.isWaiting(), "a repeat")) {
+      queueAgain();
+    }
+  }
+
+  @Override
+  public void onWaitTimeout() {
+    if (expect(state.isWaiting(), "a wait's timeout")) {
+      group.stats.count(WAIT_TIMEOUTS);
+      if (requests.hasSecondRequest()) {
+        close(ClientCloseReason.LIMIT, group.waitTimeout().asFatal());
+      } else {
+        fail(group.waitTimeout());
+      }
+    }
+  }
+
+  @Override
+  public void onRefused(PgError error) {
+    close(ClientCloseReason.SERVER_REFUSED, error);
+  }
+
+  @Override
+  public void onServerProgress() {
+    if (responses.isFlowing()) {
+      activeAt = group.loop.now();
+    }
+    advance();
+  }
+
+  /** Ends a request, after the notifications that waited for its transaction. */
+  @Override
+  public void onRequestEnd(byte status, @Nullable Analysis statement) {
+    if (status == ServerMessage.NO_TRANSACTION) {
+      lease.deliverNotifications();
+    }
+    cancelWanted = false;
+    preview.clear();
+    activeAt = group.loop.now();
+    responses.ready(status, statement, activeAt);
+  }
+
+  @Override
+  public void onSettled() {
+    if (expect(state == SETTLING, "the end of a probe")) {
+      finishTransaction();
+      advance();
+    }
+  }
+
+  @Override
+  public void onServerLost(ServerConnection lost, PgError error, boolean ranNothing) {
+    boolean torn = lost.isMidMessage();
+    boolean finished = state == SETTLING || responses.isBetweenTransactions();
+    if (finished && !torn && lease.forget(lost)) {
+      finishTransaction();
+      advance();
+    } else if (!finished
+        && lease.isRepeatable(error, ranNothing)
+        && mayReplay(lost, error)
+        && lease.rewind()) {
+      group.stats.count(error.isFatal() ? Batch.REPEATED_READS : FAILED_RESTORES);
+      queueAgain();
+    } else {
+      String restore = "cannot restore the session's settings: " + error.message();
+      PgError reason = error.isFatal() ? error : error.asFatal().with('M', restore);
+      close(ClientCloseReason.SERVER_LOST, torn ? null : reason);
+    }
   }
 
   @Override
@@ -149,110 +310,247 @@ public final class ClientConnection implements Subscription.Listener {
   }
 
   /** Disconnects the client, with a FATAL error if there is one to give. */
-  public void close(ClientCloseReason reason, @Nullable PgError error) {
-    Phase was = phase;
-    if (was == Phase.CLOSED) {
+  void close(ClientCloseReason reason, @Nullable PgError error) {
+    if (!transition(CLOSED)) {
       return;
     }
-    dispatch.abandon();
-    phase = Phase.CLOSED;
+    pending.abandon();
     ServerConnection server = server();
     if (error != null && (server == null || !server.isMidMessage())) {
       responses.error(error);
     }
     responses.out.close();
     responses.closeRequests();
-    service.closed(this, reason, error);
-    if (was != Phase.SETTLING) {
-      tenancy.end();
-    }
+    owner.onClosed(this, reason, error);
+    lease.end();
     requests.inbox.clear();
   }
 
-  public ResponseWriter responses() {
-    return responses;
-  }
-
-  void enter(Phase next) {
-    phase = next;
-  }
-
-  /** Takes bytes from the client, and releases them. */
-  public void received(ByteBuf bytes) {
-    if (phase == Phase.CLOSED) {
-      bytes.release();
-      return;
-    }
-    active();
-    service.stats.count(Stats.BYTES_RECEIVED, bytes.readableBytes());
-    requests.inbox.add(bytes);
-    advance();
-  }
-
-  void active() {
-    activeAt = System.nanoTime();
+  /** Closes a client that has met a fault of Carpool's own. */
+  void abort(Throwable cause) {
+    LOG.error("closing client {}", session.id(), cause);
+    close(
+        ClientCloseReason.PROTOCOL_ERROR,
+        PgError.fatal(SqlState.INTERNAL_ERROR, "internal error in Carpool; see its log"));
   }
 
   /** Does all that can be done now, then stops reading from whichever side is ahead. */
-  public void advance() {
+  void advance() {
     if (advancing) {
       return;
     }
     advancing = true;
     try {
-      while (phase == Phase.IDLE ? dispatch.step() : phase == Phase.LINKED && tenancy.step()) {
-        // Each step consumes a message or changes the phase.
+      while (state == LINKED
+          ? relayNext()
+          : (state == READY || state == DISCARDING) && readNext()) {
+        // Each step consumes a message or changes the state.
       }
     } catch (PgError violation) {
       close(ClientCloseReason.PROTOCOL_ERROR, violation);
     } finally {
       advancing = false;
     }
-    if (phase == Phase.CLOSED) {
+    if (state != CLOSED) {
+      lease.applyBackPressure();
+      requests.tidy();
+      if (channel.config().isAutoRead() != requests.wantsMore()) {
+        channel.config().setAutoRead(requests.wantsMore());
+      }
+      responses.countSent();
+    }
+  }
+
+  /** Returns false if the client is closed, as it is after a change that is not legal. */
+  private boolean transition(ClientState next) {
+    if (!expect(state.mayBecome(next), next)) {
+      return false;
+    }
+    state = next;
+    return true;
+  }
+
+  private boolean expect(boolean possible, Object event) {
+    if (!possible && state != CLOSED) {
+      abort(new IllegalStateException(event + " cannot follow " + state));
+    }
+    return possible;
+  }
+
+  /** Deals with the next message of a client that is not relaying; false if there is none. */
+  private boolean readNext() {
+    if (owner.isDraining() && !session.isInTransaction()) {
+      close(ClientCloseReason.SHUTDOWN, shuttingDown());
+    } else if (!channel.isActive() && !requests.endsWithTerminate()) {
+      close(ClientCloseReason.LEFT, null);
+    } else if (!responses.out.isWritable() || !requests.next()) {
+      return false;
+    } else if (requests.type() == ClientMessage.TERMINATE) {
+      close(ClientCloseReason.LEFT, null);
+    } else if (state == DISCARDING) {
+      discard();
+    } else if (ClientMessage.isCopy(requests.type()) || requests.type() == ClientMessage.FLUSH) {
+      requests.drop();
+    } else {
+      route();
+    }
+    return true;
+  }
+
+  private void route() {
+    replays = 0;
+    preview.clear();
+    responses.requestContinues(activeAt);
+    if (!reportedBusy) {
+      reportedBusy = true;
+      owner.onBusy(this);
+    }
+    ServerConnection pinned = server();
+    if (canFailForCancel()) {
+      fail(canceled());
+    } else if (pinned != null) {
+      link(pinned, activeAt);
+    } else {
+      Route route = pending.route(activeAt);
+      if (transition(route == Route.SHARED ? SHARING : QUEUED)) {
+        pending.await(route);
+      }
+    }
+  }
+
+  private void queueAgain() {
+    if (canFailForCancel()) {
+      fail(canceled());
+    } else if (transition(QUEUED)) {
+      pending.awaitAgain();
+    }
+  }
+
+  private void link(ServerConnection server, long now) {
+    transition(LINKED);
+    responses.expect(preview.analysis() == null ? RequestOutcome.RELAYED : RequestOutcome.ALONE);
+    lease.begin(server, now);
+    if (cancelWanted) {
+      group.loop.after(CANCEL_DELAY_MILLIS, this::cancelIfStillWanted);
+    }
+    if (!channel.isActive()) {
+      startGrace();
+    }
+  }
+
+  /** Relays a message or ends the transaction; false if neither can be done now. */
+  private boolean relayNext() {
+    boolean hasMessage = lease.hasMessage();
+    if (hasMessage && requests.type() == ClientMessage.TERMINATE) {
+      leaveOnceAnswered();
+    } else if (hasMessage && lease.relay(activeAt)) {
+      return true;
+    }
+    if (state != LINKED || !lease.checkOver()) {
+      return false;
+    }
+    if (lease.settleAtOnce()) {
+      finishTransaction();
+    } else if (transition(SETTLING)) {
+      lease.settle();
+    }
+    return true;
+  }
+
+  private void finishTransaction() {
+    if (transition(READY)) {
+      lease.finish();
+    }
+  }
+
+  /** Fails the request at the head of the inbox, which has reached no server. */
+  private void fail(PgError error) {
+    if (!transition(DISCARDING)) {
       return;
     }
-    requests.tidy();
-    if (channel.config().isAutoRead() != requests.wantsMore()) {
-      channel.config().setAutoRead(requests.wantsMore());
+    responses.error(error);
+    requests.next();
+    byte type = requests.type();
+    if (type == ClientMessage.QUERY
+        || (type == ClientMessage.PARSE && requests.in().getByte(requests.body()) == 0)) {
+      session.unnamed(null);
+      lease.unnamedDisplaced();
     }
-    ServerConnection server = server();
-    if (server != null) {
-      server.pauseReading(phase != Phase.SETTLING && !responses.out.isWritable());
-    }
-    long sent = Math.max(0, responses.out.position() - countedBytes);
-    service.stats.count(Stats.BYTES_SENT, sent);
-    countedBytes += sent;
-  }
-
-  /** Ends a request, after the notifications that waited for its transaction. */
-  void ready(byte status) {
-    if (status == 'I') {
-      tenancy.deliverNotifications();
-    }
-    dispatch.requestEnded();
-    active();
-    responses.ready(status, activeAt);
-  }
-
-  /** Cancels the client's request, wherever it is. An idle client hears nothing. */
-  public Future<Void> cancel() {
-    ServerConnection server = server();
-    if (phase != Phase.LINKED || server == null) {
-      dispatch.cancel();
-    } else if (!server.replies.isEmpty()) {
-      dispatch.wantCancel();
-      return server.cancel();
-    }
-    return Future.succeededFuture();
-  }
-
-  /** What a client sent before its Terminate is still run, as PostgreSQL would run it. */
-  void disconnected() {
-    if (phase == Phase.LINKED) {
-      tenancy.leaveOnceAnswered();
-    } else if (!requests.endsWithTerminate()) {
-      close(ClientCloseReason.LEFT, null);
+    requests.drop();
+    if (ClientMessage.endsRequest(type)) {
+      endDiscarding();
     }
     advance();
+  }
+
+  private void discard() {
+    requests.drop();
+    if (requests.type() == ClientMessage.SYNC) {
+      endDiscarding();
+    }
+  }
+
+  private void endDiscarding() {
+    if (transition(READY)) {
+      onRequestEnd(ServerMessage.NO_TRANSACTION, null);
+    }
+  }
+
+  /** The client has said goodbye or gone. An open batch or transaction will never be finished. */
+  private void leaveOnceAnswered() {
+    if (!responses.owesReady() && !Objects.requireNonNull(server()).isFree()) {
+      close(ClientCloseReason.LEFT, null);
+    } else if (!channel.isActive() && !inGrace) {
+      startGrace();
+    }
+  }
+
+  /** A write that was followed by a Terminate is meant to happen, however long it takes. */
+  private void startGrace() {
+    inGrace = true;
+    group.loop.after(
+        GRACE_MILLIS,
+        () -> {
+          if (state == LINKED && !(requests.endsWithTerminate() && lease.mayHaveWritten())) {
+            close(ClientCloseReason.LEFT, null);
+          }
+        });
+  }
+
+  /**
+   * Counts one more try on another connection, and says whether that is allowed. A restart ends all
+   * connections at once, so meeting another that was already dead uses up no try.
+   */
+  private boolean mayReplay(ServerConnection lost, PgError error) {
+    String code = error.sqlState();
+    boolean wholesale =
+        code.equals(SqlState.CONNECTION_FAILURE)
+            || code.equals(SqlState.ADMIN_SHUTDOWN)
+            || code.equals(SqlState.CRASH_SHUTDOWN);
+    if (replays > 0 && wholesale && lost.openedAt() - replayedAt < 0) {
+      return true;
+    }
+    replayedAt = group.loop.now();
+    return replays++ < MAX_REPLAYS;
+  }
+
+  /** If a failed request were a BEGIN, what was sent behind it would run outside a transaction. */
+  private boolean canFailForCancel() {
+    return cancelWanted && !requests.hasSecondRequest();
+  }
+
+  private void cancelIfStillWanted() {
+    if (cancelWanted) {
+      var unused = onCancel();
+    }
+  }
+
+  public static PgError shuttingDown() {
+    return PgError.fatal(
+        SqlState.ADMIN_SHUTDOWN, "terminating connection because Carpool is stopping");
+  }
+
+  private static PgError canceled() {
+    return PgError.error(SqlState.QUERY_CANCELED, "canceling statement due to user request");
   }
 }

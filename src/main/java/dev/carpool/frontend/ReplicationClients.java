@@ -38,8 +38,8 @@ public final class ReplicationClients {
                 var unused = server.close();
                 throw LoginCheck.unchecked(login.user());
               }
-              byte[] key =
-                  cancelKeys.issue(server, () -> connector.cancel(session), login.minorVersion());
+              byte[] key = cancelKeys.newKey(login.minorVersion());
+              cancelKeys.register(key, () -> connector.cancel(session));
               open.add(server);
               var unused =
                   server
@@ -47,7 +47,7 @@ public final class ReplicationClients {
                       .addListener(
                           closed -> {
                             open.remove(server);
-                            cancelKeys.revoke(server);
+                            cancelKeys.revoke(key);
                             onEnd.run();
                           });
               return new ReplicationProxy(session, key);

@@ -3,24 +3,26 @@ package dev.carpool.frontend;
 import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.frontend.ClientConnection.Phase;
 import dev.carpool.notify.Subscription;
 import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.ReplyQueue;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
-import dev.carpool.relay.Pipeline;
 import dev.carpool.relay.Relay;
+import dev.carpool.relay.ReplayPoint;
 import dev.carpool.relay.RequestReader;
 import dev.carpool.relay.ResponseWriter;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Pin;
+import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
-import dev.carpool.sharing.Batch;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
-import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.tracking.ServerReset;
 import dev.carpool.tracking.StateCapture;
+import dev.carpool.tracking.TransactionEffects;
 import io.netty.buffer.ByteBuf;
+import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -30,41 +32,68 @@ import org.jspecify.annotations.Nullable;
  * loss. Belongs to the client's event loop.
  */
 final class ServerLease implements LeaseHolder {
-  /**
-   * How long the statement of a client that has gone may run on, to finish and save its backend.
-   */
-  private static final int GRACE_MILLIS = 500;
-
-  /** Long enough for a request to have started, so that a cancel finds it. */
-  private static final int CANCEL_DELAY_MILLIS = 10;
-
   /** A read that ran longer than this before it was terminated was probably meant to be. */
   private static final long REPLAY_NANOS = TimeUnit.SECONDS.toNanos(1);
 
-  final ClientConnection client;
-  private final Pipeline link;
-  private final PoolGroup service;
+  /** Hears what happens on the connection, until {@link #end}. */
+  interface Listener extends Subscription.Listener {
+    /** The server has sent something, or takes more. */
+    void onServerProgress();
+
+    /** The client is owed a ReadyForQuery. */
+    void onRequestEnd(byte status, @Nullable Analysis statement);
+
+    /** What the transaction left has been carried or pinned. */
+    void onSettled();
+
+    void onServerLost(ServerConnection lost, PgError error, boolean ranNothing);
+  }
+
+  private final Listener listener;
+  private final PoolGroup group;
   private final Session session;
   private final RequestReader requests;
   private final ResponseWriter responses;
+  private final TransactionEffects effects;
+  private final ReplayPoint replayPoint;
   private final Relay relay;
-  private final StateCapture settlement;
+  private final StateCapture capture;
   private @Nullable ServerConnection server;
-  private long firstReplyAt;
-  private boolean inGrace;
+
+  /** The connection that the client used last, which may be someone else's by now. */
+  private @Nullable ServerConnection last;
+
+  /** The connection on which {@link #settle} is at work. */
+  private @Nullable ServerConnection settling;
 
   /** A listener's ReadyForQuery waits for its channels and notifications. */
   private boolean readyHeld;
 
-  ServerLease(ClientConnection client, Pipeline link) {
-    this.client = client;
-    this.link = link;
-    this.service = link.service;
-    this.session = link.session;
-    this.requests = link.requests;
-    this.responses = link.responses;
-    this.relay = new Relay(link, this::serverReady);
-    this.settlement = new StateCapture(link, client);
+  private boolean ended;
+
+  ServerLease(
+      Listener listener,
+      PoolGroup group,
+      Session session,
+      RequestPreview preview,
+      RequestReader requests,
+      ResponseWriter responses) {
+    this.listener = listener;
+    this.group = group;
+    this.session = session;
+    this.requests = requests;
+    this.responses = responses;
+    effects = new TransactionEffects(session, group);
+    replayPoint = new ReplayPoint(requests, responses.out);
+    relay =
+        new Relay(
+            requests, responses, preview, session, group, effects, replayPoint, this::serverReady);
+    capture =
+        new StateCapture(
+            group,
+            session,
+            effects,
+            () -> group.listenConnection(session).subscribe(session, listener, responses.out));
   }
 
   @Nullable ServerConnection server() {
@@ -72,12 +101,20 @@ final class ServerLease implements LeaseHolder {
   }
 
   @Nullable ServerConnection preferred() {
-    ServerConnection last = link.lastServer();
-    return last != null && last.state.belongsTo(client.id(), settlement.sequences()) ? last : null;
+    return last != null && last.state.belongsTo(session) ? last : null;
   }
 
-  boolean awaitsFlushedReplies() {
-    return relay.awaitsFlushedReplies();
+  @Nullable Analysis running() {
+    return relay.running();
+  }
+
+  /** Whether the server is working on something that the client waits for. */
+  boolean isRunning() {
+    return responses.owesReady() || relay.awaitsFlushedReplies();
+  }
+
+  boolean mayHaveWritten() {
+    return effects.shows(Effects.WRITES);
   }
 
   /** The session's unnamed statement has changed with no server connection of its own. */
@@ -86,7 +123,7 @@ final class ServerLease implements LeaseHolder {
   }
 
   void deliverNotifications() {
-    Subscription subscription = settlement.subscription();
+    Subscription subscription = capture.subscription();
     if (subscription != null) {
       subscription.deliverWaiting();
     }
@@ -96,80 +133,132 @@ final class ServerLease implements LeaseHolder {
   void begin(ServerConnection to, long now) {
     server = to;
     to.holder(this);
-    client.enter(Phase.LINKED);
     session.rebase(to.defaults());
-    service.pin(session, Pin.SESSION_MODE, client.sessionMode);
+    group.pin(session, Pin.SESSION_MODE, session.isSessionMode());
     responses.requestStarts(now);
-    requests.inbox.mark();
-    firstReplyAt = responses.out.position();
-    relay.join(to, to == link.lastServer() && to.state.client == client.id());
-    Subscription subscription = settlement.subscription();
-    Set<String> channels = subscription == null ? Set.of() : subscription.transactionBegins();
-    Restore.send(
-        to, client.id(), session.settings(), settlement.sequences(), channels, service.stats);
-    if (client.dispatch.isCancelWanted()) {
-      service.loop().after(CANCEL_DELAY_MILLIS, this::cancelIfStillWanted);
+    replayPoint.set();
+    relay.join(to, to == last && to.state.lastServed(session));
+    last = to;
+    Subscription subscription = capture.subscription();
+    if (subscription != null) {
+      subscription.transactionBegins();
     }
-    if (!client.channel().isActive()) {
-      startGrace();
-    }
+    Restore.forClient(to, session, group.stats);
   }
 
-  /** Relays a message or ends the transaction; false if neither can be done now. */
-  boolean step() {
-    ServerConnection linked = link.server();
-    boolean hasMessage = (linked.out.isWritable() || linked.replies.isIdle()) && requests.next();
-    if (hasMessage && requests.type() == 'X') {
-      leaveOnceAnswered();
-    } else if (hasMessage && !readyHeld && !isOver(linked) && relay.relay(client.activeAt())) {
-      return true;
-    }
-    if (client.phase() != Phase.LINKED || requests.isMidMessage()) {
+  /** Whether the client has sent another message, and the server has room for it. */
+  boolean hasMessage() {
+    return (linked().out.isWritable() || linked().replies.isIdle()) && requests.next();
+  }
+
+  /** Relays that message; false if it must wait, or belongs to the next transaction. */
+  boolean relay(long now) {
+    return !readyHeld && !relay.isOver() && relay.relay(now);
+  }
+
+  /** Whether the transaction has ended. If that is in doubt, it sends what will tell. */
+  boolean checkOver() {
+    if (requests.isMidMessage()) {
       return false;
     }
-    if (linked.replies.inDoubt() && linked.replies.isEmpty() && !linked.replies.isSkipping()) {
-      linked.fence();
+    ReplyQueue replies = linked().replies;
+    if (replies.inDoubt() && replies.isEmpty() && !replies.isSkipping()) {
+      linked().fence();
     }
-    if (!isOver(linked)) {
-      return false;
-    }
-    endTransaction(linked);
-    return true;
+    return relay.isOver();
   }
 
-  /** The client has said goodbye or gone. An open batch or transaction will never be finished. */
-  void leaveOnceAnswered() {
-    if (!responses.owesReady() && !link.server().isFree()) {
-      client.close(ClientCloseReason.LEFT, null);
-    } else if (!client.channel().isActive() && !inGrace) {
-      startGrace();
+  /** Settles a transaction that needs no message, and returns false for any other. */
+  boolean settleAtOnce() {
+    replayPoint.drop();
+    return capture.settleAtOnce(linked());
+  }
+
+  void settle() {
+    ServerConnection linked = linked();
+    settling = linked;
+    linked.pauseReading(false);
+    capture.settle(linked).onComplete(result -> settled(linked, result.cause()));
+  }
+
+  /** Ends a transaction that has been settled. The connection goes back unless it is pinned. */
+  void finish() {
+    if (readyHeld) {
+      readyHeld = false;
+      listener.onRequestEnd(ServerMessage.NO_TRANSACTION, relay.running());
+    }
+    deliverNotifications();
+    responses.closeRequests();
+    ServerConnection held = server;
+    if (held != null && session.pins.isEmpty()) {
+      server = null;
+      held.release();
     }
   }
 
-  /** Gives up all that a closed client had. */
+  /** Stops reading from the server while the client is behind, and gives back memory. */
+  void applyBackPressure() {
+    replayPoint.dropIfTooLarge();
+    if (server != null) {
+      server.pauseReading(settling == null && !responses.out.isWritable());
+    }
+  }
+
+  /** Whether a transaction that had ended can do without the examination of its lost connection. */
+  boolean forget(ServerConnection lost) {
+    return capture.forget(lost);
+  }
+
+  /** Whether a transaction whose connection was lost can start again without harm. */
+  boolean isRepeatable(PgError error, boolean ranNothing) {
+    boolean meant =
+        !error.sqlState().equals(SqlState.CONNECTION_FAILURE)
+            && group.loop.now() - responses.requestAt() > REPLAY_NANOS;
+    return replayPoint.isSet()
+        && session.pins.isEmpty()
+        && (ranNothing || (!meant && effects.isRepeatable()));
+  }
+
+  /** Goes back to the start of such a transaction, unless the client has seen some of it. */
+  boolean rewind() {
+    boolean rewound = replayPoint.rewind();
+    if (rewound) {
+      effects.clear();
+    }
+    return rewound;
+  }
+
+  /** Gives up all that a closed client had, once the connection is no longer being examined. */
   void end() {
-    Subscription subscription = settlement.subscription();
+    ended = true;
+    if (settling != null) {
+      return;
+    }
+    Subscription subscription = capture.subscription();
     if (subscription != null) {
       subscription.close();
     }
-    if (server != null) {
-      server = null;
-      ServerReset.run(link, settlement);
+    ServerConnection held = server;
+    server = null;
+    if (held != null) {
+      ServerReset.run(held, session, capture, requests.isMidMessage());
     }
+  }
+
+  @Override
+  public Set<Pin> pins() {
+    return session.pins;
   }
 
   @Override
   public void progressed() {
-    if (responses.isFlowing()) {
-      client.active();
-    }
-    client.advance();
+    listener.onServerProgress();
   }
 
   @Override
   public void unprompted(byte type, ByteBuf in, int start, int end) {
-    Subscription subscription = settlement.subscription();
-    if (type == 'A' && subscription != null) {
+    Subscription subscription = capture.subscription();
+    if (type == ServerMessage.NOTIFICATION && subscription != null) {
       subscription.fromPooledConnection(in, start, end);
     } else {
       responses.out.forward(in, start, end);
@@ -178,134 +267,50 @@ final class ServerLease implements LeaseHolder {
 
   @Override
   public void extraReady() {
-    responses.ready(link.server().status(), System.nanoTime());
+    responses.ready(linked().status(), null, group.loop.now());
   }
 
   @Override
   public void lost(PgError error, boolean ranNothing) {
-    boolean torn = link.server().isMidMessage();
-    boolean finished = client.phase() == Phase.SETTLING || responses.isBetweenTransactions();
     server = null;
-    if (client.phase() == Phase.CLOSED) {
+    settling = null;
+    if (ended) {
       end();
-    } else if (finished && !torn && settlement.forget()) {
-      becomeIdle();
-      client.advance();
-    } else if (!finished && canReplay(error, ranNothing) && responses.out.rewind(firstReplyAt)) {
-      service.stats.count(
-          error.isFatal() ? Batch.REPEATED_READS : ClientConnection.FAILED_RESTORES);
-      requests.rewind();
-      link.footprint.clear();
-      client.dispatch.runAlone();
     } else {
-      PgError reason =
-          error.isFatal()
-              ? error
-              : error
-                  .asFatal()
-                  .with('M', "cannot restore the session's settings: " + error.message());
-      client.enter(Phase.IDLE);
-      client.close(ClientCloseReason.SERVER_LOST, torn ? null : reason);
+      listener.onServerLost(linked(), error, ranNothing);
     }
   }
 
-  private boolean isOver(ServerConnection linked) {
-    return link.batchesSent() > 0 && linked.isFree() && !link.wasHelped();
+  private ServerConnection linked() {
+    return Objects.requireNonNull(last);
   }
 
-  private boolean canReplay(PgError error, boolean ranNothing) {
-    boolean meant =
-        !error.sqlState().equals(SqlState.CONNECTION_FAILURE)
-            && System.nanoTime() - responses.requestAt() > REPLAY_NANOS;
-    return requests.inbox.isMarked()
-        && session.pins.isEmpty()
-        && (ranNothing || (!meant && link.footprint.isRepeatable(service.catalog())))
-        && client.dispatch.mayReplay(link.server(), error);
-  }
-
-  private void serverReady() {
-    ServerConnection linked = link.server();
-    requests.inbox.unmark();
-    if (link.footprint.shows(Effects.DDL) && linked.status() == 'I') {
-      service.catalogChanged();
-    }
-    Analysis alone = client.dispatch.statement();
-    if (alone != null && !responses.hasFailed()) {
-      long nanos = System.nanoTime() - responses.requestAt();
-      service.sharing.ranAlone(alone, nanos, responses.out.position() - firstReplyAt);
+  private void serverReady(@Nullable Analysis statement) {
+    ServerConnection linked = linked();
+    boolean over = linked.status() == ServerMessage.NO_TRANSACTION;
+    replayPoint.drop();
+    if (over && effects.shows(Effects.DDL)) {
+      group.catalog().changed();
     }
     responses.report(linked.reported());
-    boolean listens = settlement.subscription() != null || link.footprint.shows(Effects.LISTEN);
-    readyHeld = listens && !client.sessionMode && linked.status() == 'I' && linked.replies.isIdle();
+    boolean listens = capture.subscription() != null || effects.shows(Effects.LISTEN);
+    readyHeld = listens && !session.isSessionMode() && over && linked.replies.isIdle();
     if (!readyHeld) {
-      client.ready(linked.status());
+      listener.onRequestEnd(linked.status(), statement);
       if (linked.replies.isIdle()) {
         responses.closeRequests();
       }
     }
   }
 
-  private void endTransaction(ServerConnection linked) {
-    requests.inbox.unmark();
-    if (client.sessionMode) {
-      link.footprint.forgetDdl();
-      becomeIdle();
-    } else if (settlement.settleAtOnce()) {
-      becomeIdle();
-    } else {
-      client.enter(Phase.SETTLING);
-      linked.pauseReading(false);
-      settlement.settle().onComplete(result -> settled(linked, result.cause()));
-    }
-  }
-
   private void settled(ServerConnection linked, @Nullable Throwable failure) {
-    if (client.phase() == Phase.CLOSED) {
+    settling = settling == linked ? null : settling;
+    if (ended) {
       end();
-    } else if (linked.isOpen() && linked == server && failure != null) {
-      client.enter(Phase.IDLE);
-      client.cannotListen(PgError.from(failure).asFatal());
-    } else if (linked.isOpen() && linked == server) {
-      becomeIdle();
-      client.advance();
+    } else if (linked.isOpen() && failure != null) {
+      listener.cannotListen(PgError.from(failure).asFatal());
+    } else if (linked.isOpen()) {
+      listener.onSettled();
     }
-  }
-
-  private void becomeIdle() {
-    client.enter(Phase.IDLE);
-    if (readyHeld) {
-      readyHeld = false;
-      client.ready((byte) 'I');
-    }
-    deliverNotifications();
-    responses.closeRequests();
-    ServerConnection held = server;
-    if (held != null && session.pins.isEmpty()) {
-      server = null;
-      held.holder(null);
-      service.pool().release(held);
-    }
-  }
-
-  private void cancelIfStillWanted() {
-    if (client.dispatch.isCancelWanted()) {
-      var unused = client.cancel();
-    }
-  }
-
-  /** A write that was followed by a Terminate is meant to happen, however long it takes. */
-  private void startGrace() {
-    inGrace = true;
-    service
-        .loop()
-        .after(
-            GRACE_MILLIS,
-            () -> {
-              boolean handedIn =
-                  requests.endsWithTerminate() && link.footprint.shows(Effects.WRITES);
-              if (client.phase() == Phase.LINKED && !handedIn) {
-                client.close(ClientCloseReason.LEFT, null);
-              }
-            });
   }
 }

@@ -10,29 +10,29 @@ import java.util.concurrent.TimeUnit;
 /**
  * The time limits on a client. Query time runs only during a query, idle time from the last reply.
  */
-public final class Timeouts {
+final class Timeouts {
   /** How long a server may take to act on the cancel of a query that has timed out. */
   private static final long CANCEL_NANOS = TimeUnit.SECONDS.toNanos(5);
 
   private Timeouts() {}
 
-  public static boolean anySet(PoolConfig config) {
+  static boolean anySet(PoolConfig config) {
     return !config.clientIdleTimeout().isZero()
         || !config.idleTransactionTimeout().isZero()
         || !config.queryTimeout().isZero();
   }
 
-  public static void apply(ClientConnection client, PoolConfig config, long now) {
+  static void apply(ClientConnection client, PoolConfig config, long now) {
     long idle = now - client.activeAt();
     if (client.isRunning()) {
       limitQuery(client, config.queryTimeout(), now - client.responses().requestAt());
-    } else if (client.phase() == ClientConnection.Phase.IDLE
-        && passed(config.clientIdleTimeout(), idle)) {
+    } else if (client.state().isWaiting() || client.state() == ClientState.SETTLING) {
+      return;
+    } else if (!client.isInTransaction() && passed(config.clientIdleTimeout(), idle)) {
       client.close(
           ClientCloseReason.IDLE_TIMEOUT,
           terminating(SqlState.IDLE_SESSION_TIMEOUT, "client_connection_idle_timeout"));
-    } else if (client.phase() == ClientConnection.Phase.LINKED
-        && passed(config.idleTransactionTimeout(), idle)) {
+    } else if (client.isInTransaction() && passed(config.idleTransactionTimeout(), idle)) {
       client.close(
           ClientCloseReason.IDLE_TRANSACTION_TIMEOUT,
           terminating(SqlState.IDLE_IN_TRANSACTION_TIMEOUT, "idle_transaction_timeout"));
@@ -45,7 +45,7 @@ public final class Timeouts {
           ClientCloseReason.QUERY_TIMEOUT, terminating(SqlState.QUERY_CANCELED, "query_timeout"));
     } else if (passed(limit, running) && !client.responses().hasCancelReason()) {
       client.responses().explainCancel("canceling statement due to query_timeout");
-      var unused = client.cancel();
+      var unused = client.onCancel();
     }
   }
 

@@ -8,9 +8,10 @@ import dev.carpool.connect.ServerConnector;
 import dev.carpool.notify.Subscription.Notification;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Session;
 import dev.carpool.stats.Counter;
-import dev.carpool.stats.Stats;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
@@ -51,24 +52,26 @@ public final class ListenConnection implements LeaseHolder {
 
   private final ServerConnector connector;
   private final String encoding;
-  private final Stats stats;
+
   private final Map<String, Set<Subscription>> subscribers = new HashMap<>();
   private final Map<String, Handover> handovers = new HashMap<>();
   private @Nullable Future<ServerConnection> connection;
   private int catchingUp;
 
-  public ListenConnection(ServerConnector connector, String encoding, Stats stats) {
+  public ListenConnection(ServerConnector connector, String encoding) {
     this.connector = connector;
     this.encoding = encoding;
-    this.stats = stats;
   }
 
   String encoding() {
     return encoding;
   }
 
-  public Subscription subscribe(Subscription.Listener listener, Outbox out) {
-    return new Subscription(this, listener, out);
+  /** Starts to deliver the session's channels, which {@link #takeOver} then keeps up to date. */
+  public Subscription subscribe(Session session, Subscription.Listener listener, Outbox out) {
+    Subscription subscription = new Subscription(this, session.channels, listener, out);
+    session.channels.forEach(channel -> subscribersOf(channel).add(subscription));
+    return subscription;
   }
 
   /**
@@ -106,8 +109,8 @@ public final class ListenConnection implements LeaseHolder {
   }
 
   /** Closes the connection once nobody needs it, and ends handovers that are stuck. */
-  public void tick() {
-    long now = System.nanoTime();
+  @Override
+  public void tick(long now) {
     if (handovers.values().stream().anyMatch(handover -> now - handover.began > HANDOVER_NANOS)) {
       close(PgError.fatal(SqlState.CONNECTION_FAILURE, "the listening connection does not answer"));
     } else if (subscribers.isEmpty() && catchingUp == 0) {
@@ -136,7 +139,7 @@ public final class ListenConnection implements LeaseHolder {
 
   @Override
   public void unprompted(byte type, ByteBuf in, int start, int end) {
-    if (type != 'A') {
+    if (type != ServerMessage.NOTIFICATION) {
       return;
     }
     int at = start + Messages.HEADER + 4;
@@ -153,7 +156,7 @@ public final class ListenConnection implements LeaseHolder {
         new Notification(channel, ByteBufUtil.getBytes(in, start, end - start));
     for (Subscription subscription : List.copyOf(subscribers.getOrDefault(channel, Set.of()))) {
       if (subscription.channels.contains(channel)) {
-        stats.count(NOTIFICATIONS);
+        connector.stats().count(NOTIFICATIONS);
         subscription.deliver(notification);
       }
     }
@@ -178,12 +181,11 @@ public final class ListenConnection implements LeaseHolder {
   private Future<Void> join(
       Subscription subscription, Set<String> channels, ServerConnection from) {
     String marker = UUID.randomUUID().toString();
-    Handover handover = new Handover(subscription, channels, System.nanoTime(), Promise.promise());
+    Handover handover =
+        new Handover(subscription, channels, connector.loop().now(), Promise.promise());
     handovers.put(marker, handover);
     subscription.awaitedMarker = marker;
-    channels.forEach(
-        channel ->
-            subscribers.computeIfAbsent(channel, c -> new LinkedHashSet<>()).add(subscription));
+    channels.forEach(channel -> subscribersOf(channel).add(subscription));
     connect()
         .compose(server -> run(server, "LISTEN ", channels))
         .compose(
@@ -201,6 +203,10 @@ public final class ListenConnection implements LeaseHolder {
               handovers.remove(marker);
               leave(subscription, channels);
             });
+  }
+
+  private Set<Subscription> subscribersOf(String channel) {
+    return subscribers.computeIfAbsent(channel, first -> new LinkedHashSet<>());
   }
 
   private Future<Void> run(ServerConnection server, String command, Set<String> channels) {

@@ -34,13 +34,19 @@ public final class Subscription {
     }
   }
 
-  final Set<String> channels = new LinkedHashSet<>();
+  final Set<String> channels;
   final Listener listener;
 
-  /** The channels that the hub delivers, and that the client's pooled connection repeats. */
+  /**
+   * The channels that the listening connection delivers, and that the client's pooled connection
+   * repeats.
+   */
   private Set<String> repeated = Set.of();
 
-  /** The payload of the marker at which the hub takes over from the pooled connection. */
+  /**
+   * The payload of the marker at which the listening connection takes over from the pooled
+   * connection.
+   */
   @Nullable String awaitedMarker;
 
   private boolean handedOver;
@@ -49,7 +55,9 @@ public final class Subscription {
   private final ArrayDeque<Notification> waiting = new ArrayDeque<>();
   private long waitingBytes;
 
-  Subscription(ListenConnection listenConnection, Listener listener, Outbox out) {
+  Subscription(
+      ListenConnection listenConnection, Set<String> channels, Listener listener, Outbox out) {
+    this.channels = channels;
     this.listenConnection = listenConnection;
     this.listener = listener;
     this.out = out;
@@ -59,16 +67,15 @@ public final class Subscription {
     return listenConnection;
   }
 
-  /** Returns the channels that the transaction's own connection must listen on too. */
-  public Set<String> transactionBegins() {
+  /** The transaction's own connection listens on the session's channels too. */
+  public void transactionBegins() {
     repeated = new LinkedHashSet<>(channels);
     handedOver = false;
-    return repeated;
   }
 
   /**
    * Takes a notification from the client's pooled connection, which is the source for a new channel
-   * until the hub takes over. The caller releases the buffer.
+   * until the listening connection takes over. The caller releases the buffer.
    */
   public void fromPooledConnection(ByteBuf in, int start, int end) {
     int at = start + Messages.HEADER + 4;

@@ -9,12 +9,12 @@ import dev.carpool.admin.snapshot.ServerSnapshot;
 import dev.carpool.admin.snapshot.ServerStatus;
 import dev.carpool.admin.snapshot.SocketInfo;
 import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.frontend.ClientConnection;
-import dev.carpool.pool.Waiter;
+import dev.carpool.frontend.ClientState;
+import dev.carpool.frontend.PoolClients;
 import dev.carpool.routing.PoolGroup;
-import dev.carpool.sharing.Batch;
-import dev.carpool.sharing.ReadQueue;
 import dev.carpool.sql.Analysis;
 import dev.carpool.stats.Stats;
 import io.netty.channel.Channel;
@@ -22,13 +22,10 @@ import io.netty.handler.ssl.SslHandler;
 import java.net.InetSocketAddress;
 import java.net.SocketAddress;
 import java.time.Instant;
-import java.util.Collection;
-import java.util.HashSet;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.Optional;
-import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -70,29 +67,23 @@ final class Inspector {
     StateCounts counts = new StateCounts();
     long held = stats.holdTime.sum();
     long waited = stats.waitTime.sum();
-    Set<ClientConnection> queue = queue(group);
-    for (ClientConnection client : queue) {
-      waited += now - client.since();
-      counts.waited(now - client.since());
-    }
-    // Counted from the queue and the servers, so that idle clients cost nothing.
-    counts.count(ClientStatus.WAITING, queue.size());
-    int busy = queue.size();
-    int maxConnections = 0;
-    for (ServerConnection server : group.pool().entries()) {
-      ClientConnection holder = ClientConnection.holding(server);
-      if (holder != null && holder.phase() != ClientConnection.Phase.CLOSED) {
-        counts.count(state(holder, queue), 1);
-        busy++;
-      } else if (server.holder() instanceof Batch batch) {
-        counts.count(ClientStatus.ACTIVE, batch.unanswered());
-        busy += batch.unanswered();
+    PoolClients clients = pooler.clientsOf(group);
+    List<ClientConnection> busy = clients.busy();
+    for (ClientConnection client : busy) {
+      counts.count(status(client), 1);
+      if (client.isAwaitingConnection()) {
+        waited += now - client.since();
+        counts.waited(now - client.since());
       }
+    }
+    counts.count(ClientStatus.IDLE, clients.all().size() - busy.size());
+    int maxConnections = 0;
+    Map<ServerConnection, ClientConnection> holders = holders(group);
+    for (ServerConnection server : group.pool().entries()) {
       maxConnections = server.maxConnections();
-      counts.count(state(server), 1);
+      counts.count(status(server, holders.get(server)), 1);
       held += server.isIdle() || server.isClosing() ? 0 : now - server.changedAt();
     }
-    counts.count(ClientStatus.IDLE, Math.max(0, group.clients().size() - busy));
     counts.count(ServerStatus.OPENING, group.pool().opening());
 
     PoolSnapshot last = previous.get(group);
@@ -112,7 +103,7 @@ final class Inspector {
 
   List<ClientSnapshot> clients() {
     return pooler.groups().stream()
-        .flatMap(group -> describe(group, group.clients().stream()))
+        .flatMap(group -> describe(group, pooler.clientsOf(group).all().stream()))
         .toList();
   }
 
@@ -122,30 +113,32 @@ final class Inspector {
 
   /** The clients that hold one of the pool's connections, or wait for one. */
   Stream<ClientSnapshot> contenders(PoolGroup group) {
-    Stream<ClientConnection> holders =
-        group.pool().entries().stream()
-            .flatMap(server -> Stream.ofNullable(ClientConnection.holding(server)));
-    return describe(group, Stream.concat(holders, queue(group).stream()));
+    Stream<ClientConnection> busy = pooler.clientsOf(group).busy().stream();
+    return describe(
+        group, busy.filter(client -> client.server() != null || client.isAwaitingConnection()));
   }
 
   List<ServerSnapshot> servers() {
     Moment now = new Moment();
-    return pooler.groups().stream()
-        .flatMap(
-            group ->
-                group.pool().entries().stream().map(server -> describe(key(group), server, now)))
-        .toList();
+    List<ServerSnapshot> servers = new ArrayList<>();
+    for (PoolGroup group : pooler.groups()) {
+      Map<ServerConnection, ClientConnection> holders = holders(group);
+      group
+          .pool()
+          .entries()
+          .forEach(server -> servers.add(describe(key(group), server, holders.get(server), now)));
+    }
+    return servers;
   }
 
   private Stream<ClientSnapshot> describe(PoolGroup group, Stream<ClientConnection> clients) {
     Moment now = new Moment();
     PoolKey pool = key(group);
-    Set<ClientConnection> queue = queue(group);
-    return clients.map(client -> describe(pool, client, state(client, queue), now));
+    return clients.map(client -> describe(pool, client, now));
   }
 
-  private ClientSnapshot describe(
-      PoolKey pool, ClientConnection client, ClientStatus state, Moment now) {
+  private ClientSnapshot describe(PoolKey pool, ClientConnection client, Moment now) {
+    ClientStatus state = status(client);
     ServerConnection server = client.server();
     Analysis statement = client.statement();
     long since =
@@ -155,28 +148,29 @@ final class Inspector {
     return new ClientSnapshot(
         index,
         pool,
-        link(id(client), client.login().address(), client.channel(), now.of(client.connectedAt())),
-        client.session().reported().get("application_name", ""),
+        socket(id(client), client.login.address(), client.channel, now.of(client.connectedAt)),
+        client.session.reported().get("application_name", ""),
         state,
         now.nanos - since,
         now.of(client.activeAt()),
         statement == null ? "" : statement.shape(),
-        client.session().pins.stream()
+        client.session.pins.stream()
             .map(pin -> pin.name().toLowerCase(Locale.ROOT))
             .collect(Collectors.joining(",")),
-        client.session().statements.size(),
-        server == null ? null : describe(pool, server, now));
+        client.session.statements.size(),
+        server == null ? null : describe(pool, server, client, now));
   }
 
-  private ServerSnapshot describe(PoolKey pool, ServerConnection server, Moment now) {
+  private ServerSnapshot describe(
+      PoolKey pool, ServerConnection server, @Nullable ClientConnection holder, Moment now) {
     Channel channel = server.channel();
-    ClientConnection holder = ClientConnection.holding(server);
+
     long id =
         SERVER_IDS + ((long) server.pid() << 16) + SocketInfo.port(tcp(channel.localAddress()));
     return new ServerSnapshot(
         pool,
-        link(id, channel.remoteAddress(), channel, now.of(server.openedAt())),
-        state(server),
+        socket(id, channel.remoteAddress(), channel, now.of(server.openedAt())),
+        status(server, holder),
         server.pid(),
         server.isRetired(),
         now.of(server.changedAt()),
@@ -185,48 +179,46 @@ final class Inspector {
         holder == null ? 0 : id(holder));
   }
 
-  private static Set<ClientConnection> queue(PoolGroup group) {
-    Set<ClientConnection> queue = new HashSet<>();
-    for (Waiter<ServerConnection> waiter : group.pool().waiters()) {
-      Collection<?> parties = waiter instanceof ReadQueue reads ? reads.riders() : List.of(waiter);
-      for (Object party : parties) {
-        Optional.ofNullable(ClientConnection.waitingAs(party)).ifPresent(queue::add);
-      }
+  private Map<ServerConnection, ClientConnection> holders(PoolGroup group) {
+    return pooler.clientsOf(group).busy().stream()
+        .filter(client -> client.server() != null)
+        .collect(Collectors.toMap(ClientConnection::server, client -> client));
+  }
+
+  private static ClientStatus status(ClientConnection client) {
+    if (client.isAwaitingConnection()) {
+      return ClientStatus.WAITING;
+    } else if (client.state().isWaiting()
+        || client.state() == ClientState.SETTLING
+        || client.isRunning()) {
+      return ClientStatus.ACTIVE;
+    } else if (client.isInTransaction()) {
+      return ClientStatus.IDLE_IN_TRANSACTION;
     }
-    return queue;
+    return client.server() == null ? ClientStatus.IDLE : ClientStatus.PINNED;
   }
 
-  private static ClientStatus state(ClientConnection client, Set<ClientConnection> queue) {
-    return switch (client.phase()) {
-      case IDLE, CLOSED -> client.server() == null ? ClientStatus.IDLE : ClientStatus.PINNED;
-      case QUEUED -> ClientStatus.WAITING;
-      case SHARING -> queue.contains(client) ? ClientStatus.WAITING : ClientStatus.ACTIVE;
-      case LINKED -> client.isRunning() ? ClientStatus.ACTIVE : ClientStatus.IDLE_IN_TRANSACTION;
-      case SETTLING -> ClientStatus.ACTIVE;
-    };
-  }
-
-  private static ServerStatus state(ServerConnection server) {
+  private static ServerStatus status(ServerConnection server, @Nullable ClientConnection client) {
+    LeaseHolder holder = server.holder();
     if (server.isIdle()) {
       return ServerStatus.IDLE;
-    } else if (server.holder() instanceof Batch) {
+    } else if (holder != null && holder.isShared()) {
       return ServerStatus.SHARED;
     }
-    ClientConnection holder = ClientConnection.holding(server);
-    return holder != null && holder.phase() != ClientConnection.Phase.SETTLING
+    return client != null && client.state() != ClientState.SETTLING
         ? ServerStatus.ACTIVE
         : ServerStatus.CLEANING;
   }
 
   private long id(ClientConnection client) {
-    return client.id() * pooler.config().poolers() + index;
+    return client.session.id() * pooler.config().poolers() + index;
   }
 
   private static PoolKey key(PoolGroup group) {
     return new PoolKey(group.config().database(), group.config().user());
   }
 
-  private static SocketInfo link(
+  private static SocketInfo socket(
       long id, @Nullable SocketAddress remote, Channel channel, Instant opened) {
     SslHandler ssl = channel.pipeline().get(SslHandler.class);
     String tls =

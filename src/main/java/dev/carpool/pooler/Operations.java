@@ -9,7 +9,6 @@ import dev.carpool.config.Config;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
-import dev.carpool.stats.ClientCloseReason;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import io.vertx.core.eventbus.DeliveryOptions;
@@ -96,8 +95,7 @@ public final class Operations implements Control {
     PgError killed =
         PgError.fatal(SqlState.ADMIN_SHUTDOWN, "terminating connection due to KILL on the console");
     return apply(pauses.with(database))
-        .compose(
-            applied -> forEach(database, group -> group.kill(ClientCloseReason.KILLED, killed)));
+        .compose(applied -> forEach(database, group -> group.disconnect(killed)));
   }
 
   @Override

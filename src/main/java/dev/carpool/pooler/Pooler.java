@@ -7,13 +7,12 @@ import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.frontend.CancelKeys;
 import dev.carpool.frontend.ClientConnection;
-import dev.carpool.frontend.ClientHandler;
+import dev.carpool.frontend.PoolClients;
 import dev.carpool.frontend.ReplicationClients;
 import dev.carpool.login.Admitted;
 import dev.carpool.login.Login;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.pool.PoolFiller;
-import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.relay.ResponseWriter;
@@ -34,11 +33,10 @@ import io.netty.channel.Channel;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import java.lang.invoke.MethodHandles;
-import java.util.Collection;
-import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 
 /** One event loop's clients and pools. Nothing here is touched by another thread. */
 public final class Pooler {
@@ -70,13 +68,12 @@ public final class Pooler {
     }
   }
 
-  public final Loop loop;
-  public final ServerLogin serverLogin;
-  public final Backends backends;
-
   private record Key(String database, String user) {}
 
-  private final Map<Key, PoolGroup> groups = new LinkedHashMap<>();
+  private final Loop loop;
+  private final ServerLogin serverLogin;
+  private final Backends backends;
+  private final Map<Key, PoolClients> pools = new LinkedHashMap<>();
   private final CancelKeys cancelKeys;
   private final ReplicationClients replications;
   private Config config;
@@ -84,12 +81,11 @@ public final class Pooler {
   private long ids;
   private boolean draining;
 
-  public Pooler(
-      Context context, Config config, int index, Backends backends, ServerLogin serverLogin) {
+  Pooler(Context context, Config config, int index, Backends backends, ServerLogin serverLogin) {
     this.config = config;
     this.backends = backends;
-    this.loop = new Loop(Transports.eventLoop(context), System::nanoTime);
     this.serverLogin = serverLogin;
+    this.loop = new Loop(Transports.eventLoop(context), System::nanoTime);
     this.cancelKeys = new CancelKeys(index, config.poolers());
     this.replications = new ReplicationClients(cancelKeys);
   }
@@ -98,8 +94,13 @@ public final class Pooler {
     return config;
   }
 
-  public Collection<PoolGroup> groups() {
-    return Collections.unmodifiableCollection(groups.values());
+  public List<PoolGroup> groups() {
+    return pools.values().stream().map(pool -> pool.group).toList();
+  }
+
+  PoolClients clientsOf(PoolGroup group) {
+    return Objects.requireNonNull(
+        pools.get(new Key(group.config().database(), group.config().user())));
   }
 
   /** The clients that are connected, or whose login is being checked with PostgreSQL. */
@@ -108,7 +109,7 @@ public final class Pooler {
   }
 
   /** Checks a client's login with PostgreSQL, and keeps a place for it. */
-  public Future<Admitted> admit(Login login) {
+  Future<Admitted> admit(Login login) {
     if (draining) {
       return Future.failedFuture(PgError.fatal(SqlState.CANNOT_CONNECT_NOW, "Carpool is stopping"));
     }
@@ -121,75 +122,82 @@ public final class Pooler {
       tick();
     }
     if (lacksRoomFor(key)) {
-      return tooMany("pools", "max_pools", groups.size());
+      return tooMany("pools", "max_pools", pools.size());
     }
-    PoolGroup group =
-        groups.computeIfAbsent(key, k -> new PoolGroup(this, config.pool(k.database, k.user)));
+    PoolClients pool = pools.computeIfAbsent(key, this::newPool);
     clients++;
     if (login.replication() != null) {
-      return replications.admit(login, group.connector(), () -> clients--);
+      return replications.admit(login, pool.group.connector, () -> clients--);
     }
-    return group
-        .admit(login)
-        .<Admitted>map(session -> new Place(group, login, session))
+    return pool.group
+        .admit(login.credential(), login.provenByBackend(), login.parameters())
+        .map(session -> place(pool, login, session))
         .onFailure(refused -> clients--);
   }
 
   /** Cancels a client's request, and tells whether the key is one of this pooler's. */
-  public Future<Boolean> cancel(byte[] key) {
+  Future<Boolean> cancel(byte[] key) {
     return cancelKeys.cancel(key);
   }
 
-  public void reconfigure(Config next) {
+  void reconfigure(Config next) {
     config = next;
-    groups.forEach((key, group) -> group.reconfigure(next.pool(key.database, key.user)));
+    groups().forEach(group -> group.reconfigure(next));
   }
 
   /** Applies the time limits. Call it several times a second. */
-  public void tick() {
-    long now = System.nanoTime();
-    groups.values().removeIf(group -> !group.tick(now));
+  void tick() {
+    long now = loop.now();
+    pools.values().removeIf(pool -> !pool.tick(now));
   }
 
   /** Admits nobody more, and disconnects each client once it is between transactions. */
-  public void drain() {
+  void drain() {
     draining = true;
     replications.closeAll();
-    groups
-        .values()
-        .forEach(group -> List.copyOf(group.clients()).forEach(ClientConnection::advance));
+    pools.values().forEach(PoolClients::drain);
   }
 
   /** Disconnects everyone now, and cancels what they are running. */
   public void stop() {
-    draining = true;
-    replications.closeAll();
-    for (PoolGroup group : groups.values()) {
-      group.pool().pause();
-      group.kill(ClientCloseReason.SHUTDOWN, PoolGroup.shuttingDown());
+    for (PoolClients pool : pools.values()) {
+      pool.group.pool().pause();
+      pool.kill(ClientCloseReason.SHUTDOWN, ClientConnection.shuttingDown());
     }
+    drain();
   }
 
   /** Disconnects all of a group's clients and servers at once. */
   void kill(PoolGroup group, ClientCloseReason reason, PgError error) {
-    group.kill(reason, error);
+    clientsOf(group).kill(reason, error);
   }
 
-  public boolean isDraining() {
-    return draining;
+  private PoolClients newPool(Key key) {
+    return new PoolClients(
+        disconnectAll ->
+            new PoolGroup(
+                config, key.database, key.user, loop, serverLogin, backends, disconnectAll),
+        cancelKeys,
+        () -> clients--);
   }
 
-  public long nextId() {
-    return ++ids;
-  }
+  private Admitted place(PoolClients pool, Login login, Session session) {
+    session.admitted(++ids, pool.group.config().poolMode());
+    return new Admitted() {
+      @Override
+      public void start(Channel channel, ByteBuf unread) {
+        pool.start(login, session, channel, unread);
+      }
 
-  public void closed(ClientConnection client) {
-    clients--;
-    cancelKeys.revoke(client);
+      @Override
+      public void abandon() {
+        clients--;
+      }
+    };
   }
 
   private boolean lacksRoomFor(Key key) {
-    return !groups.containsKey(key) && groups.size() >= config.get(Settings.MAX_POOLS);
+    return !pools.containsKey(key) && pools.size() >= config.get(Settings.MAX_POOLS);
   }
 
   private static Future<Admitted> tooMany(String what, String setting, int count) {
@@ -197,45 +205,5 @@ public final class Pooler {
         PgError.fatal(
             SqlState.TOO_MANY_CONNECTIONS,
             "sorry, too many %s already (%d have reached %s)".formatted(what, count, setting)));
-  }
-
-  private final class Place implements Admitted {
-    private final PoolGroup group;
-    private final Login login;
-    private final Session session;
-
-    Place(PoolGroup group, Login login, Session session) {
-      this.group = group;
-      this.login = login;
-      this.session = session;
-    }
-
-    @Override
-    public void start(Channel channel, ByteBuf unread) {
-      ClientConnection client = new ClientConnection(group, login, session, channel);
-      group.opened(client);
-      ByteBuf out = client.responses().out.buffer();
-      session
-          .reported()
-          .asMap()
-          .forEach((name, value) -> Messages.parameterStatus(out, name, value));
-      int start = Messages.begin(out, 'K');
-      Messages.end(
-          out.writeBytes(cancelKeys.issue(client, () -> cancel(client), login.minorVersion())),
-          start);
-      Messages.readyForQuery(out, 'I');
-      channel.pipeline().addLast(new ClientHandler(client));
-      client.received(unread);
-    }
-
-    private Future<?> cancel(ClientConnection client) {
-      group.stats.count(ClientConnection.CANCELS);
-      return client.cancel();
-    }
-
-    @Override
-    public void abandon() {
-      clients--;
-    }
   }
 }

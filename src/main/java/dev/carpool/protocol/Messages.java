@@ -101,6 +101,19 @@ public final class Messages {
     end(out.writeShort(0), start);
   }
 
+  /** A parameter of a whole Bind whose formats start at {@code at}; null if it has none such. */
+  public static @Nullable String parameter(ByteBuf in, int at, long end, int index) {
+    long next = at + 2 > end ? end : at + 4L + 2L * in.getUnsignedShort(at);
+    for (int i = 0; next + 4 <= end; i++) {
+      int length = Math.max(0, in.getInt((int) next));
+      if (i == index) {
+        return next + 4 + length > end ? null : in.toString((int) next + 4, length, ISO_8859_1);
+      }
+      next += 4L + length;
+    }
+    return null;
+  }
+
   /** An Execute with no row limit. */
   public static void execute(ByteBuf out, byte[] portal) {
     out.writeByte('E').writeInt(9 + portal.length).writeBytes(portal).writeByte(0).writeInt(0);

@@ -4,8 +4,8 @@ import dev.carpool.backend.ServerStatements;
 import dev.carpool.backend.Sql;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
+import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.ParseContext;
-import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
@@ -23,12 +23,24 @@ import java.util.Set;
  * that reset a setting, and currval and lastval. Belongs to the client's event loop.
  */
 final class CommandTracker {
-  private final Pipeline link;
-  private final Session session;
 
-  CommandTracker(Pipeline link) {
-    this.link = link;
-    this.session = link.session;
+  private final Pipeline pipeline;
+  private final Session session;
+  private final PoolGroup group;
+  private final TransactionEffects effects;
+  private final ReplayPoint replayPoint;
+
+  CommandTracker(
+      Pipeline pipeline,
+      Session session,
+      PoolGroup group,
+      TransactionEffects effects,
+      ReplayPoint replayPoint) {
+    this.pipeline = pipeline;
+    this.session = session;
+    this.group = group;
+    this.effects = effects;
+    this.replayPoint = replayPoint;
   }
 
   /** Whether the client's later messages depend on how the command ends. */
@@ -39,14 +51,14 @@ final class CommandTracker {
     };
   }
 
-  /** Adds what the text's EXECUTE commands will run to the footprint. */
+  /** Adds what the text's EXECUTE commands will run to the transaction's effects. */
   void noteExecuted(Analysis analysis, byte[] text) {
     for (Command command : analysis.commands()) {
       PreparedStatement target = session.statements.get(command.name());
       if (command.kind() == Command.Kind.EXECUTE && target != null) {
         noteRun(target.analysis());
       } else if (command.kind() == Command.Kind.EXECUTE) {
-        link.noteUnknownStatement();
+        effects.noteUnknownStatement();
       } else if (command.kind() == Command.Kind.PREPARE && analysis.statements() > 1) {
         noteRun(body(command, text, session.parseContext()));
       }
@@ -73,12 +85,12 @@ final class CommandTracker {
 
   /** Records a command that has completed. */
   void completed(Command command, Analysis analysis, byte[] text, ParseContext context) {
-    ServerStatements server = link.server().statements;
+    ServerStatements server = pipeline.server().statements;
     switch (command.kind()) {
       case PREPARE -> {
-        if (link.footprint.shows(Effects.SETS_PARSE) && !session.pins.contains(Pin.SESSION_MODE)) {
+        if (effects.shows(Effects.SETS_PARSE) && !session.isSessionMode()) {
           // The settings that it was read under are not known, so the probe will pin it.
-          link.footprint.note(Effects.PREPARES);
+          effects.note(Effects.PREPARES);
           break;
         }
         byte[] sql =
@@ -94,7 +106,7 @@ final class CommandTracker {
                 PreparedStatement.Kind.SQL);
         session.statements.set(command.name(), statement);
         server.exposed.set(command.name(), statement);
-        link.footprint.notePrepared(command.name());
+        effects.notePrepared(command.name());
       }
       case DEALLOCATE -> {
         session.statements.set(command.name(), null);
@@ -106,7 +118,7 @@ final class CommandTracker {
       }
       default -> {}
     }
-    link.requests.inbox.unmark();
+    replayPoint.drop();
     if (command.kind() == Command.Kind.DISCARD_ALL) {
       session.sequences.forget();
       restoreStartup(command);
@@ -115,12 +127,12 @@ final class CommandTracker {
 
   /** Adds the edits that answer currval and lastval from what the session has kept. */
   void answerSequenceCalls(Analysis analysis, Rewrite rewrite) {
-    TransactionEffects.Summary soFar = link.footprint.lastKnown(link.service.catalog());
+    TransactionEffects.Summary soFar = effects.lastKnown();
     if (soFar == null || !soFar.has(Effects.ADVANCES_SEQUENCE)) {
-      link.service.sequencesAreRead();
+      group.sequencesAreRead();
     }
     if (soFar == null
-        && link.footprint.namesOnly(Set.of("currval", "lastval", "pg_get_serial_sequence"))) {
+        && effects.namesOnly(Set.of("currval", "lastval", "pg_get_serial_sequence"))) {
       session.sequences.answer(analysis.sequenceCalls(), Set.of(), rewrite);
     } else if (soFar != null && soFar.sequences() != null && !soFar.has(Effects.DDL)) {
       session.sequences.answer(analysis.sequenceCalls(), soFar.sequences(), rewrite);
@@ -131,22 +143,22 @@ final class CommandTracker {
   private void restoreStartup(Command command) {
     List<String> sets = sequel(command);
     if (!sets.isEmpty()) {
-      ServerStatements server = link.server().statements;
+      ServerStatements server = pipeline.server().statements;
       server.runOnce("BEGIN", Reply.SWALLOW);
-      sets.forEach(sql -> server.runOnce(sql, link.helper()));
+      sets.forEach(sql -> server.runOnce(sql, pipeline.helper()));
       server.runOnce("COMMIT", Reply.SWALLOW);
     }
   }
 
   private void noteRun(Analysis analysis) {
-    link.footprint.note(analysis);
+    effects.note(analysis);
     if (analysis.settingParameters().length > 0) {
-      link.footprint.note(Effects.COMPUTED_SETTING);
+      effects.note(Effects.COMPUTED_SETTING);
     }
   }
 
   private Analysis body(Command prepare, byte[] text, ParseContext context) {
-    return link.service.statementCache.analyze(text, prepare.bodyStart(), prepare.end(), context);
+    return group.statementCache.analyze(text, prepare.bodyStart(), prepare.end(), context);
   }
 
   private static boolean resets(Command command, String setting) {

@@ -1,23 +1,21 @@
 package dev.carpool.relay;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
-
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.backend.ServerStatements;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.NameTable;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Rewrite;
+import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Command;
-import dev.carpool.sql.Effects;
 import dev.carpool.stats.Stats;
-import io.netty.buffer.ByteBuf;
+import dev.carpool.tracking.TransactionEffects;
 import java.util.HashMap;
-import java.util.Locale;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
@@ -28,37 +26,48 @@ import org.jspecify.annotations.Nullable;
 final class ExtendedRelay {
   private static final int MAX_COMMAND_PORTALS = 1000;
 
-  private final Pipeline link;
+  private final Pipeline pipeline;
   private final RequestReader requests;
-  private final NameTable names;
+  private final Session session;
+  private final PoolGroup group;
+  private final TransactionEffects effects;
   private final UnnamedStatement unnamed;
   private final NamedStatements named;
   private final SqlNamedStatements sqlNames;
   private final CommandTracker commands;
+  private final NameTable names;
 
   /** The portals whose statement is a command that Carpool must follow. */
   private final Map<String, PreparedStatement> commandPortals = new HashMap<>(0);
 
   ExtendedRelay(
-      Pipeline link,
+      Pipeline pipeline,
+      RequestReader requests,
+      Session session,
+      PoolGroup group,
+      TransactionEffects effects,
       UnnamedStatement unnamed,
       NamedStatements named,
       SqlNamedStatements sqlNames,
       CommandTracker commands) {
-    this.link = link;
-    this.requests = link.requests;
-    this.names = link.session.statements;
+    this.pipeline = pipeline;
+    this.requests = requests;
+    this.session = session;
+    this.group = group;
+    this.effects = effects;
     this.unnamed = unnamed;
     this.named = named;
     this.sqlNames = sqlNames;
     this.commands = commands;
+    this.names = session.statements;
   }
 
   void transactionBegins() {
     commandPortals.clear();
   }
 
-  boolean parse() {
+  /** {@code previewed} is the message's statement, if it has been read already. */
+  boolean parse(@Nullable PreparedStatement previewed) {
     int nameEnd = stringEnd(requests.body());
     String name = names.name(requests.in(), requests.body(), nameEnd);
     PreparedStatement existing = name.isEmpty() ? null : names.get(name);
@@ -66,32 +75,34 @@ final class ExtendedRelay {
       if (!sqlNames.isExposed(name, existing)) {
         sqlNames.occupy(name);
       }
-      link.forward(link.responses, null);
+      pipeline.forward();
       return true;
     }
     PreparedStatement statement = null;
     if (requests.isOversized()) {
-      link.noteOversized();
+      effects.noteOversized();
     } else {
       statement =
-          link.service.statementCache.parse(
-              requests.in(), nameEnd + 1, requests.end(), link.session.parseContext());
+          previewed != null
+              ? previewed
+              : group.statementCache.parse(
+                  requests.in(), nameEnd + 1, requests.end(), session.parseContext());
       if (!sqlNames.prepareFor(statement.analysis())) {
         return false;
       }
     }
     PgError overLimit = name.isEmpty() ? null : named.overLimit();
     if (overLimit != null) {
-      link.refuse(overLimit);
+      pipeline.refuse(overLimit);
       return false;
     }
     if (name.isEmpty()) {
       unnamed.replacing(statement);
-      link.forward(unnamed, statement);
+      pipeline.forward(unnamed, statement);
     } else if (statement != null) {
       named.parse(name, statement);
     } else {
-      link.forward(link.responses, null);
+      pipeline.forward();
     }
     return true;
   }
@@ -111,27 +122,28 @@ final class ExtendedRelay {
       return false;
     }
     if (statement != null) {
-      link.service.stats.count(Stats.BINDS, name.isEmpty() ? 0 : 1);
+      group.stats.count(Stats.BINDS, name.isEmpty() ? 0 : 1);
       byte[] substitute = noteBound(statement, nameEnd + 1);
       target = substitute == null ? target : substitute;
     } else {
-      link.noteUnknownStatement();
+      pipeline.runs(null);
+      effects.noteUnknownStatement();
     }
     trackPortal(portalEnd, statement);
     if (target.length == 0) {
-      link.forward(link.responses, null);
+      pipeline.forward();
       return true;
     }
-    ServerConnection server = link.server();
+    ServerConnection server = pipeline.server();
     int body = requests.body();
     server
         .out
         .buffer()
-        .writeByte('B')
+        .writeByte(ClientMessage.BIND)
         .writeInt(requests.length() - 1 - (nameEnd - portalEnd - 1) + target.length)
         .writeBytes(requests.in(), body, portalEnd + 1 - body)
         .writeBytes(target);
-    server.replies.expect('B', link.responses, name);
+    server.replies.expect(ClientMessage.BIND, pipeline.toClient(), name);
     requests.forward(server.out, nameEnd);
     return true;
   }
@@ -144,7 +156,9 @@ final class ExtendedRelay {
     }
     PreparedStatement statement =
         name == null ? null : isUnnamed ? unnamed.current() : names.get(name);
-    if (statement != null && statement.isKnownToReturnNoRows() && link.server().status() == 'E') {
+    if (statement != null
+        && statement.isKnownToReturnNoRows()
+        && pipeline.server().status() == ServerMessage.FAILED_TRANSACTION) {
       describeFromMemory(statement);
       return true;
     }
@@ -153,7 +167,7 @@ final class ExtendedRelay {
       return false;
     }
     if (isUnnamed) {
-      link.forward(unnamed.describing(), null);
+      pipeline.forward(unnamed.describing(), null);
       return true;
     }
     byte[] target =
@@ -162,9 +176,9 @@ final class ExtendedRelay {
       return false;
     }
     if (target.length == 0) {
-      link.forward(link.responses, null);
+      pipeline.forward();
     } else {
-      link.server().target('D', target, link.responses, null);
+      pipeline.server().target(ClientMessage.DESCRIBE, target, pipeline.toClient(), null);
       requests.drop();
     }
     return true;
@@ -173,10 +187,10 @@ final class ExtendedRelay {
   void close() {
     String name = statementName();
     if (name == null) {
-      link.forward(link.responses, null);
+      pipeline.forward();
     } else if (name.isEmpty()) {
       unnamed.replacing(null);
-      link.forward(unnamed, null);
+      pipeline.forward(unnamed, null);
     } else {
       named.close(name);
     }
@@ -186,7 +200,7 @@ final class ExtendedRelay {
     PreparedStatement statement =
         commandPortals.isEmpty() ? null : commandPortals.remove(portal(stringEnd(requests.body())));
     if (statement == null) {
-      link.forward(link.responses, null);
+      pipeline.forward();
       return;
     }
     Analysis analysis = statement.analysis();
@@ -194,25 +208,24 @@ final class ExtendedRelay {
     if (CommandTracker.changesNames(command)) {
       Runnable record =
           () -> commands.completed(command, analysis, statement.sql(), statement.context());
-      link.forward(link.blocking(link.responses.onSuccess(record)), null);
-      link.server().askForReplies();
+      pipeline.forward(pipeline.blocking(pipeline.toClient().onSuccess(record)), null);
+      pipeline.server().askForReplies();
     } else {
-      link.forward(link.responses, null);
-      commands.sequel(command).forEach(sql -> link.server().statements.runOnce(sql, link.helper()));
+      pipeline.forward();
+      commands
+          .sequel(command)
+          .forEach(sql -> pipeline.server().statements.runOnce(sql, pipeline.helper()));
     }
   }
 
   /** In an aborted transaction such a statement can be described, but not parsed again. */
   private void describeFromMemory(PreparedStatement statement) {
-    Runnable answer =
-        () -> {
-          ByteBuf out = link.responses.out.buffer();
-          int start = Messages.begin(out, 't');
+    pipeline.answer(
+        out -> {
+          int start = Messages.begin(out, ServerMessage.PARAMETER_DESCRIPTION);
           Messages.end(out.writeBytes(statement.types()), start);
-          Messages.empty(out, 'n');
-        };
-    link.server().target('C', ServerStatements.NO_SUCH_NAME, Reply.SWALLOW.onSuccess(answer), null);
-    requests.drop();
+          Messages.empty(out, ServerMessage.NO_DATA);
+        });
   }
 
   /** The name to send: empty to keep the client's, null if the message must wait. */
@@ -224,7 +237,7 @@ final class ExtendedRelay {
       return named.locate(name, statement);
     }
     sqlNames.expose(name);
-    link.awaitHelpers();
+    pipeline.awaitHelpers();
     return null;
   }
 
@@ -233,9 +246,13 @@ final class ExtendedRelay {
    */
   private byte @Nullable [] noteBound(PreparedStatement statement, int parameters) {
     Analysis analysis = statement.analysis();
-    link.run(analysis);
+    pipeline.runs(analysis);
+    effects.note(analysis);
     for (int index : analysis.settingParameters()) {
-      noteSetting(requests.isWhole() ? parameter(parameters, index) : null);
+      effects.noteBoundSetting(
+          requests.isWhole()
+              ? Messages.parameter(requests.in(), parameters, requests.end(), index)
+              : null);
     }
     if (!analysis.commands().isEmpty()) {
       commands.noteExecuted(analysis, statement.sql());
@@ -246,32 +263,6 @@ final class ExtendedRelay {
     Rewrite rewrite = new Rewrite(statement.sql());
     commands.answerSequenceCalls(analysis, rewrite);
     return rewrite.isEmpty() ? null : named.prepare(statement.rewritten(rewrite.apply()), false);
-  }
-
-  private void noteSetting(@Nullable String name) {
-    if (name == null || !name.chars().allMatch(c -> c < 128)) {
-      link.footprint.note(Effects.COMPUTED_SETTING);
-      return;
-    }
-    String setting = name.toLowerCase(Locale.ROOT);
-    link.footprint.noteSetting(setting);
-    link.footprint.note(setting.equals("seed") ? Effects.SEED : 0);
-    link.footprint.note(Effects.PARSE_SETTINGS.contains(setting) ? Effects.SETS_PARSE : 0);
-  }
-
-  /** A parameter of a whole Bind whose formats start at {@code at}; null if it has none such. */
-  private @Nullable String parameter(int at, int index) {
-    ByteBuf in = requests.in();
-    long end = requests.end();
-    long next = at + 2 > end ? end : at + 4L + 2L * in.getUnsignedShort(at);
-    for (int i = 0; next + 4 <= end; i++) {
-      int length = Math.max(0, in.getInt((int) next));
-      if (i == index) {
-        return next + 4 + length > end ? null : in.toString((int) next + 4, length, ISO_8859_1);
-      }
-      next += 4L + length;
-    }
-    return null;
   }
 
   private void trackPortal(int portalEnd, @Nullable PreparedStatement statement) {

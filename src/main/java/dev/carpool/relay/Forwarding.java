@@ -7,9 +7,9 @@ import org.jspecify.annotations.Nullable;
 
 /** A reply that gives the client the whole answer, and acts only on how it ended. */
 abstract class Forwarding implements Reply {
-  private final ResponseWriter responses;
+  private final Reply responses;
 
-  Forwarding(ResponseWriter responses) {
+  Forwarding(Reply responses) {
     this.responses = responses;
   }
 

@@ -2,13 +2,15 @@ package dev.carpool.relay;
 
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements.Prepared;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Description;
 import dev.carpool.session.NameTable;
-import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
+import dev.carpool.session.Session;
 import dev.carpool.stats.Stats;
 import java.util.ArrayDeque;
 import java.util.Map;
@@ -25,28 +27,39 @@ final class NamedStatements {
   private record Change(
       String name, @Nullable PreparedStatement was, @Nullable PreparedStatement wasExposed) {}
 
-  private final Pipeline link;
+  private final Pipeline pipeline;
+  private final Session session;
+  private final PoolGroup group;
   private final Reparse reparse;
+  private final ReplayPoint replayPoint;
   private final NameTable names;
   private final ArrayDeque<Change> unconfirmed = new ArrayDeque<>(0);
   private int unconfirmedParses;
   private int changedInBatch;
 
-  NamedStatements(Pipeline link, Reparse reparse) {
-    this.link = link;
+  NamedStatements(
+      Pipeline pipeline,
+      Session session,
+      PoolGroup group,
+      Reparse reparse,
+      ReplayPoint replayPoint) {
+    this.pipeline = pipeline;
+    this.session = session;
+    this.group = group;
     this.reparse = reparse;
-    this.names = link.session.statements;
+    this.replayPoint = replayPoint;
+    this.names = session.statements;
   }
 
   /** Whether a name depends on an earlier batch, which may have failed. */
   boolean isUndecided() {
     return (!unconfirmed.isEmpty() || unconfirmedParses > 0)
-        && changedInBatch != link.batchesSent();
+        && changedInBatch != pipeline.batchesSent();
   }
 
   /** Why the client may not have one more statement, if it may not. */
   @Nullable PgError overLimit() {
-    int limit = link.service.maxClientStatements();
+    int limit = group.maxClientStatements();
     if (names.size() < limit && names.bytes() < MAX_TEXT_BYTES) {
       return null;
     }
@@ -58,27 +71,27 @@ final class NamedStatements {
 
   /** Consumes a Parse of a new name. It always reaches PostgreSQL, for a fresh analysis. */
   void parse(String name, PreparedStatement parsed) {
-    link.service.stats.count(Stats.CLIENT_PARSES);
+    group.stats.count(Stats.CLIENT_PARSES);
     PreparedStatement statement = parsed.copy();
-    if (link.session.pins.contains(Pin.SESSION_MODE) || limit() == 0) {
-      link.forward(change(name, statement, statement), null);
+    if (session.isSessionMode() || limit() == 0) {
+      pipeline.forward(change(name, statement, statement), null);
       return;
     }
     Map<String, String> literals =
         reparse.isContextInDoubt() && statement.isPlanned() ? reparse.captureLiterals() : null;
     PreparedStatement sent =
         literals == null ? statement : statement.madePrivate(statement.context());
-    long settledSince = link.service.catalogSettledSince();
-    ServerConnection server = link.server();
+    long settledSince = group.catalog().settledSince();
+    ServerConnection server = pipeline.server();
     Reply reply = change(name, sent, server.statements.exposed.get(name));
-    Prepared entry = server.statements.prepare(sent, limit(), reply, link.service.stats);
-    Description description = new Description(link.helper());
+    Prepared entry = server.statements.prepare(sent, limit(), reply, group.stats);
+    Description description = new Description(pipeline.helper());
     Runnable resolve =
         () -> {
           PreparedStatement described = description.applyTo(sent);
           PreparedStatement known =
               literals == null
-                  ? link.service.statementCache.intern(described)
+                  ? group.statementCache.intern(described)
                   : described.madePrivate(sent.context().withLiterals(literals));
           known.needsParseSince(settledSince);
           server.statements.resolve(entry, known);
@@ -86,13 +99,13 @@ final class NamedStatements {
             names.set(name, known);
           }
         };
-    server.target('D', entry.name(), description.onSuccess(resolve), null);
-    link.requests.drop();
+    server.target(ClientMessage.DESCRIBE, entry.name(), description.onSuccess(resolve), null);
+    pipeline.drop();
   }
 
   /** Consumes a Close. The private statement stays, for others who have the same. */
   void close(String name) {
-    link.forward(change(name, null, null), null);
+    pipeline.forward(change(name, null, null), null);
   }
 
   /** The private name of a client's statement, or null if the client must wait until it has one. */
@@ -104,13 +117,13 @@ final class NamedStatements {
       statement = statement.madePrivate(statement.context());
       names.set(name, statement);
     }
-    Prepared entry = link.server().statements.find(statement);
+    Prepared entry = pipeline.server().statements.find(statement);
     if (entry != null) {
       return entry.name();
     }
     byte[] prepared = prepare(statement, statement.hasColumns());
     if (statement.hasColumns()) {
-      link.awaitHelpers();
+      pipeline.awaitHelpers();
       return null;
     }
     return prepared;
@@ -118,14 +131,13 @@ final class NamedStatements {
 
   /** Sends the helpers that prepare a statement under a private name, which it returns. */
   byte[] prepare(PreparedStatement statement, boolean verify) {
-    ServerConnection server = link.server();
-    link.service.stats.count(Stats.SERVER_PARSES);
+    ServerConnection server = pipeline.server();
+    group.stats.count(Stats.SERVER_PARSES);
     Runnable leave = reparse.enterContextOf(statement);
     unconfirmedParses++;
-    changedInBatch = link.batchesSent();
-    Reply reply = link.helper().then(outcome -> unconfirmedParses--);
-    Prepared entry =
-        server.statements.prepare(statement, Math.max(1, limit()), reply, link.service.stats);
+    changedInBatch = pipeline.batchesSent();
+    Reply reply = pipeline.helper().then(outcome -> unconfirmedParses--);
+    Prepared entry = server.statements.prepare(statement, Math.max(1, limit()), reply, group.stats);
     if (verify) {
       reparse.verify(
           entry.name(),
@@ -141,31 +153,35 @@ final class NamedStatements {
   }
 
   private int limit() {
-    return link.service.config().maxPreparedStatements();
+    return group.config().maxPreparedStatements();
   }
 
   private Reply change(
       String name, @Nullable PreparedStatement to, @Nullable PreparedStatement exposedAs) {
-    NameTable exposed = link.server().statements.exposed;
+    NameTable exposed = pipeline.server().statements.exposed;
     Change change = new Change(name, names.get(name), exposed.get(name));
     unconfirmed.addLast(change);
-    changedInBatch = link.batchesSent();
+    changedInBatch = pipeline.batchesSent();
     names.set(name, to);
     exposed.set(name, exposedAs);
-    return link.responses.then(
-        outcome -> {
-          if (unconfirmed.peekFirst() != change) {
-            return;
-          }
-          if (outcome == Reply.Outcome.COMPLETED) {
-            unconfirmed.removeFirst();
-            link.requests.inbox.unmark();
-            return;
-          }
-          for (Change last = unconfirmed.pollLast(); last != null; last = unconfirmed.pollLast()) {
-            names.set(last.name, last.was);
-            exposed.set(last.name, last.wasExposed);
-          }
-        });
+    return pipeline
+        .toClient()
+        .then(
+            outcome -> {
+              if (unconfirmed.peekFirst() != change) {
+                return;
+              }
+              if (outcome == Reply.Outcome.COMPLETED) {
+                unconfirmed.removeFirst();
+                replayPoint.drop();
+                return;
+              }
+              for (Change last = unconfirmed.pollLast();
+                  last != null;
+                  last = unconfirmed.pollLast()) {
+                names.set(last.name, last.was);
+                exposed.set(last.name, last.wasExposed);
+              }
+            });
   }
 }

@@ -2,51 +2,37 @@ package dev.carpool.relay;
 
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
-import dev.carpool.routing.PoolGroup;
-import dev.carpool.session.Pin;
-import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
-import dev.carpool.sql.Effects;
-import dev.carpool.tracking.TransactionEffects;
 import io.netty.buffer.ByteBuf;
 import java.util.Objects;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A client joined to a server connection: what the parts of the relay have in common, and the
- * barrier behind which the client's next message waits for an outcome that it depends on.
+ * What has been sent on a client's server connection, batch by batch, and the barrier behind which
+ * the client's next message waits for an outcome that it depends on.
  *
  * <p>A <em>helper</em> is a message of Carpool's own inside a client's batch. Its error stands in
  * for that of the message that it was sent for. Belongs to the client's event loop.
  */
 public final class Pipeline {
-  public final PoolGroup service;
-  public final Session session;
-  public final RequestReader requests;
-  public final ResponseWriter responses;
-  public final TransactionEffects footprint = new TransactionEffects();
-
-  private @Nullable Helper helper;
+  private final RequestReader requests;
+  private final ResponseWriter responses;
   private @Nullable ServerConnection server;
   private @Nullable Analysis running;
+  private @Nullable Helper helper;
+  private @Nullable PgError refusal;
   private int awaited;
   private int batchesSent;
   private boolean batchOpen;
   private boolean helped;
 
-  /** The batch that changes how text is parsed, until that has been reported; else -1. */
-  private int dialectBatch = -1;
-
-  private boolean hadTemp;
-  private @Nullable PgError refusal;
-
-  public Pipeline(
-      PoolGroup service, Session session, RequestReader requests, ResponseWriter responses) {
-    this.service = service;
-    this.session = session;
+  Pipeline(RequestReader requests, ResponseWriter responses) {
     this.requests = requests;
     this.responses = responses;
   }
@@ -54,56 +40,53 @@ public final class Pipeline {
   void join(ServerConnection connection) {
     server = connection;
     awaited = 0;
-    dialectBatch = -1;
     batchesSent = 0;
     batchOpen = false;
     messageDone();
   }
 
-  public ServerConnection server() {
+  ServerConnection server() {
     return Objects.requireNonNull(server);
   }
 
-  /** The connection that the client used last, which may be someone else's by now. */
-  public @Nullable ServerConnection lastServer() {
-    return server;
-  }
-
-  /** Records a statement that is being sent to run. */
-  void run(Analysis analysis) {
-    running = analysis;
-    footprint.note(analysis);
-    if ((analysis.effects() & Effects.SETS_PARSE) != 0) {
-      dialectBatch = batchesSent;
-    }
-  }
-
-  /** A name that is not on record is an error, unless the server has one that was never read. */
-  void noteUnknownStatement() {
-    if (session.pins.contains(Pin.PREPARED_STATEMENT)
-        || footprint.shows(Effects.PREPARES | Effects.OPAQUE)) {
-      footprint.note(TransactionEffects.UNREAD);
-    }
-  }
-
-  /** A statement that was not read may have done anything, for good. */
-  void noteOversized() {
-    service.pin(session, Pin.OVERSIZED_STATEMENT, true);
-    footprint.note(TransactionEffects.UNREAD | Effects.DDL);
-  }
-
-  public @Nullable Analysis running() {
+  /** The statement that was last sent to run, unless it was not read. */
+  @Nullable Analysis running() {
     return running;
   }
 
-  /** Sends the client's message on as it is. */
+  void runs(@Nullable Analysis analysis) {
+    running = analysis;
+  }
+
+  /** The reply that gives the client an answer unchanged. */
+  Reply toClient() {
+    return responses;
+  }
+
+  /** Sends the client's message on as it is, and its answer back. */
+  void forward() {
+    forward(responses, null);
+  }
+
   void forward(Reply reply, @Nullable Object subject) {
-    server().replies.expect((char) requests.type(), reply, subject);
+    server().replies.expect(requests.type(), reply, subject);
     requests.forward(server().out);
   }
 
+  /** Consumes the client's message, for which something else has been sent. */
+  void drop() {
+    requests.drop();
+  }
+
+  /** Answers the client's message from memory, in its turn, unless an error skips it. */
+  void answer(Consumer<ByteBuf> messages) {
+    Reply reply = Reply.SWALLOW.onSuccess(() -> messages.accept(responses.out.buffer()));
+    server().target(ClientMessage.CLOSE, ServerStatements.NO_SUCH_NAME, reply, null);
+    drop();
+  }
+
   /** The number of Syncs and Queries sent since the client joined. */
-  public int batchesSent() {
+  int batchesSent() {
     return batchesSent;
   }
 
@@ -133,33 +116,6 @@ public final class Pipeline {
     return helper;
   }
 
-  /** Whether the next text must wait to be lexed, for the parameters of an earlier batch. */
-  boolean isDialectUndecided() {
-    if (dialectBatch != batchesSent && server().replies.isEmpty()) {
-      dialectBatch = -1;
-    }
-    return dialectBatch >= 0 && dialectBatch != batchesSent;
-  }
-
-  /** Within a batch nothing is reported, so a backslash may end a string or not. */
-  void checkDialect() {
-    if (dialectBatch >= 0
-        && requests.in().indexOf(requests.body(), requests.end(), (byte) '\\') >= 0) {
-      footprint.note(TransactionEffects.UNREAD);
-    }
-  }
-
-  /**
-   * A session's first temporary table makes PostgreSQL parse its statements again, since the table
-   * may hide another. That does not happen on a connection that has had one before.
-   */
-  void noteTemp() {
-    if (!hadTemp && server().state.hadTemp) {
-      server().statements.closePrivate();
-    }
-    hadTemp = true;
-  }
-
   boolean isBlocked() {
     return awaited > 0;
   }
@@ -173,17 +129,19 @@ public final class Pipeline {
   /** Holds the client's present message until the helpers that were sent for it have ended. */
   void awaitHelpers() {
     helped = true;
-    if (requests.type() == 'Q' && !batchOpen) {
+    if (requests.type() == ClientMessage.QUERY && !batchOpen) {
       // Left open, the helpers' transaction would be the Query's, with its snapshot taken.
       server().sync(blocking(Reply.SWALLOW), null);
     } else {
-      server().target('C', ServerStatements.NO_SUCH_NAME, blocking(Reply.SWALLOW), null);
+      server()
+          .target(
+              ClientMessage.CLOSE, ServerStatements.NO_SUCH_NAME, blocking(Reply.SWALLOW), null);
       server().askForReplies();
     }
   }
 
   /** Whether the present message has already waited for its helpers. */
-  public boolean wasHelped() {
+  boolean wasHelped() {
     return helped;
   }
 
@@ -208,7 +166,7 @@ public final class Pipeline {
                   responses.error(error);
                 }
               });
-      server().target('D', ServerStatements.NO_SUCH_NAME, substitute, null);
+      server().target(ClientMessage.DESCRIBE, ServerStatements.NO_SUCH_NAME, substitute, null);
     }
   }
 
@@ -227,12 +185,12 @@ public final class Pipeline {
 
     @Override
     public @Nullable Sink sink(byte type) {
-      return type == 'E' ? responses.sink(type) : null;
+      return type == ServerMessage.ERROR ? responses.sink(type) : null;
     }
 
     @Override
     public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
-      if (type == 'E') {
+      if (type == ServerMessage.ERROR) {
         responses.read(type, in, start, end, subject);
       }
     }

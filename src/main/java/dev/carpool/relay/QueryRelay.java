@@ -1,15 +1,16 @@
 package dev.carpool.relay;
 
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import dev.carpool.session.ParseContext;
 import dev.carpool.session.Rewrite;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Command;
 import io.netty.buffer.ByteBuf;
-import io.netty.buffer.ByteBufUtil;
 import java.util.BitSet;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -24,7 +25,7 @@ import org.jspecify.annotations.Nullable;
  * results are swallowed. Belongs to the client's event loop.
  */
 final class QueryRelay implements Reply {
-  private final Pipeline link;
+  private final Pipeline pipeline;
   private final CommandTracker commands;
   private final SqlNamedStatements sqlNames;
   private final Reply ready;
@@ -37,27 +38,27 @@ final class QueryRelay implements Reply {
   private int result;
   private @Nullable Command discard;
 
-  /** {@code ready} serves a Sync or, with a subject, a Query. */
+  /** {@code ready} serves the end of a Query. */
   QueryRelay(
-      Pipeline link,
+      Pipeline pipeline,
       CommandTracker commands,
       SqlNamedStatements sqlNames,
       Reply ready,
       Analysis analysis,
-      int textEnd) {
-    this.link = link;
+      byte[] text,
+      ParseContext context) {
+    this.pipeline = pipeline;
     this.commands = commands;
     this.sqlNames = sqlNames;
     this.ready = ready;
     this.analysis = analysis;
-    int body = link.requests.body();
-    this.text = ByteBufUtil.getBytes(link.requests.in(), body, textEnd - body);
+    this.text = text;
     this.rewrite = new Rewrite(text);
-    this.context = link.session.parseContext();
+    this.context = context;
   }
 
   /** Consumes the Query. */
-  void send(Object subject) {
+  void send() {
     commands.noteExecuted(analysis, text);
     if (!analysis.sequenceCalls().isEmpty()) {
       commands.answerSequenceCalls(analysis, rewrite);
@@ -85,15 +86,15 @@ final class QueryRelay implements Reply {
         added += sequel.size();
       }
     }
-    Reply reply = commandByResult.isEmpty() ? this : link.blocking(this);
+    Reply reply = commandByResult.isEmpty() ? this : pipeline.blocking(this);
     if (rewrite.isEmpty()) {
-      link.forward(reply, subject);
+      pipeline.forward(reply, analysis);
       return;
     }
-    ServerConnection server = link.server();
-    Messages.text(server.out.buffer(), 'Q', Messages.wire(rewrite.apply()));
-    server.replies.expect('Q', reply, subject);
-    link.requests.drop();
+    ServerConnection server = pipeline.server();
+    Messages.text(server.out.buffer(), ClientMessage.QUERY, Messages.wire(rewrite.apply()));
+    server.replies.expect(ClientMessage.QUERY, reply, analysis);
+    pipeline.drop();
   }
 
   @Override
@@ -106,7 +107,7 @@ final class QueryRelay implements Reply {
     if (!isHidden(type)) {
       ready.read(type, in, start, end, rewrite);
     }
-    if (type == 'C') {
+    if (type == ServerMessage.COMMAND_COMPLETE) {
       Command command = commandByResult.get(result++);
       if (command != null && command.kind() == Command.Kind.DISCARD_ALL) {
         discard = command;
@@ -121,13 +122,13 @@ final class QueryRelay implements Reply {
   public void ended(Outcome outcome, @Nullable Object subject) {
     if (discard != null && outcome == Outcome.COMPLETED) {
       commands.completed(discard, analysis, text, context);
-      link.server().sync(link.blocking(ready), subject);
+      pipeline.server().sync(pipeline.blocking(ready), subject);
     } else {
       ready.ended(outcome, subject);
     }
   }
 
   private boolean isHidden(byte type) {
-    return spliced.get(result) && type != 'E';
+    return spliced.get(result) && type != ServerMessage.ERROR;
   }
 }

@@ -1,16 +1,34 @@
 package dev.carpool.relay;
 
+import static dev.carpool.protocol.ClientMessage.BIND;
+import static dev.carpool.protocol.ClientMessage.CLOSE;
+import static dev.carpool.protocol.ClientMessage.COPY_DATA;
+import static dev.carpool.protocol.ClientMessage.DESCRIBE;
+import static dev.carpool.protocol.ClientMessage.EXECUTE;
+import static dev.carpool.protocol.ClientMessage.FLUSH;
+import static dev.carpool.protocol.ClientMessage.FUNCTION_CALL;
+import static dev.carpool.protocol.ClientMessage.PARSE;
+import static dev.carpool.protocol.ClientMessage.QUERY;
+import static dev.carpool.protocol.ClientMessage.SYNC;
+
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ReplyQueue;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Pin;
+import dev.carpool.session.RequestPreview;
+import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.tracking.TransactionEffects;
+import io.netty.buffer.ByteBufUtil;
 import java.util.Set;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -31,39 +49,71 @@ public final class Relay {
   /** A server with this many replies to give fills its buffer, and sends them unasked. */
   private static final int MAX_UNANSWERED = 65_536;
 
-  private static final Object QUERY = new Object();
-
-  private final Pipeline link;
   private final RequestReader requests;
+  private final ResponseWriter responses;
+  private final RequestPreview preview;
+  private final Session session;
+  private final PoolGroup group;
+  private final TransactionEffects effects;
+  private final Pipeline pipeline;
+  private final DialectHold dialect = new DialectHold();
   private final UnnamedStatement unnamed;
   private final NamedStatements named;
   private final SqlNamedStatements sqlNames;
   private final CommandTracker commands;
   private final ExtendedRelay extended;
-  private final Reply ready;
+  private final Reply syncEnd;
+  private final Reply queryEnd;
   private boolean flushed;
 
-  /** {@code onReady} runs for each ReadyForQuery that the client is owed. */
-  public Relay(Pipeline link, Runnable onReady) {
-    this.link = link;
-    this.requests = link.requests;
-    Reparse reparse = new Reparse(link);
-    unnamed = new UnnamedStatement(link, reparse);
-    named = new NamedStatements(link, reparse);
-    sqlNames = new SqlNamedStatements(link, reparse);
-    commands = new CommandTracker(link);
-    extended = new ExtendedRelay(link, unnamed, named, sqlNames, commands);
-    ready = new Ready(onReady);
+  /** {@code onReady} gets the request's statement at each ReadyForQuery that the client is owed. */
+  public Relay(
+      RequestReader requests,
+      ResponseWriter responses,
+      RequestPreview preview,
+      Session session,
+      PoolGroup group,
+      TransactionEffects effects,
+      ReplayPoint replayPoint,
+      Consumer<@Nullable Analysis> onReady) {
+    this.requests = requests;
+    this.responses = responses;
+    this.preview = preview;
+    this.session = session;
+    this.group = group;
+    this.effects = effects;
+    pipeline = new Pipeline(requests, responses);
+    Reparse reparse = new Reparse(pipeline, session, effects);
+    unnamed = new UnnamedStatement(pipeline, session, reparse, group.stats);
+    named = new NamedStatements(pipeline, session, group, reparse, replayPoint);
+    sqlNames = new SqlNamedStatements(pipeline, session, reparse, group.stats);
+    commands = new CommandTracker(pipeline, session, group, effects, replayPoint);
+    extended =
+        new ExtendedRelay(
+            pipeline, requests, session, group, effects, unnamed, named, sqlNames, commands);
+    syncEnd = new RequestEnd(responses, onReady);
+    queryEnd = syncEnd.then(outcome -> unnamed.ended(outcome, null));
   }
 
   /** {@code returning}: nobody has used the connection since this client did. */
   public void join(ServerConnection server, boolean returning) {
-    link.join(server);
+    pipeline.join(server);
+    dialect.clear();
     extended.transactionBegins();
     if (!returning) {
       unnamed.displaced();
-      server.statements.keepExposedOnly(link.session.statements);
+      server.statements.keepExposedOnly(session.statements);
     }
+  }
+
+  /** The statement that was last sent to run. */
+  public @Nullable Analysis running() {
+    return pipeline.running();
+  }
+
+  /** Whether a transaction has begun and ended, and nothing of the next has been sent. */
+  public boolean isOver() {
+    return pipeline.batchesSent() > 0 && pipeline.server().isFree() && !pipeline.wasHelped();
   }
 
   /** A shared read has replaced the unnamed statement. */
@@ -73,18 +123,18 @@ public final class Relay {
 
   /** Whether the client awaits replies that it asked for with Flush. */
   public boolean awaitsFlushedReplies() {
-    return flushed && !link.server().replies.isEmpty();
+    return flushed && !pipeline.server().replies.isEmpty();
   }
 
-  /** Deals with the message that {@link RequestReader#next} found; false if it must wait. */
+  /** Deals with the message that {@pipeline RequestReader#next} found; false if it must wait. */
   public boolean relay(long now) {
     byte type = requests.type();
-    ServerConnection server = link.server();
+    ServerConnection server = pipeline.server();
     if (server.replies.size() > 2 * MAX_UNANSWERED) {
       throw PgError.fatal(SqlState.PROGRAM_LIMIT_EXCEEDED, "too many messages that get no reply");
     }
-    if (type == 'd' || type == 'c' || type == 'f') {
-      if (type != 'd') {
+    if (ClientMessage.isCopy(type)) {
+      if (type != COPY_DATA) {
         server.replies.expect(ReplyQueue.COPY_END, Reply.SWALLOW, null);
       }
       requests.forward(server.out);
@@ -93,83 +143,109 @@ public final class Relay {
     if (mustWait(server)) {
       return false;
     }
-    flushed = type == 'H';
+    flushed = type == FLUSH;
     if (flushed) {
       requests.forward(server.out);
       return true;
     }
-    link.responses.requestContinues(now);
-    if (link.hasFailed()) {
+    responses.requestContinues(now);
+    if (pipeline.hasFailed()) {
       fail(type);
-    } else if (type != 'S' && server.replies.isSkipping()) {
+    } else if (type != SYNC && server.replies.isSkipping()) {
       requests.drop();
     } else if (!send(type)) {
-      return link.hasFailed();
+      return pipeline.hasFailed();
     }
-    link.messageDone();
+    pipeline.messageDone();
     return true;
   }
 
   /** Only a first batch may go behind a restore, since a failure there skips no further. */
   private boolean mustWait(ServerConnection server) {
     return (!server.replies.isCopyingIn()
-            && (link.isBlocked()
+            && (pipeline.isBlocked()
                 || server.replies.size() > MAX_UNANSWERED
-                || link.isDialectUndecided()))
+                || dialect.holds(pipeline.batchesSent(), server.replies)))
         || named.isUndecided()
-        || (server.state.isRestoring() && link.batchesSent() > 0);
+        || (server.state.isRestoring() && pipeline.batchesSent() > 0);
   }
 
   private boolean send(byte type) {
-    if ((type == 'Q' || type == 'F') && link.isBatchOpen() && link.server().status() == 'I') {
+    if ((type == QUERY || type == FUNCTION_CALL)
+        && pipeline.isBatchOpen()
+        && pipeline.server().status() == ServerMessage.NO_TRANSACTION) {
       // This ends an implicit transaction in a way that can leave PostgreSQL 18 idle but broken.
-      link.server().retire();
+      pipeline.server().retire();
     }
-    if (type == 'Q' || type == 'P') {
-      link.checkDialect();
-    } else if (type == 'B'
-        && (link.footprint.shows(Effects.TEMP) || link.session.pins.contains(Pin.TEMP_OBJECTS))) {
-      link.noteTemp();
+    if ((type == QUERY || type == PARSE) && dialect.makesAmbiguous(requests)) {
+      effects.note(TransactionEffects.UNREAD);
+    } else if (type == BIND
+        && (effects.shows(Effects.TEMP) || session.pins.contains(Pin.TEMP_OBJECTS))) {
+      noteTemp();
     }
     boolean sent = true;
     switch (type) {
-      case 'P' -> sent = extended.parse();
-      case 'B' -> sent = extended.bind();
-      case 'D' -> sent = extended.describe();
-      case 'E' -> extended.execute();
-      case 'C' -> extended.close();
-      case 'Q' -> sent = query();
-      case 'F' -> functionCall();
-      default -> link.forward(ready, null);
+      case PARSE -> sent = extended.parse(isPreviewed() ? preview.statement() : null);
+      case BIND -> sent = extended.bind();
+      case DESCRIBE -> sent = extended.describe();
+      case EXECUTE -> extended.execute();
+      case CLOSE -> extended.close();
+      case QUERY -> sent = query();
+      case FUNCTION_CALL -> functionCall();
+      default -> pipeline.forward(syncEnd, pipeline.isBatchOpen() ? pipeline.running() : null);
     }
-    if (sent && (type == 'S' || type == 'Q' || type == 'F')) {
+    if (sent && (type == QUERY || type == BIND)) {
+      dialect.sent(pipeline.running(), pipeline.batchesSent());
+    }
+    if (sent && ClientMessage.endsRequest(type)) {
       endBatch();
     } else if (sent) {
-      link.batchContinues();
+      pipeline.batchContinues();
     }
     return sent;
   }
 
+  /**
+   * A session's first temporary table makes PostgreSQL parse its statements again, since the table
+   * may hide another. That does not happen on a connection that has had one before.
+   */
+  private void noteTemp() {
+    if (session.noteTemp() && pipeline.server().state.hadTemp()) {
+      pipeline.server().statements.closePrivate();
+    }
+  }
+
+  /** Whether the present message starts the request that the router has read. */
+  private boolean isPreviewed() {
+    return preview.analysis() != null && pipeline.isUntouched();
+  }
+
   private boolean query() {
     if (requests.isOversized()) {
-      link.noteOversized();
+      effects.noteOversized();
+      pipeline.runs(null);
       unnamed.replacing(null);
-      link.forward(ready, QUERY);
+      pipeline.forward(queryEnd, null);
       return true;
     }
-    int end = Messages.stringEnd(requests.in(), requests.body(), requests.end());
-    Analysis analysis =
-        link.service.statementCache.analyze(
-            requests.in(), requests.body(), end, link.session.parseContext());
+    int body = requests.body();
+    int end = Messages.stringEnd(requests.in(), body, requests.end());
+    Analysis analysis = isPreviewed() ? preview.analysis() : null;
+    if (analysis == null) {
+      analysis = group.statementCache.analyze(requests.in(), body, end, session.parseContext());
+    }
     if (!sqlNames.prepareFor(analysis)) {
       return false;
     }
-    link.run(analysis);
+    pipeline.runs(analysis);
+    effects.note(analysis);
     unnamed.replacing(null);
     if (analysis.commands().isEmpty() && analysis.sequenceCalls().isEmpty()) {
-      link.forward(ready, QUERY);
+      pipeline.forward(queryEnd, analysis);
     } else {
-      new QueryRelay(link, commands, sqlNames, ready, analysis, end).send(QUERY);
+      byte[] text = ByteBufUtil.getBytes(requests.in(), body, end - body);
+      new QueryRelay(pipeline, commands, sqlNames, queryEnd, analysis, text, session.parseContext())
+          .send();
     }
     return true;
   }
@@ -177,50 +253,47 @@ public final class Relay {
   private void functionCall() {
     int oid = requests.end() - requests.body() < 4 ? 0 : requests.in().getInt(requests.body());
     if (LARGE_OBJECT_FUNCTIONS.contains(oid)) {
-      link.footprint.note(Effects.WRITES);
+      effects.note(Effects.WRITES);
     } else if (oid == SET_CONFIG
         || oid == SETSEED
         || Integer.toUnsignedLong(oid) >= FIRST_USER_OID) {
-      link.footprint.note(TransactionEffects.UNREAD | Effects.COMPUTED_SETTING);
+      effects.note(TransactionEffects.UNREAD | Effects.COMPUTED_SETTING);
     } else {
-      link.footprint.note(TransactionEffects.UNREAD);
+      effects.note(TransactionEffects.UNREAD);
     }
-    link.forward(ready, null);
+    pipeline.forward(syncEnd, null);
   }
 
   /** A Query that fails still ends in ReadyForQuery, so a Sync goes in its place. */
   private void fail(byte type) {
-    link.sendRefusal();
+    pipeline.sendRefusal();
     requests.drop();
-    if (type == 'Q') {
-      link.server().sync(ready, null);
+    if (type == QUERY) {
+      pipeline.server().sync(syncEnd, null);
       endBatch();
     } else {
-      link.batchContinues();
+      pipeline.batchContinues();
     }
   }
 
   private void endBatch() {
-    link.batchEnds();
-    link.responses.requestSealed();
+    pipeline.batchEnds();
+    responses.requestSealed();
   }
 
-  /** Serves the messages that end in ReadyForQuery. */
-  private final class Ready extends Forwarding {
-    private final Runnable onReady;
+  /** Serves the messages that end in ReadyForQuery. Their subject is the request's statement. */
+  private static final class RequestEnd extends Forwarding {
+    private final Consumer<@Nullable Analysis> onReady;
 
-    Ready(Runnable onReady) {
-      super(link.responses);
+    RequestEnd(Reply responses, Consumer<@Nullable Analysis> onReady) {
+      super(responses);
       this.onReady = onReady;
     }
 
     @Override
     public void ended(Outcome outcome, @Nullable Object subject) {
-      if (subject == QUERY) {
-        unnamed.ended(outcome, null);
-      }
       if (outcome == Outcome.COMPLETED) {
-        onReady.run();
+        onReady.accept((Analysis) subject);
       }
     }
   }

@@ -1,14 +1,18 @@
 package dev.carpool.relay;
 
 import dev.carpool.backend.Sql;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.session.Description;
 import dev.carpool.session.PreparedStatement;
+import dev.carpool.session.Session;
 import dev.carpool.sql.Effects;
+import dev.carpool.tracking.TransactionEffects;
 import io.netty.buffer.ByteBuf;
 import java.util.List;
 import java.util.Map;
@@ -23,19 +27,23 @@ import org.jspecify.annotations.Nullable;
  */
 final class Reparse {
 
-  private final Pipeline link;
+  private final Pipeline pipeline;
+  private final Session session;
+  private final TransactionEffects effects;
 
-  Reparse(Pipeline link) {
-    this.link = link;
+  Reparse(Pipeline pipeline, Session session, TransactionEffects effects) {
+    this.pipeline = pipeline;
+    this.session = session;
+    this.effects = effects;
   }
 
   /** Whether the settings in force may not be those that the session has on record. */
   boolean isContextInDoubt() {
-    return link.footprint.shows(Effects.SETS_PARSE);
+    return effects.shows(Effects.SETS_PARSE);
   }
 
   boolean mayReadDifferently(PreparedStatement statement) {
-    return statement.readsDifferentlyUnder(link.session.parseContext())
+    return statement.readsDifferentlyUnder(session.parseContext())
         || (isContextInDoubt() && statement.isPlanned());
   }
 
@@ -49,7 +57,7 @@ final class Reparse {
     }
     StringJoiner enter = new StringJoiner(", ", "SELECT ", "");
     StringJoiner leave = new StringJoiner(", ", "SELECT ", "");
-    Map<String, String> current = link.session.parseContext().literals();
+    Map<String, String> current = session.parseContext().literals();
     statement
         .context()
         .literals()
@@ -61,8 +69,8 @@ final class Reparse {
                 leave.add(setLocal(name, read(saved)));
               }
             });
-    link.server().statements.runOnce(enter.toString(), link.helper());
-    return () -> link.server().statements.runOnce(leave.toString(), link.helper());
+    pipeline.server().statements.runOnce(enter.toString(), pipeline.helper());
+    return () -> pipeline.server().statements.runOnce(leave.toString(), pipeline.helper());
   }
 
   /**
@@ -70,28 +78,29 @@ final class Reparse {
    * present message fails. {@code verdict} hears whether they are known to be the same.
    */
   void verify(byte[] name, PreparedStatement statement, Consumer<Boolean> verdict) {
-    Description description = new Description(link.helper());
+    Description description = new Description(pipeline.helper());
     Reply reply =
         description.then(
             outcome -> {
               boolean ran = outcome == Reply.Outcome.COMPLETED;
               boolean same = ran && (!statement.hasColumns() || description.confirms(statement));
               if (ran && !same) {
-                link.refuse(resultTypeChanged());
+                pipeline.refuse(resultTypeChanged());
               }
               verdict.accept(same);
             });
-    link.server().target('D', name, reply, null);
+    pipeline.server().target(ClientMessage.DESCRIBE, name, reply, null);
   }
 
   /** Sends a helper that asks for the settings in force. The map is filled when it has run. */
   Map<String, String> captureLiterals() {
-    List<String> names = List.copyOf(link.session.parseContext().literals().keySet());
+    List<String> names = List.copyOf(session.parseContext().literals().keySet());
     StringJoiner sql = new StringJoiner(", ", "SELECT ", "");
     names.forEach(name -> sql.add(Sql.hex(read(name))));
-    Map<String, String> values = new TreeMap<>(link.session.parseContext().literals());
-    Reply helper = link.helper();
-    link.server()
+    Map<String, String> values = new TreeMap<>(session.parseContext().literals());
+    Reply helper = pipeline.helper();
+    pipeline
+        .server()
         .statements
         .runOnce(
             sql.toString(),
@@ -109,7 +118,7 @@ final class Reparse {
               @Override
               public void read(byte type, ByteBuf in, int start, int end, @Nullable Object of) {
                 helper.read(type, in, start, end, of);
-                if (type == 'D') {
+                if (type == ServerMessage.DATA_ROW) {
                   var row = Messages.readRow(in, start + Messages.HEADER);
                   for (int i = 0; i < row.length; i++) {
                     values.put(names.get(i), Sql.fromHex(String.valueOf(row[i])));

@@ -1,5 +1,20 @@
 package dev.carpool.relay;
 
+import static dev.carpool.protocol.ClientMessage.BIND;
+import static dev.carpool.protocol.ClientMessage.CLOSE;
+import static dev.carpool.protocol.ClientMessage.COPY_DATA;
+import static dev.carpool.protocol.ClientMessage.COPY_DONE;
+import static dev.carpool.protocol.ClientMessage.COPY_FAIL;
+import static dev.carpool.protocol.ClientMessage.DESCRIBE;
+import static dev.carpool.protocol.ClientMessage.EXECUTE;
+import static dev.carpool.protocol.ClientMessage.FLUSH;
+import static dev.carpool.protocol.ClientMessage.FUNCTION_CALL;
+import static dev.carpool.protocol.ClientMessage.PARSE;
+import static dev.carpool.protocol.ClientMessage.QUERY;
+import static dev.carpool.protocol.ClientMessage.SYNC;
+import static dev.carpool.protocol.ClientMessage.TERMINATE;
+
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Inbox;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
@@ -44,8 +59,8 @@ public final class RequestReader {
     if (length > limitOf(type)) {
       throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid message length " + (length - 1));
     }
-    boolean sql = (type == 'Q' || type == 'P') && length <= MAX_STATEMENT_BYTES;
-    needed = type == 'd' ? Messages.HEADER : sql ? length : Math.min(length, PREFIX_BYTES);
+    boolean sql = (type == QUERY || type == PARSE) && length <= MAX_STATEMENT_BYTES;
+    needed = type == COPY_DATA ? Messages.HEADER : sql ? length : Math.min(length, PREFIX_BYTES);
     return inbox.available() >= needed;
   }
 
@@ -85,11 +100,8 @@ public final class RequestReader {
     return streamLeft > 0 && streamSink != null;
   }
 
-  /** Gives back memory. A request too large to keep can no longer be replayed. */
+  /** Gives back memory. */
   public void tidy() {
-    if (inbox.keptBytes() > READ_AHEAD_BYTES) {
-      inbox.unmark();
-    }
     inbox.tidy();
   }
 
@@ -106,7 +118,7 @@ public final class RequestReader {
   }
 
   void forward(Sink sink) {
-    if (type == 'd') {
+    if (type == COPY_DATA) {
       length =
           Math.max(
               length, Inbox.endOfRun(in(), inbox.start(), inbox.limit(), type) - inbox.start());
@@ -129,10 +141,10 @@ public final class RequestReader {
     boolean ended = false;
     for (long at = inbox.start(); at + Messages.HEADER <= inbox.limit(); ) {
       byte next = in().getByte((int) at);
-      if (ended && "QPBF".indexOf(next) >= 0) {
+      if (ended && (next == QUERY || next == PARSE || next == BIND || next == FUNCTION_CALL)) {
         return true;
       }
-      ended |= next == 'S' || next == 'Q' || next == 'F';
+      ended |= ClientMessage.endsRequest(next);
       at += 1L + Math.max(4, in().getInt((int) at + 1));
     }
     return false;
@@ -141,7 +153,7 @@ public final class RequestReader {
   /** Whether the last thing that arrived is a Terminate. */
   public boolean endsWithTerminate() {
     int at = inbox.limit() - Messages.HEADER;
-    return at >= inbox.start() && in().getByte(at) == 'X' && in().getInt(at + 1) == 4;
+    return at >= inbox.start() && in().getByte(at) == TERMINATE && in().getInt(at + 1) == 4;
   }
 
   private void pass(int from) {
@@ -156,8 +168,9 @@ public final class RequestReader {
 
   private static int limitOf(byte type) {
     return switch (type) {
-      case 'Q', 'P', 'B', 'F', 'd' -> MAX_LARGE_BYTES;
-      case 'D', 'E', 'C', 'H', 'S', 'X', 'c', 'f' -> MAX_SMALL_BYTES;
+      case QUERY, PARSE, BIND, FUNCTION_CALL, COPY_DATA -> MAX_LARGE_BYTES;
+      case DESCRIBE, EXECUTE, CLOSE, FLUSH, SYNC, TERMINATE, COPY_DONE, COPY_FAIL ->
+          MAX_SMALL_BYTES;
       default ->
           throw PgError.fatal(
               SqlState.PROTOCOL_VIOLATION, "invalid frontend message type " + (type & 0xff));

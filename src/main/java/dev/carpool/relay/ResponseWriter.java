@@ -4,11 +4,15 @@ import dev.carpool.backend.ServerStatements;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.routing.RequestOutcome;
+import dev.carpool.routing.Router;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import dev.carpool.transport.Outbox;
@@ -16,8 +20,8 @@ import io.netty.buffer.ByteBuf;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What goes to a client, and the account of its requests. As a {@link Reply} it forwards an answer
- * unchanged. Belongs to the client's event loop.
+ * What goes to a client, and the account of its requests. As a {@pipeline Reply} it forwards an
+ * answer unchanged. Belongs to the client's event loop.
  */
 public final class ResponseWriter implements Reply {
   public static final Counter SQL_ERRORS = Counter.error("sql");
@@ -25,6 +29,7 @@ public final class ResponseWriter implements Reply {
   public final Outbox out;
   private final Session session;
   private final Stats stats;
+  private final Router router;
 
   /** Requests that have begun and not had their ReadyForQuery. */
   private int open;
@@ -32,13 +37,15 @@ public final class ResponseWriter implements Reply {
   /** The latest of them has not had its Sync. */
   private boolean unsealed;
 
-  private byte status = 'I';
   private long requestAt;
   private long transactionAt;
-  private boolean failed;
+  private long answerAt;
+  private long countedBytes;
+  private RequestOutcome outcome = RequestOutcome.RELAYED;
   private @Nullable String cancelReason;
 
-  public ResponseWriter(Outbox out, Session session, Stats stats) {
+  public ResponseWriter(Outbox out, Session session, Stats stats, Router router) {
+    this.router = router;
     this.out = out;
     this.session = session;
     this.stats = stats;
@@ -46,8 +53,8 @@ public final class ResponseWriter implements Reply {
 
   @Override
   public Sink sink(byte type) {
-    if (type == 'E') {
-      failed = true;
+    if (type == ServerMessage.ERROR) {
+      outcome = RequestOutcome.FAILED;
       stats.count(SQL_ERRORS);
     }
     return out;
@@ -57,17 +64,18 @@ public final class ResponseWriter implements Reply {
   @Override
   public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
     Sink sink = sink(type);
-    if (type == 'E' && cancelReason != null) {
+    if (type == ServerMessage.ERROR && cancelReason != null) {
       PgError error = PgError.read(in, start + Messages.HEADER, end);
       if (error.sqlState().equals(SqlState.QUERY_CANCELED)) {
         error.with('M', cancelReason).write(out.buffer());
         return;
       }
     }
-    if (type == 'E' && subject instanceof String name) {
+    if (type == ServerMessage.ERROR && subject instanceof String name) {
       Messages.editField(
           in, start, end, 'M', text -> ServerStatements.rename(text, name), out.buffer());
-    } else if ((type == 'E' || type == 'N') && subject instanceof Rewrite rewrite) {
+    } else if ((type == ServerMessage.ERROR || type == ServerMessage.NOTICE)
+        && subject instanceof Rewrite rewrite) {
       boolean utf8 = session.parseContext().dialect().clientEncoding().equals("UTF8");
       Messages.editField(
           in,
@@ -88,7 +96,8 @@ public final class ResponseWriter implements Reply {
       stats.count(Stats.REQUESTS_STARTED);
       if (open++ == 0) {
         requestAt = now;
-        transactionAt = status == 'I' ? now : transactionAt;
+        answerAt = out.position();
+        transactionAt = session.isInTransaction() ? transactionAt : now;
       }
     }
   }
@@ -101,7 +110,6 @@ public final class ResponseWriter implements Reply {
   public void requestStarts(long now) {
     closeRequests(open - 1);
     unsealed = true;
-    failed = false;
     requestAt = now;
     transactionAt = now;
   }
@@ -123,7 +131,7 @@ public final class ResponseWriter implements Reply {
   }
 
   public boolean isBetweenTransactions() {
-    return open == 0 && status == 'I';
+    return open == 0 && !session.isInTransaction();
   }
 
   /** When the oldest open request began to run. */
@@ -131,9 +139,9 @@ public final class ResponseWriter implements Reply {
     return requestAt;
   }
 
-  /** Whether the current request has had an error. */
-  public boolean hasFailed() {
-    return failed;
+  /** Says how the oldest open request will have been answered, unless it fails. */
+  public void expect(RequestOutcome next) {
+    outcome = next;
   }
 
   public boolean hasCancelReason() {
@@ -162,25 +170,36 @@ public final class ResponseWriter implements Reply {
   }
 
   public void error(PgError error) {
+    outcome = RequestOutcome.FAILED;
     error.write(out.buffer());
   }
 
-  public void ready(byte transactionStatus, long now) {
+  /** Ends the oldest open request, whose last statement this was. */
+  public void ready(byte transactionStatus, @Nullable Analysis statement, long now) {
+    long answerBytes = out.position() - answerAt;
     Messages.readyForQuery(out.buffer(), transactionStatus);
-    status = transactionStatus;
-    failed = false;
+    session.transactionStatus(transactionStatus);
     cancelReason = null;
     if (open > 0) {
       closeRequests(1);
       unsealed &= open > 0;
-      stats.queryTime.record(now - requestAt);
+      router.requestFinished(statement, now - requestAt, answerBytes, outcome);
       requestAt = now;
-      if (status == 'I') {
+      answerAt = out.position();
+      if (!session.isInTransaction()) {
         stats.count(Stats.TRANSACTIONS);
         stats.transactionTime.record(now - transactionAt);
         transactionAt = now;
       }
     }
+    outcome = RequestOutcome.RELAYED;
+  }
+
+  /** Counts the bytes that have gone to the client since the last call. */
+  public void countSent() {
+    long sent = Math.max(0, out.position() - countedBytes);
+    stats.count(Stats.BYTES_SENT, sent);
+    countedBytes += sent;
   }
 
   private void closeRequests(int count) {

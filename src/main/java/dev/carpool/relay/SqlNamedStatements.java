@@ -1,11 +1,12 @@
 package dev.carpool.relay;
 
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.NameTable;
-import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
+import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
@@ -23,12 +24,17 @@ import org.jspecify.annotations.Nullable;
  * Belongs to the client's event loop.
  */
 final class SqlNamedStatements {
-  private final Pipeline link;
-  private final Reparse reparse;
 
-  SqlNamedStatements(Pipeline link, Reparse reparse) {
-    this.link = link;
+  private final Pipeline pipeline;
+  private final Session session;
+  private final Reparse reparse;
+  private final Stats stats;
+
+  SqlNamedStatements(Pipeline pipeline, Session session, Reparse reparse, Stats stats) {
+    this.pipeline = pipeline;
+    this.session = session;
     this.reparse = reparse;
+    this.stats = stats;
   }
 
   boolean isExposed(String name, PreparedStatement statement) {
@@ -38,14 +44,14 @@ final class SqlNamedStatements {
   /** Sends what a text needs; false if the client's message must wait for that. */
   boolean prepareFor(Analysis analysis) {
     boolean lists = (analysis.effects() & Effects.READS_PREPARED) != 0;
-    if ((analysis.commands().isEmpty() && !lists) || link.wasHelped()) {
+    if ((analysis.commands().isEmpty() && !lists) || pipeline.wasHelped()) {
       return true;
     }
     Set<String> mentioned = new HashSet<>();
     Map<String, Boolean> mustRun = new LinkedHashMap<>();
     for (Command command : analysis.commands()) {
       Command.Kind kind = command.kind();
-      PreparedStatement statement = link.session.statements.get(command.name());
+      PreparedStatement statement = session.statements.get(command.name());
       boolean names =
           kind == Command.Kind.EXECUTE
               || kind == Command.Kind.PREPARE
@@ -56,7 +62,7 @@ final class SqlNamedStatements {
         }
       }
     }
-    if (lists && !link.session.pins.contains(Pin.SESSION_MODE)) {
+    if (lists && !session.isSessionMode()) {
       showOnlyTheClients();
     } else if (mustRun.isEmpty()) {
       return true;
@@ -69,7 +75,7 @@ final class SqlNamedStatements {
             occupy(name);
           }
         });
-    link.awaitHelpers();
+    pipeline.awaitHelpers();
     return false;
   }
 
@@ -78,7 +84,7 @@ final class SqlNamedStatements {
    * run before the statements that lead up to it, such as ROLLBACK or SET TRANSACTION.
    */
   @Nullable String inline(Command command) {
-    PreparedStatement statement = link.session.statements.get(command.name());
+    PreparedStatement statement = session.statements.get(command.name());
     return command.kind() == Command.Kind.EXECUTE
             && command.index() > 0
             && statement != null
@@ -91,9 +97,9 @@ final class SqlNamedStatements {
 
   /** Sends the helpers that prepare the client's statement under its own name. */
   void expose(String name) {
-    PreparedStatement statement = Objects.requireNonNull(link.session.statements.get(name));
+    PreparedStatement statement = Objects.requireNonNull(session.statements.get(name));
     Runnable leave = reparse.enterContextOf(statement);
-    create(name, statement, link.helper());
+    create(name, statement, pipeline.helper());
     reparse.verify(
         Messages.bytes(name),
         statement,
@@ -108,32 +114,32 @@ final class SqlNamedStatements {
   /** Takes the name with an empty statement, which cannot fail even in an aborted transaction. */
   void occupy(String name) {
     vacate(name);
-    parse(name, new byte[0], Messages.noTypes(), link.helper());
+    parse(name, new byte[0], Messages.noTypes(), pipeline.helper());
   }
 
   /** A statement that no longer parses is left out, so each goes under a Sync of its own. */
   private void showOnlyTheClients() {
-    link.server().statements.closePrivate();
-    if (!link.isUntouched()) {
+    pipeline.server().statements.closePrivate();
+    if (!pipeline.isUntouched()) {
       return;
     }
-    link.session
+    session
         .statements
         .asMap()
         .forEach(
             (name, statement) -> {
               if (!isExposed(name, statement)) {
                 create(name, statement, Reply.SWALLOW);
-                link.server().sync(link.blocking(Reply.SWALLOW), null);
+                pipeline.server().sync(pipeline.blocking(Reply.SWALLOW), null);
               }
             });
   }
 
   private void create(String name, PreparedStatement statement, Reply reply) {
-    link.service.stats.count(Stats.SERVER_PARSES);
+    stats.count(Stats.SERVER_PARSES);
     vacate(name);
     if (statement.kind() == PreparedStatement.Kind.SQL) {
-      link.server().statements.runOnce(Messages.wire(statement.sql()), reply);
+      pipeline.server().statements.runOnce(Messages.wire(statement.sql()), reply);
     } else {
       parse(name, statement.sql(), statement.types(), reply);
     }
@@ -141,17 +147,17 @@ final class SqlNamedStatements {
 
   /** From here on the name may stand for something, so it is closed before anyone else comes. */
   void vacate(String name) {
-    exposed().set(name, Objects.requireNonNull(link.session.statements.get(name)).copy());
-    link.server().target('C', Messages.bytes(name), Reply.SWALLOW, null);
+    exposed().set(name, Objects.requireNonNull(session.statements.get(name)).copy());
+    pipeline.server().target(ClientMessage.CLOSE, Messages.bytes(name), Reply.SWALLOW, null);
   }
 
   private void parse(String name, byte[] sql, byte[] types, Reply reply) {
-    ServerConnection server = link.server();
+    ServerConnection server = pipeline.server();
     Messages.parse(server.out.buffer(), Messages.bytes(name), sql, types);
-    server.replies.expect('P', reply, null);
+    server.replies.expect(ClientMessage.PARSE, reply, null);
   }
 
   private NameTable exposed() {
-    return link.server().statements.exposed;
+    return pipeline.server().statements.exposed;
   }
 }

@@ -1,23 +1,27 @@
 package dev.carpool.relay;
 
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.Description;
 import dev.carpool.session.PreparedStatement;
+import dev.carpool.session.Session;
 import dev.carpool.stats.Stats;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Keeps the server's unnamed statement the client's own. It is never kept prepared for later: it is
- * parsed again only when the client uses it after moving. As a {@link Reply} it serves the messages
- * that replace or destroy the statement. Belongs to the client's event loop.
+ * parsed again only when the client uses it after moving. As a {@pipeline Reply} it serves the
+ * messages that replace or destroy the statement. Belongs to the client's event loop.
  */
 final class UnnamedStatement extends Forwarding {
   static final byte[] NAME = new byte[0];
 
-  private final Pipeline link;
+  private final Pipeline pipeline;
+  private final Session session;
   private final Reparse reparse;
+  private final Stats stats;
 
   /** What the statement will be if the unanswered messages succeed. */
   private @Nullable PreparedStatement sent;
@@ -28,10 +32,12 @@ final class UnnamedStatement extends Forwarding {
   /** The server has the session's statement, or lacks one as the session does. */
   private boolean inStep;
 
-  UnnamedStatement(Pipeline link, Reparse reparse) {
-    super(link.responses);
-    this.link = link;
+  UnnamedStatement(Pipeline pipeline, Session session, Reparse reparse, Stats stats) {
+    super(pipeline.toClient());
+    this.pipeline = pipeline;
+    this.session = session;
     this.reparse = reparse;
+    this.stats = stats;
   }
 
   /** The server is another, or someone else has used it. */
@@ -41,17 +47,17 @@ final class UnnamedStatement extends Forwarding {
 
   /** Whether the statement depends on an earlier batch, which may have been skipped. */
   boolean isUndecided() {
-    return unanswered > 0 && sentInBatch != link.batchesSent();
+    return unanswered > 0 && sentInBatch != pipeline.batchesSent();
   }
 
   @Nullable PreparedStatement current() {
-    return unanswered > 0 ? sent : link.session.unnamed();
+    return unanswered > 0 ? sent : session.unnamed();
   }
 
-  /** Records a message that replaces the statement; its reply must end in {@link #ended}. */
+  /** Records a message that replaces the statement; its reply must end in {@pipeline #ended}. */
   void replacing(@Nullable PreparedStatement statement) {
     sent = statement;
-    sentInBatch = link.batchesSent();
+    sentInBatch = pipeline.batchesSent();
     unanswered++;
   }
 
@@ -60,20 +66,21 @@ final class UnnamedStatement extends Forwarding {
     if (inStep || unanswered > 0) {
       return true;
     }
-    ServerConnection server = link.server();
-    PreparedStatement statement = link.session.unnamed();
+    ServerConnection server = pipeline.server();
+    PreparedStatement statement = session.unnamed();
     if (statement == null) {
       replacing(null);
-      server.target('C', NAME, Reply.SWALLOW.then(outcome -> ended(outcome, null)), null);
+      server.target(
+          ClientMessage.CLOSE, NAME, Reply.SWALLOW.then(outcome -> ended(outcome, null)), null);
       return true;
     }
-    link.service.stats.count(Stats.SERVER_PARSES);
+    stats.count(Stats.SERVER_PARSES);
     Runnable leave = reparse.enterContextOf(statement);
     Messages.parse(server.out.buffer(), NAME, statement.sql(), statement.types());
-    server.replies.expect('P', link.helper(), null);
+    server.replies.expect(ClientMessage.PARSE, pipeline.helper(), null);
     reparse.verify(NAME, statement, same -> inStep = same);
     leave.run();
-    link.awaitHelpers();
+    pipeline.awaitHelpers();
     return false;
   }
 
@@ -81,13 +88,13 @@ final class UnnamedStatement extends Forwarding {
   Reply describing() {
     PreparedStatement statement = current();
     if (statement == null || statement.isDescribed()) {
-      return link.responses;
+      return pipeline.toClient();
     }
-    Description description = new Description(link.responses);
+    Description description = new Description(pipeline.toClient());
     return description.onSuccess(
         () -> {
-          if (link.session.unnamed() == statement) {
-            link.session.unnamed(description.applyTo(statement));
+          if (session.unnamed() == statement) {
+            session.unnamed(description.applyTo(statement));
           }
         });
   }
@@ -97,7 +104,7 @@ final class UnnamedStatement extends Forwarding {
   public void ended(Outcome outcome, @Nullable Object subject) {
     unanswered--;
     if (outcome != Outcome.SKIPPED) {
-      link.session.unnamed(outcome == Outcome.COMPLETED ? (PreparedStatement) subject : null);
+      session.unnamed(outcome == Outcome.COMPLETED ? (PreparedStatement) subject : null);
       inStep = true;
     }
   }

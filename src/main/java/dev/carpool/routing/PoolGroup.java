@@ -1,106 +1,98 @@
 package dev.carpool.routing;
 
+import dev.carpool.auth.Credential;
+import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
-import dev.carpool.catalog.Reach;
+import dev.carpool.config.Config;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
 import dev.carpool.connect.LoginCheck;
 import dev.carpool.connect.ServerConnector;
+import dev.carpool.connect.ServerLogin;
 import dev.carpool.connect.StartupCheck;
-import dev.carpool.frontend.ClientConnection;
-import dev.carpool.frontend.Timeouts;
-import dev.carpool.login.Login;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.pool.Pool;
-import dev.carpool.pooler.Pooler;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.session.Pin;
 import dev.carpool.session.Session;
-import dev.carpool.session.SessionDefaults;
 import dev.carpool.session.StatementCache;
 import dev.carpool.sharing.Sharing;
-import dev.carpool.sql.Analysis;
-import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
-import dev.carpool.tracking.TransactionEffects;
+import dev.carpool.topology.Backends;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
 import java.util.Collection;
-import java.util.Collections;
 import java.util.EnumMap;
 import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 import java.util.stream.Collectors;
-import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
-import org.slf4j.event.Level;
 
-/** All that one pooler has for one database and user. Belongs to the pooler's event loop. */
+/**
+ * All that one pooler has for one database and user, but for its clients. Belongs to the pooler's
+ * event loop.
+ */
 public final class PoolGroup {
   public static final Counter CLIENTS_ADMITTED =
       Counter.of("clients_admitted", "Clients that logged in.");
   public static final Counter LOGINS_REFUSED = Counter.error("login_refused");
 
-  private static final Logger LOG = LoggerFactory.getLogger(PoolGroup.class);
   private static final int MAX_CUSTOM_SETTINGS = 256;
-  private static final long UNNOTICED_DDL_NANOS = TimeUnit.SECONDS.toNanos(5);
   private static final long UNUSED_NANOS = TimeUnit.MINUTES.toNanos(1);
 
   public final Stats stats = new Stats();
   public final StatementCache statementCache = new StatementCache();
-  public final Sharing sharing;
+  public final Loop loop;
+  public final ServerConnector connector;
+  public final Router router;
 
-  private final Pooler pooler;
-  private final ServerConnector connector;
   private final LoginCheck logins;
   private final StartupCheck startups;
-  private final Set<ClientConnection> clients = new LinkedHashSet<>();
-  private final Map<String, ListenConnection> hubs = new HashMap<>();
+  private final Map<String, ListenConnection> listenConnections = new HashMap<>();
 
   /** Names to try after code that was not read, since PostgreSQL cannot list custom settings. */
   private final Set<String> customSettings = new LinkedHashSet<>();
 
   private Catalog catalog;
-  private long changesSeen = -1;
-  private long changesSeenAt;
-  private boolean refreshAsked;
+  private int maxClientStatements;
   private boolean sequencesRead;
   private int admitting;
-  private long usedAt = System.nanoTime();
+  private long usedAt;
 
-  public PoolGroup(Pooler pooler, PoolConfig config) {
-    this.pooler = pooler;
+  /** Makes a group that has no connection yet. {@code disconnectAll} ends all its clients. */
+  public PoolGroup(
+      Config config,
+      String database,
+      String user,
+      Loop loop,
+      ServerLogin serverLogin,
+      Backends backends,
+      Consumer<PgError> disconnectAll) {
+    this.loop = loop;
     Session.Vocabulary vocabulary = new Session.Vocabulary();
     connector =
         new ServerConnector(
-            config,
-            pooler.loop,
-            pooler.serverLogin,
-            pooler.backends,
+            config.pool(database, user),
+            loop,
+            serverLogin,
+            backends,
             vocabulary.values(),
             stats,
-            error -> kill(ClientCloseReason.SERVER_LOST, error));
+            disconnectAll);
     logins = new LoginCheck(connector);
     startups = new StartupCheck(connector, logins, vocabulary);
-    catalog = new Catalog(connector.changes(), System::nanoTime);
-    sharing =
-        new Sharing(
-            connector,
-            pooler.loop,
-            statementCache,
-            vocabulary.values(),
-            this::effectsForSharing,
-            stats);
+    catalog = new Catalog(connector.changes(), loop::now);
+    router = new Router(connector, new Sharing(connector, vocabulary.values()), this::catalog);
+    maxClientStatements = config.get(Settings.MAX_CLIENT_STATEMENTS);
+    usedAt = loop.now();
   }
 
   public PoolConfig config() {
@@ -115,75 +107,59 @@ public final class PoolGroup {
     return stats;
   }
 
-  public Collection<ClientConnection> clients() {
-    return Collections.unmodifiableSet(clients);
+  public Catalog catalog() {
+    return catalog;
   }
 
-  /** Disconnects every client and server at once. */
-  public void kill(ClientCloseReason reason, PgError error) {
-    pool().retireAll();
-    List.copyOf(clients).forEach(client -> client.close(reason, error));
-    List.copyOf(pool().entries())
-        .forEach(server -> pool().close(server, ServerCloseReason.RETIRED));
-    hubs.values().forEach(listenConnection -> listenConnection.close(error));
+  public int maxClientStatements() {
+    return maxClientStatements;
   }
 
-  public Future<Session> admit(Login login) {
+  /** Checks a client's credential and startup parameters with PostgreSQL. */
+  public Future<Session> admit(
+      Credential credential, boolean mustCheckPassword, Map<String, String> parameters) {
     admitting++;
     return logins
-        .prove(login.credential(), login.provenByBackend())
-        .compose(proven -> startups.open(login.parameters()))
+        .prove(credential, mustCheckPassword)
+        .compose(proven -> startups.open(parameters))
         .andThen(
             result -> {
               admitting--;
               stats.count(result.succeeded() ? CLIENTS_ADMITTED : LOGINS_REFUSED);
-              usedAt = result.succeeded() ? System.nanoTime() : usedAt;
+              usedAt = result.succeeded() ? loop.now() : usedAt;
             });
   }
 
-  public ServerConnector connector() {
-    return connector;
+  /** Closes every server connection at once. */
+  public void disconnect(PgError error) {
+    List.copyOf(pool().entries()).forEach(server -> server.discard(ServerCloseReason.RETIRED));
+    listenConnections.values().forEach(connection -> connection.close(error));
   }
 
-  public void opened(ClientConnection client) {
-    clients.add(client);
-  }
-
-  public void closed(ClientConnection client, ClientCloseReason reason, @Nullable PgError error) {
-    clients.remove(client);
-    usedAt = System.nanoTime();
-    stats.count(reason.counter);
-    pooler.closed(client);
-    // The message of a server's error can quote a statement, so only the code is logged.
-    LOG.atLevel(error == null ? Level.DEBUG : Level.INFO)
-        .log(
-            "client {} of {}/{} from {} closed: {}{}",
-            client.id(),
-            config().database(),
-            config().user(),
-            client.login().address(),
-            reason.counter.reason(),
-            error == null ? "" : ", SQLSTATE " + error.sqlState());
-  }
-
-  public void reconfigure(PoolConfig next) {
-    if (connector.reconfigure(next)) {
-      catalog = new Catalog(connector.changes(), System::nanoTime);
+  public void reconfigure(Config next) {
+    maxClientStatements = next.get(Settings.MAX_CLIENT_STATEMENTS);
+    if (connector.reconfigure(next.pool(config().database(), config().user()))) {
+      catalog = new Catalog(connector.changes(), loop::now);
       PgError moved = PgError.fatal(SqlState.ADMIN_SHUTDOWN, "the backend has changed");
-      hubs.values().forEach(listenConnection -> listenConnection.close(moved));
+      listenConnections.values().forEach(connection -> connection.close(moved));
     }
   }
 
   /** Applies the time limits, and returns false once nobody needs this any more. */
-  public boolean tick(long now) {
+  public boolean tick(long now, boolean hasClients) {
+    usedAt = hasClients ? now : usedAt;
     boolean needed = connector.tick(now) || admitting > 0;
     if (connector.defaults() != null) {
-      applyLimits(now);
-      needed |=
-          !clients.isEmpty()
-              || pool().opening() > 0
-              || !pool().entries().isEmpty()
-              || now - usedAt < UNUSED_NANOS;
+      pool().tick();
+      router.tick();
+      for (ServerConnection server : List.copyOf(pool().entries())) {
+        LeaseHolder holder = server.holder();
+        if (holder != null) {
+          holder.tick(now);
+        }
+      }
+      listenConnections.values().forEach(connection -> connection.tick(now));
+      needed |= pool().opening() > 0 || !pool().entries().isEmpty() || now - usedAt < UNUSED_NANOS;
     }
     if (!needed) {
       connector.close();
@@ -191,23 +167,13 @@ public final class PoolGroup {
     return needed;
   }
 
-  private void applyLimits(long now) {
-    pool().tick();
-    refreshAsked = false;
-    sharing.tick();
-    hubs.values().forEach(ListenConnection::tick);
-    if (Timeouts.anySet(config())) {
-      List.copyOf(clients).forEach(client -> Timeouts.apply(client, config(), now));
-    }
-  }
-
   /** The error for a request that has waited too long, with what kept it waiting. */
   public PgError waitTimeout() {
     Map<Pin, Integer> pins = new EnumMap<>(Pin.class);
     for (ServerConnection server : pool().entries()) {
-      ClientConnection holder = ClientConnection.holding(server);
+      LeaseHolder holder = server.holder();
       if (holder != null) {
-        holder.session().pins.forEach(pin -> pins.merge(pin, 1, Integer::sum));
+        holder.pins().forEach(pin -> pins.merge(pin, 1, Integer::sum));
       }
     }
     PgError failure = connector.lastFailure();
@@ -234,25 +200,7 @@ public final class PoolGroup {
                 pinned.isEmpty() ? "" : "; pinned to clients: " + pinned));
   }
 
-  /** All that a statement may do, or {@link Sharing#UNRESOLVED} if the catalog should be asked. */
-  public int effects(Analysis analysis) {
-    Reach reach = catalog.reach(analysis);
-    return reach == null || catalog.refreshDue(analysis) ? Sharing.UNRESOLVED : reach.effects();
-  }
-
-  /** One read is enough to refresh a verdict that still holds, so the others go on sharing. */
-  private int effectsForSharing(Analysis analysis) {
-    Reach reach = catalog.reach(analysis);
-    if (reach == null) {
-      return Sharing.UNRESOLVED;
-    }
-    if (!refreshAsked && catalog.refreshDue(analysis)) {
-      refreshAsked = true;
-      return Sharing.UNRESOLVED;
-    }
-    return reach.effects();
-  }
-
+  /** Pins a session, and counts that if it is news, or takes the pin away. */
   public void pin(Session session, Pin pin, boolean holds) {
     if (!holds) {
       session.pins.remove(pin);
@@ -261,38 +209,10 @@ public final class PoolGroup {
     }
   }
 
-  /** Pins for good if a transaction may have had the effect. */
-  public void pin(Session session, Pin pin, TransactionEffects.Summary left, int effect) {
-    pin(session, pin, left.has(effect) || session.pins.contains(pin));
-  }
-
   public ListenConnection listenConnection(Session session) {
-    return hubs.computeIfAbsent(
+    return listenConnections.computeIfAbsent(
         session.parseContext().dialect().clientEncoding(),
-        encoding -> new ListenConnection(connector, encoding, stats));
-  }
-
-  public Catalog catalog() {
-    return catalog;
-  }
-
-  /** A time after which no DDL is known to have run, and any other need not have been noticed. */
-  public long catalogSettledSince() {
-    long now = System.nanoTime();
-    long changes = connector.changes().get();
-    if (changes != changesSeen) {
-      changesSeen = changes;
-      changesSeenAt = now;
-    }
-    return Math.max(changesSeenAt, now - UNNOTICED_DDL_NANOS);
-  }
-
-  public void catalogChanged() {
-    connector.changes().incrementAndGet();
-  }
-
-  public SessionDefaults defaults() {
-    return Objects.requireNonNull(connector.defaults());
+        encoding -> new ListenConnection(connector, encoding));
   }
 
   /** From now on, the values of currval and lastval are kept after each transaction. */
@@ -314,26 +234,5 @@ public final class PoolGroup {
 
   public Set<String> customSettings() {
     return customSettings;
-  }
-
-  public int maxClientStatements() {
-    return pooler.config().get(Settings.MAX_CLIENT_STATEMENTS);
-  }
-
-  public boolean isDraining() {
-    return pooler.isDraining();
-  }
-
-  public long nextId() {
-    return pooler.nextId();
-  }
-
-  public Loop loop() {
-    return pooler.loop;
-  }
-
-  public static PgError shuttingDown() {
-    return PgError.fatal(
-        SqlState.ADMIN_SHUTDOWN, "terminating connection because Carpool is stopping");
   }
 }

@@ -2,6 +2,7 @@ package dev.carpool.session;
 
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
@@ -32,9 +33,9 @@ public final class Description implements Reply {
   public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
     next.read(type, in, start, end, subject);
     int body = start + Messages.HEADER;
-    if (type == 't') {
+    if (type == ServerMessage.PARAMETER_DESCRIPTION) {
       types = ByteBufUtil.getBytes(in, body, end - body);
-    } else if (type == 'T') {
+    } else if (type == ServerMessage.ROW_DESCRIPTION) {
       columns = comparableColumns(in, body + 2, end);
     }
   }

@@ -1,8 +1,8 @@
 package dev.carpool.session;
 
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.StatementKind;
 import java.util.Arrays;
-import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -10,11 +10,6 @@ import org.jspecify.annotations.Nullable;
  * server connection. Equal statements may share one server-side statement.
  */
 public final class PreparedStatement {
-
-  private static final Pattern PLANNED =
-      Pattern.compile(
-          "[(;\\s]*(select|with|insert|update|delete|merge|values|table|prepare)\\b",
-          Pattern.CASE_INSENSITIVE);
 
   private final byte[] sql;
   private final byte[] types;
@@ -136,7 +131,7 @@ public final class PreparedStatement {
 
   /** Whether PostgreSQL analyses it at Parse; it does utility statements only when they run. */
   public boolean isPlanned() {
-    return PLANNED.matcher(analysis.shape()).lookingAt();
+    return analysis.kind() == StatementKind.PLANNABLE;
   }
 
   @Override

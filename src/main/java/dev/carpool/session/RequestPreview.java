@@ -1,18 +1,22 @@
 package dev.carpool.session;
 
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Inbox;
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.Sink;
 import dev.carpool.sql.Analysis;
+import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Recognises one complete statement at the head of a client's inbox: a Query, or Bind, Execute and
- * Sync on the unnamed portal, with an optional unnamed Parse and Describe. Offsets count from the
- * head. Reused for each of the client's requests, on its event loop.
+ * Reads the request at the head of a client's inbox, once, if it is one complete statement: a
+ * Query, or Bind, Execute and Sync on the unnamed portal, with an optional unnamed Parse and
+ * Describe. Reused for each of the client's transactions, on its event loop.
  */
 public final class RequestPreview {
   private static final int MAX_BYTES = 64 * 1024;
+  private static final byte[] UNNAMED = new byte[0];
 
   /** Where a request's statement comes from. */
   public enum Source {
@@ -22,84 +26,147 @@ public final class RequestPreview {
     NAMED
   }
 
-  public Source source = Source.QUERY;
-  public @Nullable Analysis analysis;
+  private final Inbox inbox;
+  private final Session session;
+  private final StatementCache statementCache;
+  private Source source = Source.QUERY;
+  private @Nullable Analysis analysis;
+  private @Nullable PreparedStatement statement;
+  private boolean describes;
 
-  /** Null for a Query. */
-  public @Nullable PreparedStatement statement;
+  // Offsets from the head of the inbox.
+  private int bindStart;
+  private int bindNamesEnd;
+  private int bindEnd;
+  private int executeEnd;
+  private int length;
 
-  public int bindStart;
+  public RequestPreview(Inbox inbox, Session session, StatementCache statementCache) {
+    this.inbox = inbox;
+    this.session = session;
+    this.statementCache = statementCache;
+  }
 
-  /** Where the Bind's names end. */
-  public int bindRest;
-
-  public int bindEnd;
-  public boolean describes;
-  public int executeEnd;
-  public int length;
-
-  /** Reads the request without consuming it; false if it has none of the forms. */
-  public boolean recognise(Inbox inbox, Session session, StatementCache statementCache) {
+  /** Reads the request without consuming it; null if it has none of the forms. */
+  public @Nullable Analysis read() {
     ByteBuf in = inbox.buffer();
     int head = inbox.start();
     int limit = head + Math.min(inbox.available(), MAX_BYTES);
-    statement = null;
-    analysis = null;
-    int queryEnd = end(in, head, limit, 'Q');
-    if (queryEnd > 0) {
+    clear();
+    int queryEnd = end(in, head, limit, ClientMessage.QUERY);
+    int sql = head + Messages.HEADER;
+    if (queryEnd < 0) {
+      readExtended(in, head, limit);
+    } else if (Messages.stringEnd(in, sql, queryEnd) == queryEnd - 1) {
       source = Source.QUERY;
       length = queryEnd - head;
-      int sql = head + Messages.HEADER;
-      if (Messages.stringEnd(in, sql, queryEnd) != queryEnd - 1) {
-        return false;
-      }
       analysis = statementCache.analyze(in, sql, queryEnd - 1, session.parseContext());
-      return true;
     }
-    int bind = Math.max(head, end(in, head, limit, 'P'));
-    int afterBind = end(in, bind, limit, 'B');
-    int execute = Math.max(afterBind, end(in, afterBind, limit, 'D'));
-    int afterExecute = end(in, execute, limit, 'E');
-    int afterSync = end(in, Math.max(afterExecute, end(in, afterExecute, limit, 'H')), limit, 'S');
+    return analysis;
+  }
+
+  /** The request has been answered. */
+  public void clear() {
+    analysis = null;
+    statement = null;
+  }
+
+  /** The unanswered request's statement, if that request was read and has one of the forms. */
+  public @Nullable Analysis analysis() {
+    return analysis;
+  }
+
+  public Source source() {
+    return source;
+  }
+
+  /** Null for a Query. */
+  public @Nullable PreparedStatement statement() {
+    return statement;
+  }
+
+  /** Whether it is owed a description of its rows. */
+  public boolean describes() {
+    return describes || source == Source.QUERY;
+  }
+
+  /** Sends an extended request on, without its Sync, from its Parse or else from its Bind. */
+  public void forward(Sink out, boolean withParse) {
+    int head = inbox.start();
+    out.forward(inbox.buffer(), head + (withParse ? 0 : bindStart), head + executeEnd);
+  }
+
+  /** Sends it on from its Bind, with another name for the statement. */
+  public void forward(Outbox out, byte[] name) {
+    int length = 6 + name.length + bindEnd - bindNamesEnd;
+    out.buffer()
+        .writeByte(ClientMessage.BIND)
+        .writeInt(length)
+        .writeByte(0)
+        .writeBytes(name)
+        .writeByte(0);
+    out.forward(inbox.buffer(), inbox.start() + bindNamesEnd, inbox.start() + executeEnd);
+  }
+
+  /** Writes a Query as Parse, Bind, Describe and Execute, which end no transaction. */
+  public void writeAsExtended(ByteBuf out) {
+    int text = length - Messages.HEADER;
+    out.writeByte(ClientMessage.PARSE).writeInt(7 + text).writeByte(0);
+    out.writeBytes(inbox.buffer(), inbox.start() + Messages.HEADER, text).writeShort(0);
+    out.writeByte(ClientMessage.BIND).writeInt(12).writeLong(0);
+    Messages.target(out, ClientMessage.DESCRIBE, 'P', UNNAMED);
+    Messages.execute(out, UNNAMED);
+  }
+
+  /** Takes a request that was answered without the relay out of the inbox. */
+  public void consume() {
+    if (source == Source.QUERY || source == Source.PARSE) {
+      session.unnamed(statement);
+    }
+    inbox.consume(length);
+  }
+
+  private void readExtended(ByteBuf in, int head, int limit) {
+    int bind = Math.max(head, end(in, head, limit, ClientMessage.PARSE));
+    int afterBind = end(in, bind, limit, ClientMessage.BIND);
+    int execute = Math.max(afterBind, end(in, afterBind, limit, ClientMessage.DESCRIBE));
+    int afterExecute = end(in, execute, limit, ClientMessage.EXECUTE);
+    int sync = Math.max(afterExecute, end(in, afterExecute, limit, ClientMessage.FLUSH));
+    int afterSync = end(in, sync, limit, ClientMessage.SYNC);
     describes = execute != afterBind;
     if (afterSync < 0
-        || !isUnnamed(in, bind + Messages.HEADER)
-        || !isUnnamed(in, execute + Messages.HEADER)
+        || !isUnnamed(in, bind)
+        || !isUnnamed(in, execute)
         || (describes && in.getShort(afterBind + Messages.HEADER) != 'P' << 8)) {
-      return false;
+      return;
     }
     int name = bind + Messages.HEADER + 1;
     int nameEnd = Messages.stringEnd(in, name, afterBind);
-    if (bind != head) {
-      if (nameEnd != name || !isUnnamed(in, head + Messages.HEADER)) {
-        return false;
-      }
+    if (bind == head) {
+      source = nameEnd == name ? Source.EARLIER_UNNAMED : Source.NAMED;
+      statement =
+          nameEnd == name
+              ? session.unnamed()
+              : session.statements.get(session.statements.name(in, name, nameEnd));
+    } else if (nameEnd == name && isUnnamed(in, head)) {
       source = Source.PARSE;
       statement =
           statementCache.parse(in, head + Messages.HEADER + 1, bind, session.parseContext());
-    } else if (nameEnd == name) {
-      source = Source.EARLIER_UNNAMED;
-      statement = session.unnamed();
-    } else {
-      source = Source.NAMED;
-      statement = session.statements.get(session.statements.name(in, name, nameEnd));
     }
     bindStart = bind - head;
-    bindRest = nameEnd + 1 - head;
+    bindNamesEnd = nameEnd + 1 - head;
     bindEnd = afterBind - head;
     executeEnd = afterExecute - head;
     length = afterSync - head;
-    if (statement == null
-        || statement.kind() == PreparedStatement.Kind.SQL
-        || statement.readsDifferentlyUnder(session.parseContext())) {
-      return false;
+    if (statement != null
+        && statement.kind() != PreparedStatement.Kind.SQL
+        && !statement.readsDifferentlyUnder(session.parseContext())) {
+      analysis = statement.analysis();
     }
-    analysis = statement.analysis();
-    return true;
   }
 
   /** The end of the whole message of this type at {@code at}, or -1 if there is none. */
-  private static int end(ByteBuf in, int at, int limit, char type) {
+  private static int end(ByteBuf in, int at, int limit, byte type) {
     if (at < 0 || limit - at < Messages.HEADER || in.getByte(at) != type) {
       return -1;
     }
@@ -107,7 +174,7 @@ public final class RequestPreview {
     return length >= 4 && length < limit - at ? at + 1 + length : -1;
   }
 
-  private static boolean isUnnamed(ByteBuf in, int name) {
-    return in.getByte(name) == 0;
+  private static boolean isUnnamed(ByteBuf in, int message) {
+    return in.getByte(message + Messages.HEADER) == 0;
   }
 }

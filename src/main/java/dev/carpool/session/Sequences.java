@@ -24,6 +24,16 @@ public final class Sequences {
 
   private final Map<Long, Long> current = new HashMap<>(0);
   private @Nullable Long last;
+  private long uses;
+
+  /** Counts the client's transactions that used a sequence. */
+  public long uses() {
+    return uses;
+  }
+
+  public void used() {
+    uses++;
+  }
 
   public void forget() {
     last = null;

@@ -1,20 +1,33 @@
 package dev.carpool.session;
 
+import dev.carpool.config.PoolMode;
+import dev.carpool.protocol.ServerMessage;
 import java.util.EnumSet;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.LinkedHashSet;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** What a client would have in a backend of its own. Belongs to the client's event loop. */
+/**
+ * All of a client that outlives a transaction: what it would have in a backend of its own. Belongs
+ * to the client's event loop.
+ */
 public final class Session {
   public final NameTable statements = new NameTable();
   public final Sequences sequences = new Sequences();
   public final Set<Pin> pins = EnumSet.noneOf(Pin.class);
 
+  /** The channels that the pool's listening connection delivers to this client. */
+  public final Set<String> channels = new LinkedHashSet<>(0);
+
   private final Vocabulary vocabulary;
+  private long id;
+  private PoolMode mode = PoolMode.TRANSACTION;
+  private byte transactionStatus = ServerMessage.NO_TRANSACTION;
+  private boolean hadTemp;
   private SessionDefaults defaults;
 
   /** What RESET returns to, where that is not the baseline. */
@@ -66,6 +79,36 @@ public final class Session {
     this.reported = reported;
     this.settings = Parameters.NONE;
     carry(startup.asMap());
+  }
+
+  /** Gives a session that has been admitted its number in the pooler, and its mode for life. */
+  public void admitted(long number, PoolMode poolMode) {
+    id = number;
+    mode = poolMode;
+  }
+
+  public long id() {
+    return id;
+  }
+
+  public boolean isSessionMode() {
+    return mode == PoolMode.SESSION;
+  }
+
+  /** Whether the client was last told that it is in a transaction. */
+  public boolean isInTransaction() {
+    return transactionStatus != ServerMessage.NO_TRANSACTION;
+  }
+
+  public void transactionStatus(byte told) {
+    transactionStatus = told;
+  }
+
+  /** Records that the client may have a temporary table, and says whether it is its first. */
+  public boolean noteTemp() {
+    boolean first = !hadTemp;
+    hadTemp = true;
+    return first;
   }
 
   public SessionDefaults defaults() {

@@ -5,11 +5,9 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Analyzer;
+import dev.carpool.sql.Bytes;
 import dev.carpool.sql.Effects;
 import io.netty.buffer.ByteBuf;
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.VarHandle;
-import java.nio.ByteOrder;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
@@ -18,8 +16,6 @@ import org.jspecify.annotations.Nullable;
  * shape seen lately. One for each pool, on its event loop. Callers release the buffers.
  */
 public final class StatementCache {
-  private static final VarHandle LONGS =
-      MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
   private static final int MAX_KEPT_BYTES = 8192;
   private static final int SLOTS = 512;
 
@@ -48,7 +44,7 @@ public final class StatementCache {
     if (recent == null) {
       recent = new PreparedStatement[SLOTS];
     }
-    int slot = hash(body, length) & (SLOTS - 1);
+    int slot = Bytes.hash(length, body, 0, length) & (SLOTS - 1);
     PreparedStatement known = recent[slot];
     if (known != null
         && known.context() == context
@@ -89,17 +85,5 @@ public final class StatementCache {
     }
     in.getBytes(start, target, 0, length);
     return target;
-  }
-
-  private static int hash(byte[] bytes, int length) {
-    long hash = length;
-    int at = 0;
-    for (; at + 8 <= length; at += 8) {
-      hash = Long.rotateLeft((hash ^ (long) LONGS.get(bytes, at)) * 0x9E3779B97F4A7C15L, 29);
-    }
-    for (; at < length; at++) {
-      hash = hash * 31 + bytes[at];
-    }
-    return (int) ((hash * 0x9E3779B97F4A7C15L) >>> 40);
   }
 }

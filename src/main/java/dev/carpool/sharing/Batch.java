@@ -3,19 +3,21 @@ package dev.carpool.sharing;
 import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.connect.ServerConnector;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.RequestPreview.Source;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.ServerCloseReason;
+import dev.carpool.stats.Stats;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Objects;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /** Reads from several clients under one Sync on one borrowed connection. One event loop. */
-public final class Batch implements LeaseHolder {
+public final class Batch implements LeaseHolder, BatchPacer.Flight {
   public static final Counter SENT =
       Counter.of("shared_batches", "Batches sent to shared connections.");
   public static final Counter REPEATED_READS =
@@ -27,45 +29,59 @@ public final class Batch implements LeaseHolder {
   /** What each read may add to a batch's time on a busy machine, without being suspected. */
   private static final long ALLOWANCE_NANOS = 1_000_000;
 
-  private final Sharing sharing;
-  private final ReadQueue group;
+  private static final long EVACUATE_NANOS = TimeUnit.MILLISECONDS.toNanos(400);
+
+  private final ServerConnector connector;
+  private final Stats stats;
+  private final RepeatBudget repeats;
+  private final ReadQueue queue;
   private final ServerConnection server;
 
   /** A seat is emptied when its read is answered, because the client may then reuse the read. */
   private final List<@Nullable SharedRead> seats;
 
   private final List<ShapeHistory> shapes;
-  private final long sentAt = System.nanoTime();
+  private final long sentAt;
   private long estimate;
   private @Nullable PreparedStatement unnamed;
   private int bindsLeft;
   private boolean hadNotice;
 
-  Batch(Sharing sharing, ReadQueue group, ServerConnection server, int expected) {
-    this.sharing = sharing;
-    this.group = group;
+  Batch(
+      ServerConnector connector,
+      RepeatBudget repeats,
+      ReadQueue queue,
+      ServerConnection server,
+      int expected) {
+    this.connector = connector;
+    this.stats = connector.stats();
+    this.repeats = repeats;
+    this.sentAt = connector.loop().now();
+    this.queue = queue;
     this.server = server;
     this.seats = new ArrayList<>(expected);
     this.shapes = new ArrayList<>(expected);
     server.holder(this);
-    Restore.send(server, 0, group.settings, Restore.ANY_SEQUENCES, List.of(), sharing.stats);
+    Restore.forSharedReads(server, queue.settings, stats);
   }
 
   /** How many reads were sent. */
+  @Override
   public int size() {
     return seats.size();
   }
 
-  /** How many clients await their answers. */
-  public int unanswered() {
-    return (int) seats.stream().filter(Objects::nonNull).count();
+  @Override
+  public boolean isShared() {
+    return true;
   }
 
   long estimate() {
     return estimate;
   }
 
-  long sentAt() {
+  @Override
+  public long sentAt() {
     return sentAt;
   }
 
@@ -75,8 +91,9 @@ public final class Batch implements LeaseHolder {
     if (shapes.isEmpty() || shapes.get(shapes.size() - 1) != history) {
       shapes.add(history);
     }
-    sharing.stats.waitTime.record(sentAt - read.client.since());
-    read.send(server, this, seats.size(), sharing.statementLimit(), sharing.stats);
+    stats.waitTime.record(sentAt - read.client.since());
+    read.send(
+        server, this, seats.size(), Math.max(1, connector.config().maxPreparedStatements()), stats);
     seats.add(read);
   }
 
@@ -106,13 +123,14 @@ public final class Batch implements LeaseHolder {
 
   void send() {
     server.sync(Reply.SWALLOW, null);
-    sharing.stats.count(SENT);
-    sharing.stats.batchSize.record(seats.size());
+    stats.count(SENT);
+    stats.batchSize.record(seats.size());
   }
 
   void answered(int seat) {
     seats.set(seat, null);
-    sharing.answered();
+    stats.count(Stats.SHARED_READS);
+    repeats.answered();
   }
 
   @Override
@@ -120,8 +138,9 @@ public final class Batch implements LeaseHolder {
     if (!server.replies.isIdle()) {
       return;
     }
-    long now = System.nanoTime();
-    long work = sharing.lessRoundTrip(now - sentAt);
+    long now = connector.loop().now();
+    connector.answeredIn(now - sentAt);
+    long work = now - sentAt - connector.roundTrip();
     boolean complete = dismiss(now, false);
     for (int i = 0; complete && i < shapes.size(); i++) {
       shapes.get(i).ranShared((double) work / estimate);
@@ -129,31 +148,35 @@ public final class Batch implements LeaseHolder {
         shapes.get(i).doubt();
       }
     }
-    server.holder(null);
-    if (server.isFree() && group.explains(server.reported())) {
-      sharing.pool().release(server);
+
+    if (server.isFree() && queue.explains(server.reported())) {
+      server.release();
     } else {
-      sharing.distrustCatalog();
-      sharing.pool().close(server, ServerCloseReason.UNCLEAN);
+      // A read did what its verdict ruled out.
+      connector.changes().incrementAndGet();
+      server.discard(ServerCloseReason.UNCLEAN);
     }
   }
 
   @Override
   public void lost(PgError error, boolean ranNothing) {
-    dismiss(System.nanoTime(), true);
+    dismiss(connector.loop().now(), true);
   }
 
   /** Gives up on a batch that is taking too long, though none of its reads has timed out. */
-  void evacuate(long now) {
-    shapes.forEach(shape -> shape.lose(now));
-    sharing.pool().close(server, ServerCloseReason.ABANDONED);
-    dismiss(now, true);
+  @Override
+  public void tick(long now) {
+    if (now - sentAt > EVACUATE_NANOS + 2 * connector.roundTrip()) {
+      shapes.forEach(shape -> shape.lose(now));
+      server.discard(ServerCloseReason.ABANDONED);
+      dismiss(now, true);
+    }
   }
 
   /** Finds another way for each unanswered read, and returns whether there were none. */
   private boolean dismiss(long now, boolean allAlone) {
-    sharing.ended(this);
-    group.ended(this);
+
+    queue.ended(this);
     boolean complete = true;
     boolean skipped = false;
     // Backwards, because each goes to the front of a queue.
@@ -165,20 +188,21 @@ public final class Batch implements LeaseHolder {
       complete = false;
       if (read.isSpoiled()) {
         read.history().lose(now);
+        repeats.repeated();
       }
       if (!read.leaveUnanswered()) {
         continue;
       }
       if (allAlone || read.isSpoiled()) {
-        sharing.repeated(read.isSpoiled());
+        stats.count(REPEATED_READS);
         read.client.runAlone();
       } else {
-        group.addAgain(read);
+        queue.addAgain(read);
         skipped = true;
       }
     }
     if (skipped) {
-      group.goFirst();
+      queue.goFirst();
     }
     return complete;
   }

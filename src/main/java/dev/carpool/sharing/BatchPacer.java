@@ -5,9 +5,9 @@ import java.util.List;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Paces one group's batches. A few equal batches, staggered, keep the clients, the event loop and
- * the backends all busy. One big batch makes them take turns, and many tiny ones pay a backend's
- * wake-up for each read. Belongs to the group's event loop.
+ * Paces one read queue's batches. A few equal batches, staggered, keep the clients, the event loop
+ * and the backends all busy. One big batch makes them take turns, and many tiny ones pay a
+ * backend's wake-up for each read. Belongs to the read queue's event loop.
  */
 final class BatchPacer {
   /** When to look again if nothing happens. A nearer timer costs an interrupt for each wait. */
@@ -24,15 +24,22 @@ final class BatchPacer {
 
   private static final int STAGES = 4;
 
-  private final List<Batch> inFlight = new ArrayList<>();
+  /** A batch that has been sent. */
+  interface Flight {
+    long sentAt();
+
+    int size();
+  }
+
+  private final List<Flight> inFlight = new ArrayList<>();
   private int reads;
 
-  void add(Batch batch) {
+  void add(Flight batch) {
     inFlight.add(batch);
     reads += batch.size();
   }
 
-  void remove(Batch batch) {
+  void remove(Flight batch) {
     reads -= inFlight.remove(batch) ? batch.size() : 0;
   }
 

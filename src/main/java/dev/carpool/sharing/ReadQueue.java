@@ -1,12 +1,12 @@
 package dev.carpool.sharing;
 
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.connect.ServerConnector;
 import dev.carpool.pool.Waiter;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.SessionDefaults;
+import dev.carpool.transport.Loop;
 import java.util.ArrayDeque;
-import java.util.Collection;
-import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -14,7 +14,7 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The unsent reads of clients with equal settings. The group waits in the pool's queue as one, and
+ * The unsent reads of clients with equal settings. The queue waits in the pool's queue as one, and
  * fills each connection that it is lent with what has gathered by then. One event loop.
  */
 public final class ReadQueue implements Waiter<ServerConnection> {
@@ -28,14 +28,16 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   final Parameters settings;
 
   private final SessionDefaults defaults;
-  private final Sharing sharing;
+  private final ServerConnector connector;
+  private final RepeatBudget repeats;
+  private final Loop loop;
   private final ArrayDeque<SharedRead> reads = new ArrayDeque<>();
   private final Runnable dispatch = this::dispatch;
-  private final BatchPacer window = new BatchPacer();
+  private final BatchPacer pacer = new BatchPacer();
   private boolean reminded;
   private @Nullable Parameters explained;
   private State state = State.RESTING;
-  private long busyUntil = System.nanoTime();
+  private long busyUntil;
 
   private enum State {
     RESTING,
@@ -43,15 +45,21 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     AWAITING_CONNECTION
   }
 
-  ReadQueue(Sharing sharing, Parameters settings, SessionDefaults defaults) {
-    this.sharing = sharing;
+  ReadQueue(
+      ServerConnector connector,
+      RepeatBudget repeats,
+      Parameters settings,
+      SessionDefaults defaults) {
+    this.connector = connector;
+    this.repeats = repeats;
+    this.loop = connector.loop();
+    this.busyUntil = loop.now();
     this.settings = settings;
     this.defaults = defaults;
   }
 
-  /** The clients that are waiting. */
-  public Collection<ReadClient> riders() {
-    return Collections.unmodifiableList(reads.stream().map(read -> read.client).toList());
+  boolean isAwaitingConnection() {
+    return state == State.AWAITING_CONNECTION;
   }
 
   void add(SharedRead read) {
@@ -64,18 +72,18 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   }
 
   void ended(Batch batch) {
-    window.remove(batch);
+    pacer.remove(batch);
     schedule();
   }
 
   /** Asks for a connection ahead of everyone who came later. */
   void goFirst() {
     if (state == State.AWAITING_CONNECTION) {
-      sharing.pool().withdraw(this);
+      connector.pool().withdraw(this);
     }
     state = reads.isEmpty() ? State.RESTING : State.AWAITING_CONNECTION;
     if (!reads.isEmpty()) {
-      sharing.pool().acquireAgain(this);
+      connector.pool().acquireAgain(this);
     }
   }
 
@@ -101,14 +109,14 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     boolean found = reads.remove(read);
     if (reads.isEmpty() && state == State.AWAITING_CONNECTION) {
       state = State.RESTING;
-      sharing.pool().withdraw(this);
+      connector.pool().withdraw(this);
     }
     return found;
   }
 
   @Override
   public Object key() {
-    return isAlone() ? reads.getFirst().session.settings() : settings;
+    return isAlone() ? reads.getFirst().client.key() : settings;
   }
 
   @Override
@@ -125,10 +133,10 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   public void granted(ServerConnection server) {
     state = State.RESTING;
     if (isAlone()) {
-      sharing.stats.count(NotShared.ALONE.counter);
+      connector.stats().count(NotShared.ALONE.counter);
       reads.removeFirst().client.granted(server);
     } else if (!reads.getFirst().history().isGood() || server.defaults() != defaults) {
-      sharing.stats.count(NotShared.NO_STANDING.counter);
+      connector.stats().count(NotShared.NO_STANDING.counter);
       reads.removeFirst().client.granted(server);
     } else {
       sendBatch(server);
@@ -139,8 +147,8 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   @Override
   public void timedOut() {
     state = State.RESTING;
-    long patience = sharing.config().queryWaitTimeout().toNanos();
-    while (!reads.isEmpty() && System.nanoTime() - since() >= patience) {
+    long patience = connector.config().queryWaitTimeout().toNanos();
+    while (!reads.isEmpty() && loop.now() - since() >= patience) {
       reads.removeFirst().client.timedOut();
     }
     goFirst();
@@ -156,9 +164,9 @@ public final class ReadQueue implements Waiter<ServerConnection> {
 
   @Override
   public boolean equals(@Nullable Object other) {
-    return other instanceof ReadQueue group
-        && settings == group.settings
-        && defaults == group.defaults;
+    return other instanceof ReadQueue queue
+        && settings == queue.settings
+        && defaults == queue.defaults;
   }
 
   @Override
@@ -167,13 +175,13 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   }
 
   private boolean isAlone() {
-    return reads.size() == 1 && System.nanoTime() - busyUntil >= 0;
+    return reads.size() == 1 && loop.now() - busyUntil >= 0;
   }
 
   private void sendBatch(ServerConnection server) {
     int limit =
-        Math.min(sharing.config().maxStreamsPerConnection(), window.batchSize(reads.size()));
-    Batch batch = new Batch(sharing, this, server, Math.min(limit, reads.size()));
+        Math.min(connector.config().maxStreamsPerConnection(), pacer.batchSize(reads.size()));
+    Batch batch = new Batch(connector, repeats, this, server, Math.min(limit, reads.size()));
     if (reads.size() > 1) {
       busyUntil = batch.sentAt() + BUSY_NANOS;
     }
@@ -181,8 +189,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
       batch.add(reads.removeFirst());
     } while (batch.size() < limit && !reads.isEmpty() && fits(reads.getFirst(), batch));
     batch.send();
-    window.add(batch);
-    sharing.began(batch);
+    pacer.add(batch);
   }
 
   private static boolean fits(SharedRead read, Batch batch) {
@@ -193,7 +200,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   private void schedule() {
     if (state == State.RESTING && !reads.isEmpty()) {
       state = State.AWAITING_END_OF_TURN;
-      sharing.loop.atEndOfTurn(dispatch);
+      loop.atEndOfTurn(dispatch);
     }
   }
 
@@ -205,12 +212,12 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     if (reads.isEmpty()) {
       return;
     }
-    if (window.isOpen(reads.getFirst().history().cost(), sharing.roundTrip(), System.nanoTime())) {
+    if (pacer.isOpen(reads.getFirst().history().cost(), connector.roundTrip(), loop.now())) {
       state = State.AWAITING_CONNECTION;
-      sharing.pool().acquireAgain(this);
+      connector.pool().acquireAgain(this);
     } else if (!reminded) {
       reminded = true;
-      sharing.loop.after(BatchPacer.REMINDER_MILLIS, this::remind);
+      loop.after(BatchPacer.REMINDER_MILLIS, this::remind);
     }
   }
 

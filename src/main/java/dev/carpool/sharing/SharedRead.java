@@ -2,10 +2,11 @@ package dev.carpool.sharing;
 
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements.Prepared;
-import dev.carpool.protocol.Inbox;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ReplyQueue;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import dev.carpool.session.Description;
 import dev.carpool.session.Parameters;
@@ -14,7 +15,6 @@ import dev.carpool.session.RequestPreview;
 import dev.carpool.session.RequestPreview.Source;
 import dev.carpool.session.Session;
 import dev.carpool.session.SessionDefaults;
-import dev.carpool.sql.Analysis;
 import dev.carpool.stats.Stats;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
@@ -22,9 +22,9 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A client's seat for sharing, reused for each of its reads. The request stays in the client's
- * inbox and the replies are held in its outbox until the read has succeeded, so that it can be run
- * again unseen. Belongs to the client's event loop.
+ * A client's place in a shared batch, reused for each of its reads. The request stays in the
+ * client's inbox and the replies are held in its outbox until the read has succeeded, so that it
+ * can be run again unseen. Belongs to the client's event loop.
  */
 public final class SharedRead implements Reply, Sink {
   private static final int MAX_REPLY_BYTES = 2 * ShapeHistory.SMALL_BYTES;
@@ -32,16 +32,14 @@ public final class SharedRead implements Reply, Sink {
   private static final Object LAST = new Object();
 
   final ReadClient client;
-  final Session session;
-  final RequestPreview request = new RequestPreview();
-  final Inbox inbox;
 
-  /** The group for these settings and this baseline; null if they may not share. */
-  @Nullable ReadQueue group;
+  private final RequestPreview request;
 
-  @Nullable Parameters groupSettings;
-  @Nullable SessionDefaults groupDefaults;
+  /** The queue for these settings and defaults; null if they may not share. */
+  private @Nullable ReadQueue queue;
 
+  private @Nullable Parameters queueSettings;
+  private @Nullable SessionDefaults queueDefaults;
   private final Outbox out;
   private @Nullable Batch batch;
   private int seat;
@@ -51,21 +49,25 @@ public final class SharedRead implements Reply, Sink {
   private boolean spoiled;
   private boolean withdrawn;
 
-  public SharedRead(ReadClient client, Session session, Inbox inbox, Outbox out) {
+  public SharedRead(ReadClient client, RequestPreview request, Outbox out) {
     this.client = client;
-    this.session = session;
-    this.inbox = inbox;
+    this.request = request;
     this.out = out;
   }
 
-  /** The statement of the request that was last offered, if it was one complete statement. */
-  public @Nullable Analysis analysis() {
-    return request.analysis;
+  /** Waits for a batch. Call it only when {@link Sharing#obstacle} has found none. */
+  public void enqueue() {
+    Objects.requireNonNull(queue).add(this);
+  }
+
+  /** Whether an enqueued read is kept waiting by the lack of a server connection. */
+  public boolean isAwaitingConnection() {
+    return batch == null && queue != null && queue.isAwaitingConnection();
   }
 
   /** Takes the read back, with no callback, if it has not been sent. */
   public boolean withdraw() {
-    return batch == null && group != null && group.withdraw(this);
+    return batch == null && queue != null && queue.withdraw(this);
   }
 
   /** The client has gone: whatever comes for it is dropped. */
@@ -76,8 +78,22 @@ public final class SharedRead implements Reply, Sink {
     withdrawn = true;
   }
 
+  boolean hasQueueFor(Session session) {
+    return queueSettings == session.settings() && queueDefaults == session.defaults();
+  }
+
+  boolean hasQueue() {
+    return queue != null;
+  }
+
+  void useQueue(Session session, @Nullable ReadQueue next) {
+    queueSettings = session.settings();
+    queueDefaults = session.defaults();
+    queue = next;
+  }
+
   ShapeHistory history() {
-    return ShapeHistory.of(Objects.requireNonNull(request.analysis));
+    return ShapeHistory.of(Objects.requireNonNull(request.analysis()));
   }
 
   /** Whether it failed, rather than merely did not run. */
@@ -102,41 +118,38 @@ public final class SharedRead implements Reply, Sink {
     prepared = null;
     out.hold();
     mark = out.position();
-    ByteBuf in = inbox.buffer();
-    int head = inbox.start();
+
     ReplyQueue replies = server.replies;
-    PreparedStatement statement = request.statement;
-    borrowsParse = into.lendsParse(request.source, statement);
+    PreparedStatement statement = request.statement();
+    borrowsParse = into.lendsParse(request.source(), statement);
     if (borrowsParse) {
-      Messages.empty(out.buffer(), '1');
-      server.out.forward(in, head + request.bindStart, head + request.executeEnd);
+      Messages.empty(out.buffer(), ServerMessage.PARSE_COMPLETE);
+      request.forward(server.out, false);
     } else if (statement == null) {
-      sendQuery(server.out.buffer(), in, head);
-      replies.expect('P', this, null);
-    } else if (request.source == Source.PARSE) {
-      server.out.forward(in, head, head + request.executeEnd);
-      replies.expect('P', this, null);
+      request.writeAsExtended(server.out.buffer());
+      replies.expect(ClientMessage.PARSE, this, null);
+    } else if (request.source() == Source.PARSE) {
+      request.forward(server.out, true);
+      replies.expect(ClientMessage.PARSE, this, null);
     } else {
-      byte[] name = ensurePrepared(server, statement, statementLimit, stats);
-      ByteBuf to = server.out.buffer();
-      int rest = request.bindEnd - request.bindRest;
-      to.writeByte('B').writeInt(6 + name.length + rest).writeByte(0).writeBytes(name).writeByte(0);
-      server.out.forward(in, head + request.bindRest, head + request.executeEnd);
+      request.forward(server.out, ensurePrepared(server, statement, statementLimit, stats));
     }
-    replies.expect('B', this, null);
-    if (statement == null || request.describes) {
-      replies.expect('D', this, null);
+    replies.expect(ClientMessage.BIND, this, null);
+    if (request.describes()) {
+      replies.expect(ClientMessage.DESCRIBE, this, null);
     }
-    replies.expect('E', this, LAST);
+    replies.expect(ClientMessage.EXECUTE, this, LAST);
   }
 
   @Override
   public @Nullable Sink sink(byte type) {
-    spoiled |= type == 'E';
-    if (type == 'N' && batch != null) {
+    spoiled |= type == ServerMessage.ERROR;
+    if (type == ServerMessage.NOTICE && batch != null) {
       batch.noticed();
     }
-    boolean unasked = request.source == Source.QUERY && (type == '1' || type == '2');
+    boolean unasked =
+        request.source() == Source.QUERY
+            && (type == ServerMessage.PARSE_COMPLETE || type == ServerMessage.BIND_COMPLETE);
     return unasked ? null : this;
   }
 
@@ -156,18 +169,11 @@ public final class SharedRead implements Reply, Sink {
       batch.answered(seat);
       batch = null;
       if (!withdrawn) {
-        finish();
+        request.consume();
+        out.letGo();
+        client.answered();
       }
     }
-  }
-
-  private void finish() {
-    if (request.source == Source.QUERY || request.source == Source.PARSE) {
-      session.unnamed(request.statement);
-    }
-    inbox.consume(request.length);
-    out.letGo();
-    client.answered();
   }
 
   private void unhold() {
@@ -175,19 +181,9 @@ public final class SharedRead implements Reply, Sink {
     out.letGo();
   }
 
-  /** A Query would end the batch's transaction, so it goes as Parse, Bind, Describe, Execute. */
-  private void sendQuery(ByteBuf to, ByteBuf in, int head) {
-    int text = request.length - Messages.HEADER;
-    to.writeByte('P').writeInt(7 + text).writeByte(0);
-    to.writeBytes(in, head + Messages.HEADER, text).writeShort(0);
-    to.writeByte('B').writeInt(12).writeLong(0);
-    Messages.target(to, 'D', 'P', UNNAMED);
-    Messages.execute(to, UNNAMED);
-  }
-
   private byte[] ensurePrepared(
       ServerConnection server, PreparedStatement statement, int limit, Stats stats) {
-    boolean named = request.source == Source.NAMED;
+    boolean named = request.source() == Source.NAMED;
     if (named) {
       stats.count(Stats.BINDS);
       prepared = server.statements.find(statement);
@@ -202,7 +198,7 @@ public final class SharedRead implements Reply, Sink {
     prepared = entry;
     if (entry == null) {
       Messages.parse(server.out.buffer(), name, statement.sql(), statement.types());
-      server.replies.expect('P', check, null);
+      server.replies.expect(ClientMessage.PARSE, check, null);
     }
     if (statement.hasColumns()) {
       // The read runs before its columns are known to be right, which is safe: nobody sees it yet.
@@ -217,7 +213,7 @@ public final class SharedRead implements Reply, Sink {
                   prepared = null;
                 }
               });
-      server.target('D', name, verify, null);
+      server.target(ClientMessage.DESCRIBE, name, verify, null);
     }
     return name;
   }

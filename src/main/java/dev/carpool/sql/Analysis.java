@@ -13,6 +13,7 @@ public final class Analysis {
   private final int[] settingParameters;
   private final List<String> names;
   private final int statements;
+  private final StatementKind kind;
   private final String shape;
   private final List<Command> commands;
   private final List<SequenceCall> sequenceCalls;
@@ -25,6 +26,7 @@ public final class Analysis {
     this.statements = statements;
     this.shape = shape;
     this.quoted = quoted;
+    kind = found.kind;
     settings = List.copyOf(found.settings);
     settingParameters = found.settingParameters.stream().mapToInt(Integer::intValue).toArray();
     names = List.copyOf(found.names);
@@ -57,6 +59,10 @@ public final class Analysis {
   /** Returns the number of non-empty statements. */
   public int statements() {
     return statements;
+  }
+
+  public StatementKind kind() {
+    return kind;
   }
 
   /** Returns the start of the text without its literals and comments, fit for a log. */

@@ -1,8 +1,5 @@
 package dev.carpool.sql;
 
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.VarHandle;
-import java.nio.ByteOrder;
 import java.util.Arrays;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
@@ -18,8 +15,6 @@ final class AnalysisCache {
   static final int MAX_BYTES = 16 << 20;
   private static final int MAX_ENTRY_BYTES = MAX_BYTES / 16;
   private static final byte[] NOTHING = {};
-  private static final VarHandle LONGS =
-      MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
 
   private final Map<Key, Analysis> entries = new LinkedHashMap<>(16, 0.75f, true);
   private final Key probe = new Key();
@@ -63,15 +58,7 @@ final class AnalysisCache {
       this.text = text;
       this.from = from;
       this.to = to;
-      long mixed = tag;
-      int at = from;
-      for (; at + Long.BYTES <= to; at += Long.BYTES) {
-        mixed = Long.rotateLeft((mixed ^ (long) LONGS.get(text, at)) * 0x9e3779b97f4a7c15L, 29);
-      }
-      for (; at < to; at++) {
-        mixed = mixed * 31 + text[at];
-      }
-      hash = Long.hashCode(mixed);
+      hash = Bytes.hash(tag, text, from, to);
       return this;
     }
 

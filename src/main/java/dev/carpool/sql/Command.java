@@ -8,18 +8,8 @@ package dev.carpool.sql;
  * @param start where the statement's first token starts
  * @param end where its last token ends
  * @param bodyStart for PREPARE, where the first token after AS starts; otherwise -1
- * @param nameStart where the prepared statement's name starts; otherwise -1
- * @param nameEnd where that name ends; otherwise -1
  */
-public record Command(
-    Kind kind,
-    String name,
-    int index,
-    int start,
-    int end,
-    int bodyStart,
-    int nameStart,
-    int nameEnd) {
+public record Command(Kind kind, String name, int index, int start, int end, int bodyStart) {
   /** What the statement does. */
   public enum Kind {
     PREPARE,

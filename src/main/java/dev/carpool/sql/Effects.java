@@ -81,6 +81,9 @@ public final class Effects {
   /** What running SQL or code that cannot be read amounts to. */
   public static final int RUNS_UNSEEN_CODE = OPAQUE | ADVANCES_SEQUENCE | ANY_SEQUENCE;
 
+  /** Stands for all bits where the catalog must first be asked. */
+  public static final int UNRESOLVED = -1;
+
   /** The settings that change how SQL text and its literals are parsed, in lower case. */
   public static final Set<String> PARSE_SETTINGS =
       Set.of(
@@ -134,6 +137,10 @@ public final class Effects {
       }
     }
     return names.toString();
+  }
+
+  public static boolean isPlainRead(int effects) {
+    return (effects & ~CLOCK_LITERAL) == 0;
   }
 
   /** Returns the bits with those that they imply. */

@@ -34,6 +34,7 @@ final class Findings {
   final Set<String> names = new LinkedHashSet<>();
   final List<Command> commands = new ArrayList<>();
   final List<SequenceCall> sequenceCalls = new ArrayList<>();
+  StatementKind kind = StatementKind.OTHER;
   private int effects;
   private @Nullable Findings quoted;
 

@@ -93,6 +93,9 @@ final class StatementScanner {
     to = end;
     int i = tokens.is(from, "explain") ? afterExplain(from + 1) : from;
     String verb = tokens.kind(i) == '(' ? "select" : tokens.word(i);
+    if (index == 0 && context.isClient() && i == from) {
+      found.kind = kind(verb, i);
+    }
     switch (verb) {
       case "select", "with", "values", "table", "insert", "update", "delete", "merge" ->
           ExpressionScanner.query(context, i, to);
@@ -101,6 +104,18 @@ final class StatementScanner {
         utility(verb, i);
       }
     }
+  }
+
+  private StatementKind kind(String verb, int i) {
+    boolean bare = i + (tokens.is(i + 1, "work") || tokens.is(i + 1, "transaction") ? 2 : 1) == to;
+    return switch (verb) {
+      case "begin", "start" -> StatementKind.BEGIN;
+      case "commit", "end" -> bare ? StatementKind.COMMIT : StatementKind.OTHER;
+      case "rollback", "abort" -> bare ? StatementKind.ROLLBACK : StatementKind.OTHER;
+      case "select", "with", "values", "table", "insert", "update", "delete", "merge", "prepare" ->
+          StatementKind.PLANNABLE;
+      default -> StatementKind.OTHER;
+    };
   }
 
   private int afterExplain(int from) {
@@ -293,18 +308,18 @@ final class StatementScanner {
   }
 
   private void command(Kind kind, String name) {
-    command(kind, name, -1, -1, -1);
+    command(kind, name, -1);
   }
 
   private void command(Kind kind, int name, int bodyStart) {
-    command(kind, tokens.name(name), bodyStart, tokens.startOffset(name), tokens.endOffset(name));
+    command(kind, tokens.name(name), bodyStart);
   }
 
-  private void command(Kind kind, String name, int bodyStart, int nameStart, int nameEnd) {
+  private void command(Kind kind, String name, int bodyStart) {
     if (context.isClient()) {
       int start = tokens.startOffset(first);
       int end = tokens.endOffset(to - 1);
-      found.commands.add(new Command(kind, name, index, start, end, bodyStart, nameStart, nameEnd));
+      found.commands.add(new Command(kind, name, index, start, end, bodyStart));
     }
   }
 }

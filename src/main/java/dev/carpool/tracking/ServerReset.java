@@ -2,9 +2,9 @@ package dev.carpool.tracking;
 
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.pool.Pool;
-import dev.carpool.relay.Pipeline;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.session.Pin;
+import dev.carpool.session.Session;
 import dev.carpool.sql.Effects;
 import dev.carpool.stats.ServerCloseReason;
 import io.vertx.core.Future;
@@ -28,37 +28,37 @@ public final class ServerReset {
 
   private ServerReset() {}
 
-  public static void run(Pipeline link, StateCapture settlement) {
-    ServerConnection server = link.server();
-    Pool<ServerConnection> pool = link.service.pool();
+  /** {@code midMessage}: the server has been sent only part of a message. */
+  public static void run(
+      ServerConnection server, Session session, StateCapture capture, boolean midMessage) {
     server.holder(null);
-    if (!server.replies.isIdle() || server.isBeingCancelled() || link.requests.isMidMessage()) {
+    if (!server.replies.isIdle() || server.isBeingCancelled() || midMessage) {
       // A Sync would commit an open batch, and only closing stops a running statement for sure.
-      pool.close(server, ServerCloseReason.ABANDONED);
-    } else if (!Collections.disjoint(link.session.pins, LASTING_PINS)) {
-      pool.close(server, ServerCloseReason.UNCLEAN);
+      server.discard(ServerCloseReason.ABANDONED);
+    } else if (!Collections.disjoint(session.pins, LASTING_PINS)) {
+      server.discard(ServerCloseReason.UNCLEAN);
     } else {
-      reset(server, settlement)
+      reset(server, capture)
           .onComplete(
               result -> {
                 if (result.succeeded() && result.result() && server.isFree()) {
                   server.statements.wiped();
-                  server.state.discarded();
-                  pool.release(server);
+                  server.state.scrubbed();
+                  server.release();
                 } else {
-                  pool.close(server, ServerCloseReason.UNCLEAN);
+                  server.discard(ServerCloseReason.UNCLEAN);
                 }
               });
     }
   }
 
-  private static Future<Boolean> reset(ServerConnection server, StateCapture settlement) {
+  private static Future<Boolean> reset(ServerConnection server, StateCapture capture) {
     Future<Void> rolledBack =
-        server.status() == 'I'
+        server.status() == ServerMessage.NO_TRANSACTION
             ? Future.succeededFuture()
             : new InternalQuery(server).once("ROLLBACK").send();
     return rolledBack
-        .compose(done -> settlement.resolve())
+        .compose(done -> capture.resolve(server))
         .compose(
             left ->
                 left.has(LASTING)

@@ -4,7 +4,6 @@ import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.backend.Sql;
-import dev.carpool.relay.Pipeline;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.NameTable;
 import dev.carpool.session.Pin;
@@ -25,7 +24,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Asks PostgreSQL, in one round trip, what a transaction really left, and records it in the
- * session. It asks only about what the footprint makes possible. Used once, on the client's loop.
+ * session. It asks only about what its effects make possible. Used once, on the client's loop.
  */
 final class SessionProbe {
   private static final List<String> ROLES = List.of("role", "session_authorization");
@@ -69,7 +68,7 @@ final class SessionProbe {
       END$$
       """;
 
-  private final PoolGroup service;
+  private final PoolGroup group;
   private final Session session;
   private final ServerConnection server;
   private final TransactionEffects.Summary left;
@@ -78,10 +77,11 @@ final class SessionProbe {
   private boolean shielded;
   private @Nullable Set<String> channels;
 
-  SessionProbe(Pipeline link, TransactionEffects.Summary left) {
-    this.service = link.service;
-    this.session = link.session;
-    this.server = link.server();
+  SessionProbe(
+      PoolGroup group, Session session, ServerConnection server, TransactionEffects.Summary left) {
+    this.group = group;
+    this.session = session;
+    this.server = server;
     this.left = left;
     this.query = new InternalQuery(server);
   }
@@ -107,7 +107,7 @@ final class SessionProbe {
       // A kept value may be of a sequence that is gone, or that may no longer be read.
       session.sequences.forget();
     }
-    if (left.has(Effects.ADVANCES_SEQUENCE) && service.areSequencesRead()) {
+    if (left.has(Effects.ADVANCES_SEQUENCE) && group.areSequencesRead()) {
       askSequences();
     }
     // Last, so that the list has the statements that this probe prepares.
@@ -118,7 +118,7 @@ final class SessionProbe {
     if (conclusions.isEmpty()) {
       return Future.succeededFuture();
     }
-    service.stats.count(StateCapture.PROBES);
+    group.stats.count(StateCapture.PROBES);
     return query
         .send()
         .map(
@@ -143,14 +143,14 @@ final class SessionProbe {
 
   private void askPin(Pin pin, int causes, boolean mayHaveEnded, String sql) {
     if (left.has(causes | Effects.OPAQUE) || (mayHaveEnded && session.pins.contains(pin))) {
-      ask(sql, rows -> service.pin(session, pin, !rows.isEmpty()));
+      ask(sql, rows -> group.pin(session, pin, !rows.isEmpty()));
     }
   }
 
   private void askSettings() {
     Set<String> suspects = new LinkedHashSet<>();
     left.settings().forEach(name -> suspects.add(OLD_NAMES.getOrDefault(name, name)));
-    service.rememberCustomSettings(suspects);
+    group.rememberCustomSettings(suspects);
     if (suspects.contains("session_authorization")) {
       suspects.add("role");
     }
@@ -162,7 +162,7 @@ final class SessionProbe {
     List<String[]> unnamed = List.of();
     if (left.has(Effects.OPAQUE)) {
       names.addAll(ROLES);
-      names.addAll(service.customSettings());
+      names.addAll(group.customSettings());
       unnamed = query.query(SESSION_SETTINGS);
     }
     String array =
@@ -186,11 +186,11 @@ final class SessionProbe {
       }
     }
     session.carry(values);
-    server.state.settings = session.settings();
+    server.state.settingsAre(session.settings());
     if (left.resetsUnseen()) {
       session.returnToStartup(values);
     }
-    service.pin(session, Pin.PRIVILEGED_SETTING, session.holdsPrivilegedSetting());
+    group.pin(session, Pin.PRIVILEGED_SETTING, session.holdsPrivilegedSetting());
   }
 
   /** A routine may have prepared statements that Carpool has no text for, or dropped some. */
@@ -204,7 +204,7 @@ final class SessionProbe {
     }
     server.statements.keepOnly(present);
     present.removeIf(ServerStatements::isPrivate);
-    service.pin(session, Pin.PREPARED_STATEMENT, !present.isEmpty());
+    group.pin(session, Pin.PREPARED_STATEMENT, !present.isEmpty());
   }
 
   private void askSequences() {

@@ -3,23 +3,24 @@ package dev.carpool.tracking;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.SqlRunner;
+import dev.carpool.notify.ListenConnection;
 import dev.carpool.notify.Subscription;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.SqlState;
-import dev.carpool.relay.Pipeline;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Description;
 import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
-import dev.carpool.sharing.Sharing;
 import dev.carpool.sql.Effects;
 import dev.carpool.stats.Counter;
 import io.vertx.core.Future;
 import java.util.List;
 import java.util.Set;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -37,55 +38,59 @@ public final class StateCapture {
 
   private static final Logger LOG = LoggerFactory.getLogger(StateCapture.class);
 
-  private final Pipeline link;
-  private final PoolGroup service;
+  private final PoolGroup group;
   private final Session session;
-  private final TransactionEffects footprint;
-  private final Subscription.Listener listener;
+  private final TransactionEffects effects;
+  private final Supplier<Subscription> subscriber;
   private @Nullable Subscription subscription;
 
-  /** See {@link dev.carpool.backend.ServerSessionState#sequences}. */
-  private long sequences;
-
-  public StateCapture(Pipeline link, Subscription.Listener listener) {
-    this.link = link;
-    this.service = link.service;
-    this.session = link.session;
-    this.footprint = link.footprint;
-    this.listener = listener;
+  /** {@code subscriber} subscribes the client to its pool's listening connection. */
+  public StateCapture(
+      PoolGroup group,
+      Session session,
+      TransactionEffects effects,
+      Supplier<Subscription> subscriber) {
+    this.group = group;
+    this.session = session;
+    this.effects = effects;
+    this.subscriber = subscriber;
+    this.subscription = session.channels.isEmpty() ? null : subscriber.get();
   }
 
   public @Nullable Subscription subscription() {
     return subscription;
   }
 
-  public long sequences() {
-    return sequences;
-  }
-
   /** Settles a transaction that needs no message, and returns false for any other. */
-  public boolean settleAtOnce() {
-    int effects = footprint.knownEffects(service);
-    if (effects == Sharing.UNRESOLVED
-        || (effects & ~TransactionEffects.STATELESS) != 0
-        || ((effects & Effects.ADVANCES_SEQUENCE) != 0 && service.areSequencesRead())
+  public boolean settleAtOnce(ServerConnection server) {
+    if (session.isSessionMode()) {
+      effects.forgetDdl();
+      return true;
+    }
+    int known = effects.knownEffects();
+    if ((known & ~TransactionEffects.STATELESS) != 0
+        || ((known & Effects.ADVANCES_SEQUENCE) != 0 && group.areSequencesRead())
         || !session.pins.isEmpty()
-        || !footprint.prepared().isEmpty()
+        || !effects.prepared().isEmpty()
         || subscription != null) {
       return false;
     }
-    conclude(effects);
+    conclude(server, known);
     return true;
   }
 
   /** Fails only if the connection is lost, or the client's notifications cannot be served. */
-  public Future<Void> settle() {
-    describePrepared();
-    return examine()
-        .recover(failure -> canRetry(failure) ? examine() : Future.failedFuture(failure))
+  public Future<Void> settle(ServerConnection server) {
+    describePrepared(server);
+    return examine(server)
+        .recover(
+            failure ->
+                server.isOpen() ? examineAgain(server, failure) : Future.failedFuture(failure))
         .transform(
             result -> {
-              service.pin(session, Pin.PROBE_FAILED, result.failed() && link.server().isOpen());
+              if (server.isOpen()) {
+                group.pin(session, Pin.PROBE_FAILED, result.failed());
+              }
               if (result.succeeded()) {
                 return result.result();
               }
@@ -95,101 +100,111 @@ public final class StateCapture {
             });
   }
 
-  /** Asks the catalog about the footprint, on the client's own free connection. */
-  Future<TransactionEffects.Summary> resolve() {
-    ServerConnection server = link.server();
-    SqlRunner runner =
-        (sql, parameters) -> {
-          service.stats.count(CATALOG_LOOKUPS);
-          InternalQuery query = new InternalQuery(server).shield();
-          List<String[]> rows = query.query(sql, parameters);
-          return query.send().map(rows);
-        };
-    if (footprint.shows(Effects.DDL)) {
-      service.catalogChanged();
-    }
-    return service.catalog().resolve(footprint.analyses(), runner).map(footprint::summarize);
-  }
-
   /** Whether the client can go on though its connection was lost before it was examined. */
-  public boolean forget() {
-    TransactionEffects.Summary left = footprint.lastKnown(service.catalog());
+  public boolean forget(ServerConnection lost) {
+    TransactionEffects.Summary left = effects.lastKnown();
     if (left == null || left.has(~TransactionEffects.STATELESS) || !session.pins.isEmpty()) {
       return false;
     }
     if (left.has(Effects.ADVANCES_SEQUENCE)) {
       session.sequences.forget();
     }
-    conclude(left.effects());
+    conclude(lost, left.effects());
     return true;
   }
 
+  /** Asks the catalog what the transaction's statements reach, on the client's own connection. */
+  Future<TransactionEffects.Summary> resolve(ServerConnection server) {
+    SqlRunner runner =
+        (sql, parameters) -> {
+          group.stats.count(CATALOG_LOOKUPS);
+          InternalQuery query = new InternalQuery(server).shield();
+          List<String[]> rows = query.query(sql, parameters);
+          return query.send().map(rows);
+        };
+    if (effects.shows(Effects.DDL)) {
+      group.catalog().changed();
+    }
+    // Another's look-up can outlast this connection, and the client is then in its next
+    // transaction.
+    return group
+        .catalog()
+        .resolve(effects.analyses(), runner)
+        .compose(
+            reaches ->
+                server.isOpen()
+                    ? Future.succeededFuture(effects.summarize(reaches))
+                    : Future.failedFuture("the connection is closed"));
+  }
+
   /** The outer future is the probe's; the inner one is the handover of the client's channels. */
-  private Future<Future<Void>> examine() {
-    return resolve()
+  private Future<Future<Void>> examine(ServerConnection server) {
+    return resolve(server)
         .compose(
             left -> {
-              service.pin(session, Pin.LOADED_LIBRARY, left, Effects.LOAD);
-              service.pin(session, Pin.RANDOM_SEED, left, Effects.SEED);
-              service.pin(session, Pin.COMPUTED_SETTING, left, Effects.COMPUTED_SETTING);
-              if (left.has(Effects.DDL) && !footprint.shows(Effects.DDL)) {
-                service.catalogChanged();
+              pinForGood(Pin.LOADED_LIBRARY, left.has(Effects.LOAD));
+              pinForGood(Pin.RANDOM_SEED, left.has(Effects.SEED));
+              pinForGood(Pin.COMPUTED_SETTING, left.has(Effects.COMPUTED_SETTING));
+              if (left.has(Effects.DDL) && !effects.shows(Effects.DDL)) {
+                group.catalog().changed();
               }
-              SessionProbe probe = new SessionProbe(link, left);
+              SessionProbe probe = new SessionProbe(group, session, server, left);
               return probe
                   .run(subscription != null)
                   .map(
                       probed -> {
-                        conclude(left.effects());
-                        return listen(probe.channels(), left);
+                        conclude(server, left.effects());
+                        return listen(server, probe.channels(), left);
                       });
             });
   }
 
   /** A routine may have deallocated Carpool's own statements, or a short timeout have struck. */
-  private boolean canRetry(Throwable failure) {
+  private Future<Future<Void>> examineAgain(ServerConnection server, Throwable failure) {
     if (PgError.from(failure).sqlState().equals(SqlState.INVALID_STATEMENT_NAME)) {
-      link.server().statements.wiped();
-      footprint.note(Effects.PREPARES);
+      server.statements.wiped();
+      effects.note(Effects.PREPARES);
     }
-    return link.server().isOpen();
+    return examine(server);
   }
 
-  private void conclude(int effects) {
-    ServerConnection server = link.server();
-    server.state.suspect |= (effects & (Effects.UNKNOWN | Effects.OPAQUE)) != 0;
-    server.state.hadTemp |=
-        (effects & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS);
-    if ((effects & Effects.ADVANCES_SEQUENCE) != 0) {
-      sequences = service.nextId();
-      server.state.sequences = sequences;
-    }
-    if (service.config().maxPreparedStatements() == 0 && !session.statements.isEmpty()) {
-      service.pin(session, Pin.PREPARED_STATEMENT, true);
-    }
-    footprint.clear();
+  private void pinForGood(Pin pin, boolean caused) {
+    group.pin(session, pin, caused || session.pins.contains(pin));
   }
 
-  private Future<Void> listen(@Nullable Set<String> channels, TransactionEffects.Summary left) {
-    Subscription current = subscription;
-    if (channels == null || (current == null && channels.isEmpty())) {
+  private void conclude(ServerConnection server, int left) {
+    if ((left & (Effects.UNKNOWN | Effects.OPAQUE)) != 0) {
+      server.state.noteUnknownCode();
+    }
+    if ((left & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS)) {
+      server.state.noteTemp();
+    }
+    if ((left & Effects.ADVANCES_SEQUENCE) != 0) {
+      server.state.noteSequenceUse(session);
+    }
+    if (group.config().maxPreparedStatements() == 0 && !session.statements.isEmpty()) {
+      group.pin(session, Pin.PREPARED_STATEMENT, true);
+    }
+    effects.clear();
+  }
+
+  private Future<Void> listen(
+      ServerConnection server, @Nullable Set<String> channels, TransactionEffects.Summary left) {
+    if (channels == null || (subscription == null && channels.isEmpty())) {
       return Future.succeededFuture();
     }
-    if (current == null) {
-      current = service.listenConnection(session).subscribe(listener, link.responses.out);
-    }
+    Subscription current = subscription == null ? subscriber.get() : subscription;
     subscription = channels.isEmpty() ? null : current;
-    var listenConnection = current.listenConnection();
-    Future<Void> moved = listenConnection.takeOver(current, channels, link.server());
+    ListenConnection shared = current.listenConnection();
+    Future<Void> moved = shared.takeOver(current, channels, server);
     return left.has(Effects.NOTIFY | Effects.OPAQUE)
-        ? moved.compose(done -> listenConnection.catchUp())
+        ? moved.compose(done -> shared.catchUp())
         : moved;
   }
 
   /** Learns the result columns of what PREPARE made. One that no longer parses stays as it is. */
-  private void describePrepared() {
-    ServerConnection server = link.server();
-    for (String name : footprint.prepared()) {
+  private void describePrepared(ServerConnection server) {
+    for (String name : effects.prepared()) {
       PreparedStatement statement = session.statements.get(name);
       if (statement != null && server.statements.exposed.get(name) == statement) {
         Description description = new Description(Reply.SWALLOW);
@@ -199,7 +214,8 @@ public final class StateCapture {
               session.statements.set(name, described);
               server.statements.exposed.set(name, described);
             };
-        server.target('D', Messages.bytes(name), description.onSuccess(record), null);
+        server.target(
+            ClientMessage.DESCRIBE, Messages.bytes(name), description.onSuccess(record), null);
         server.sync(Reply.SWALLOW, null);
       }
     }

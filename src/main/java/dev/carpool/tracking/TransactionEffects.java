@@ -1,17 +1,18 @@
 package dev.carpool.tracking;
 
-import dev.carpool.catalog.Catalog;
 import dev.carpool.catalog.Reach;
 import dev.carpool.routing.PoolGroup;
-import dev.carpool.sharing.Sharing;
+import dev.carpool.session.Pin;
+import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.StatementKind;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Locale;
 import java.util.Set;
-import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -38,7 +39,6 @@ public final class TransactionEffects {
 
   private static final int MAX_ANALYSES = 4096;
   private static final int MAX_SETTINGS = 1000;
-  private static final Pattern BEGIN = Pattern.compile("(?i)(begin|start transaction)\\b[^;]*;?");
 
   /**
    * All that the statements reach.
@@ -53,11 +53,18 @@ public final class TransactionEffects {
     }
   }
 
+  private final Session session;
+  private final PoolGroup group;
   private final ArrayList<Analysis> analyses = new ArrayList<>(0);
   private final Set<String> settings = new LinkedHashSet<>(0);
   private final Set<String> prepared = new LinkedHashSet<>(0);
   private int effects;
   private int compactAt = 32;
+
+  public TransactionEffects(Session session, PoolGroup group) {
+    this.session = session;
+    this.group = group;
+  }
 
   public void note(Analysis analysis) {
     effects |= analysis.effects();
@@ -73,7 +80,32 @@ public final class TransactionEffects {
     effects |= bits;
   }
 
-  public void noteSetting(String name) {
+  /** A name that is not on record is an error, unless the server has one that was never read. */
+  public void noteUnknownStatement() {
+    if (session.pins.contains(Pin.PREPARED_STATEMENT) || shows(Effects.PREPARES | Effects.OPAQUE)) {
+      note(UNREAD);
+    }
+  }
+
+  /** A statement that was not read may have done anything, for good. */
+  public void noteOversized() {
+    group.pin(session, Pin.OVERSIZED_STATEMENT, true);
+    note(UNREAD | Effects.DDL);
+  }
+
+  /** Records a setting that a Bind's parameter names; null if the parameter could not be read. */
+  public void noteBoundSetting(@Nullable String name) {
+    if (name == null || !name.chars().allMatch(c -> c < 128)) {
+      note(Effects.COMPUTED_SETTING);
+      return;
+    }
+    String setting = name.toLowerCase(Locale.ROOT);
+    noteSetting(setting);
+    note(setting.equals("seed") ? Effects.SEED : 0);
+    note(Effects.PARSE_SETTINGS.contains(setting) ? Effects.SETS_PARSE : 0);
+  }
+
+  private void noteSetting(String name) {
     if (settings.size() < MAX_SETTINGS) {
       settings.add(name);
     } else if (!settings.contains(name)) {
@@ -92,7 +124,7 @@ public final class TransactionEffects {
     return prepared;
   }
 
-  /** For a footprint that lasts a whole session, once its DDL has been announced. */
+  /** For effects that last a whole session, once its DDL has been announced. */
   public void forgetDdl() {
     effects &= ~Effects.DDL;
   }
@@ -115,20 +147,20 @@ public final class TransactionEffects {
     return analyses;
   }
 
-  /** The effects, or {@link Sharing#UNRESOLVED} if the catalog must be asked first. */
-  int knownEffects(PoolGroup service) {
+  /** The effects, or {@link Effects#UNRESOLVED} if the catalog must be asked first. */
+  int knownEffects() {
     int all = effects;
-    for (int i = 0; i < analyses.size() && all != Sharing.UNRESOLVED; i++) {
-      all |= service.effects(analyses.get(i));
+    for (int i = 0; i < analyses.size() && all != Effects.UNRESOLVED; i++) {
+      all |= group.catalog().effects(analyses.get(i));
     }
     return all;
   }
 
   /** Goes by the latest verdicts, however old; null if some statement has had none. */
-  public @Nullable Summary lastKnown(Catalog catalog) {
+  public @Nullable Summary lastKnown() {
     List<Reach> reaches = new ArrayList<>();
     for (Analysis analysis : analyses) {
-      Reach reach = catalog.lastKnown(analysis);
+      Reach reach = group.catalog().lastKnown(analysis);
       if (reach == null) {
         return null;
       }
@@ -156,14 +188,14 @@ public final class TransactionEffects {
   }
 
   /** Whether nothing but BEGIN and plain reads was sent, so that sending it again is harmless. */
-  public boolean isRepeatable(Catalog catalog) {
-    return Sharing.isPlainRead(effects & ~Effects.UNSHAREABLE)
+  public boolean isRepeatable() {
+    return Effects.isPlainRead(effects & ~Effects.UNSHAREABLE)
         && analyses.stream()
             .allMatch(
                 analysis -> {
-                  Reach reach = catalog.lastKnown(analysis);
-                  return BEGIN.matcher(analysis.shape()).matches()
-                      || (reach != null && Sharing.isPlainRead(reach.effects()));
+                  Reach reach = group.catalog().lastKnown(analysis);
+                  return (analysis.kind() == StatementKind.BEGIN && analysis.statements() == 1)
+                      || (reach != null && Effects.isPlainRead(reach.effects()));
                 });
   }
 

@@ -22,12 +22,12 @@ class AnalyzerTest {
       quoteCharacter = '`',
       textBlock =
           """
-          PREPARE P (int, numeric(1, 2)) AS /* x */ SELECT (1) -- y ==> PREPARE p 0 [PREPARE P (int, numeric(1, 2)) AS /* x */ SELECT (1)] [P] [SELECT (1)]
-          ;SELECT 12345;; EXECUTE "a""B"(1); ==> EXECUTE a"B 1 [EXECUTE "a""B"(1)] ["a""B"]
-          EXPLAIN (COSTS off) EXECUTE U&"!0061" UESCAPE '!' ==> EXECUTE a 0 [EXPLAIN (COSTS off) EXECUTE U&"!0061" UESCAPE '!'] [U&"!0061" UESCAPE '!']
-          CREATE TEMP TABLE t AS EXECUTE p WITH NO DATA ==> EXECUTE p 0 [CREATE TEMP TABLE t AS EXECUTE p WITH NO DATA] [p]
-          DEALLOCATE prepare ==> DEALLOCATE prepare 0 [DEALLOCATE prepare] [prepare]
-          DEALLOCATE PREPARE "all" ==> DEALLOCATE all 0 [DEALLOCATE PREPARE "all"] ["all"]
+          PREPARE P (int, numeric(1, 2)) AS /* x */ SELECT (1) -- y ==> PREPARE p 0 [PREPARE P (int, numeric(1, 2)) AS /* x */ SELECT (1)] [SELECT (1)]
+          ;SELECT 12345;; EXECUTE "a""B"(1); ==> EXECUTE a"B 1 [EXECUTE "a""B"(1)]
+          EXPLAIN (COSTS off) EXECUTE U&"!0061" UESCAPE '!' ==> EXECUTE a 0 [EXPLAIN (COSTS off) EXECUTE U&"!0061" UESCAPE '!']
+          CREATE TEMP TABLE t AS EXECUTE p WITH NO DATA ==> EXECUTE p 0 [CREATE TEMP TABLE t AS EXECUTE p WITH NO DATA]
+          DEALLOCATE prepare ==> DEALLOCATE prepare 0 [DEALLOCATE prepare]
+          DEALLOCATE PREPARE "all" ==> DEALLOCATE all 0 [DEALLOCATE PREPARE "all"]
           DEALLOCATE PREPARE ALL ==> DEALLOCATE_ALL  0 [DEALLOCATE PREPARE ALL]
           CREATE RULE r AS ON DELETE TO t DO (SELECT 1; SELECT 2); DISCARD ALL ==> DISCARD_ALL  1 [DISCARD ALL]
           CREATE PROCEDURE p() BEGIN ATOMIC SELECT begin atomic, 1 AS end; END; RESET ALL ==> RESET_ALL  1 [RESET ALL]
@@ -41,9 +41,26 @@ class AnalyzerTest {
     Command c = commands.get(0);
     String found =
         "%s %s %d [%s]".formatted(c.kind(), c.name(), c.index(), sql.substring(c.start(), c.end()));
-    found += c.nameStart() < 0 ? "" : " [" + sql.substring(c.nameStart(), c.nameEnd()) + "]";
     found += c.bodyStart() < 0 ? "" : " [" + sql.substring(c.bodyStart(), c.end()) + "]";
     assertThat(found).isEqualTo(expected);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "start transaction read only,BEGIN",
+    "/* x */ Begin,BEGIN",
+    "END work,COMMIT",
+    "abort,ROLLBACK",
+    "COMMIT AND CHAIN,OTHER",
+    "ROLLBACK TO a,OTHER",
+    "COMMIT PREPARED 'a',OTHER",
+    ";((SELECT 1)),PLANNABLE",
+    "PREPARE p AS TABLE t,PLANNABLE",
+    "EXPLAIN SELECT 1,OTHER",
+    "DO 'BEGIN SELECT 1; END',OTHER"
+  })
+  void tellsTheKindOfTheFirstStatement(String sql, StatementKind kind) {
+    assertThat(analyze(sql).kind()).isEqualTo(kind);
   }
 
   @Test

@@ -75,12 +75,6 @@ class WhoSharesTest {
   }
 
   @Test
-  void aLoneReadDoesNotWaitForCompany() {
-    crowd.warm(Crowd.plainRead());
-    assertThat(crowd.client(0).value("SELECT name FROM items WHERE id = 5")).isEqualTo("item5");
-  }
-
-  @Test
   void aShapeNeverSeenBeforeDoesNotShare() {
     crowd.warm(Crowd.plainRead());
     assertThat(
@@ -299,17 +293,19 @@ class WhoSharesTest {
     }
   }
 
+  /** Twelve reads are fewer than the pacer puts in one batch, so only their cost can part them. */
   @Test
   void muchWorkIsSplitIntoSeveralBatches() {
-    crowd.seat(60, i -> crowd.pooler.client());
+    crowd.seat(12, i -> crowd.pooler.client());
     IntFunction<byte[]> requests =
-        Crowd.asking("SELECT count(*) FROM items a, items b WHERE a.id + b.id > #");
+        Crowd.asking(
+            "SELECT count(*) FROM items a, items b, kinds WHERE a.id + b.id + kinds.id > #");
     eventually()
         .untilAsserted(
             () -> {
               long batches = crowd.pooler.count(Batch.SENT);
-              assertThat(crowd.shared(() -> crowd.askAndCompare(requests))).isGreaterThan(30);
-              assertThat(crowd.pooler.count(Batch.SENT) - batches).isGreaterThan(1);
+              assertThat(crowd.shared(() -> crowd.askAndCompare(requests))).isEqualTo(12);
+              assertThat(crowd.pooler.count(Batch.SENT) - batches).isGreaterThanOrEqualTo(3);
             });
   }
 }

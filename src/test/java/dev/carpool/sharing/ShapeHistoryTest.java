@@ -1,0 +1,58 @@
+package dev.carpool.sharing;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import org.junit.jupiter.api.Test;
+
+class ShapeHistoryTest {
+  private static final long SECOND = 1_000_000_000;
+  private static final long FAST = 100_000;
+
+  private final ShapeHistory history = new ShapeHistory();
+
+  @Test
+  void threeGoodRunsEarnAPlace() {
+    assertThat(runsToEarn()).isEqualTo(3);
+    assertThat(history.cost()).isEqualTo(FAST);
+  }
+
+  @Test
+  void aSlowOrLargeRunStartsOver() {
+    runsToEarn();
+    history.ranAlone(ShapeHistory.SLOW_NANOS + 1, 0);
+    assertThat(runsToEarn()).isEqualTo(3);
+    history.ranAlone(FAST, ShapeHistory.SMALL_BYTES + 1);
+    assertThat(runsToEarn()).isEqualTo(3);
+    history.doubt();
+    assertThat(runsToEarn()).isEqualTo(1);
+  }
+
+  @Test
+  void eachSpoiledBatchLengthensTheProbationUntilTenQuietSeconds() {
+    history.lose(SECOND);
+    runsToEarn();
+    history.lose(2 * SECOND);
+    assertThat(runsToEarn()).isEqualTo(12);
+    history.lose(3 * SECOND);
+    assertThat(runsToEarn()).isEqualTo(48);
+    history.lose(14 * SECOND);
+    assertThat(runsToEarn()).isEqualTo(12);
+  }
+
+  @Test
+  void theCostFallsAtOnceAndRisesSlowly() {
+    runsToEarn();
+    history.ranShared(10);
+    assertThat(history.cost()).isBetween(FAST, FAST + FAST / 100);
+    history.ranShared(0.5);
+    assertThat(history.cost()).isBetween(FAST / 2, FAST / 2 + FAST / 100);
+  }
+
+  private int runsToEarn() {
+    int runs = 0;
+    for (; !history.isGood(); runs++) {
+      history.ranAlone(FAST, 100);
+    }
+    return runs;
+  }
+}
