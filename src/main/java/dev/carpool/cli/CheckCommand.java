@@ -7,48 +7,43 @@ import dev.carpool.login.Security;
 import java.io.PrintWriter;
 import java.nio.file.Path;
 import java.util.Map;
-import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
-import picocli.CommandLine.Model.CommandSpec;
-import picocli.CommandLine.Model.OptionSpec;
-import picocli.CommandLine.Model.PositionalParamSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
 
 /** {@code carpool check FILE}: validates a config file without opening a socket. Main thread. */
-final class CheckCommand implements Callable<Integer> {
+@Command(
+    name = "check",
+    description = "Validate a config file, with the CARPOOL_* variables applied.")
+final class CheckCommand extends CliCommand {
   private final Map<String, String> environment;
-  private final PositionalParamSpec file = Main.file("The YAML file.");
-  private final OptionSpec skipFiles =
-      OptionSpec.builder("--skip-files")
-          .initialValue(false)
-          .description("Do not open the auth, HBA and TLS files that it names.")
-          .build();
-  private final OptionSpec print =
-      OptionSpec.builder("--print")
-          .initialValue(false)
-          .description("Print every setting, as SHOW CONFIG would.")
-          .build();
-  private final CommandSpec spec =
-      Main.command(this, "check", "Validate a config file, with the CARPOOL_* variables applied.");
+
+  @SuppressWarnings("NullAway.Init")
+  @Parameters(paramLabel = "FILE", description = "The YAML file.")
+  Path path;
+
+  @Option(
+      names = "--skip-files",
+      description = "Do not open the auth, HBA and TLS files that it names.")
+  boolean skipFiles;
+
+  @Option(names = "--print", description = "Print every setting, as SHOW CONFIG would.")
+  boolean print;
 
   CheckCommand(Map<String, String> environment) {
     this.environment = environment;
-    spec.addPositional(file).addOption(skipFiles).addOption(print);
-  }
-
-  CommandSpec spec() {
-    return spec;
   }
 
   @Override
   public Integer call() {
-    Path path = file.getValue();
     Config config = new ConfigLoader(path, environment, Map.of()).load();
-    if (!skipFiles.<Boolean>getValue()) {
+    if (!skipFiles) {
       config.files().forEach(ConfigLoader::read);
       Security.load(config);
     }
     PrintWriter out = spec.commandLine().getOut();
-    if (print.<Boolean>getValue()) {
+    if (print) {
       config
           .rows()
           .forEach(row -> out.println(LogLine.escape(row.key() + " = " + row.value()).strip()));

@@ -3,26 +3,23 @@ package dev.carpool.cli;
 import dev.carpool.Carpool;
 import dev.carpool.config.ConfigException;
 import dev.carpool.config.Setting;
+import dev.carpool.config.SettingScope;
+import dev.carpool.config.Settings;
 import dev.carpool.config.Spelling;
 import dev.carpool.logging.LogLine;
 import java.io.PrintWriter;
 import java.nio.charset.StandardCharsets;
-import java.nio.file.Path;
-import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.Callable;
 import picocli.CommandLine;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Model.OptionSpec;
-import picocli.CommandLine.Model.PositionalParamSpec;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.UnmatchedArgumentException;
 
-/** The command line. Its model is built in code, as the flags come from the table of settings. */
+/** The command line. Most of its flags come from the table of settings. */
 public final class Main {
-
   private Main() {}
 
   public static void main(String[] args) {
@@ -32,25 +29,17 @@ public final class Main {
   }
 
   static CommandLine commandLine(Map<String, String> environment) {
-    CommandSpec spec = new RunCommand(environment).spec();
+    CommandSpec spec = CommandSpec.forAnnotatedObject(new RunCommand(environment));
+    Settings.in(SettingScope.GLOBAL).forEach(setting -> spec.addOption(RunCommand.option(setting)));
     spec.version("Carpool " + Carpool.VERSION)
         .addOption(
             OptionSpec.builder("-V", "--version")
                 .versionHelp(true)
                 .description("Print the version.")
                 .build());
-    Map<String, String> exitCodes = new LinkedHashMap<>();
-    exitCodes.put(Integer.toString(ExitCode.OK), "Success, or a shutdown that was asked for.");
-    exitCodes.put(Integer.toString(ExitCode.SOFTWARE), "Any other failure.");
-    exitCodes.put(
-        Integer.toString(ExitCode.USAGE), "A bad flag, variable or file, or a port in use.");
-    spec.usageMessage()
-        .commandListHeading("%nCommands:%n")
-        .exitCodeListHeading("%nExit status:%n")
-        .exitCodeList(exitCodes);
-    spec.addSubcommand("check", new CheckCommand(environment).spec());
-    spec.addSubcommand("import", new ImportCommand().spec());
     return new CommandLine(spec)
+        .addSubcommand(new CheckCommand(environment))
+        .addSubcommand(new ImportCommand())
         .setExpandAtFiles(false)
         .setOverwrittenOptionsAllowed(true)
         .setUsageHelpWidth(100)
@@ -62,26 +51,6 @@ public final class Main {
                     command,
                     Objects.requireNonNullElse(e.getMessage(), e.toString()),
                     e instanceof ConfigException ? ExitCode.USAGE : ExitCode.SOFTWARE));
-  }
-
-  /** A command with a description and {@code --help}. */
-  static CommandSpec command(Callable<Integer> action, String name, String... description) {
-    CommandSpec spec = CommandSpec.wrapWithoutInspection(action).name(name);
-    spec.usageMessage().description(description).sortOptions(false).abbreviateSynopsis(true);
-    return spec.addOption(
-        OptionSpec.builder("-h", "--help").usageHelp(true).description("Print this help.").build());
-  }
-
-  /** A command's one required argument. */
-  static PositionalParamSpec file(String description) {
-    return PositionalParamSpec.builder()
-        .paramLabel("FILE")
-        .type(Path.class)
-        .index("0")
-        .arity("1")
-        .required(true)
-        .description(description)
-        .build();
   }
 
   private static int badArguments(ParameterException e) {
