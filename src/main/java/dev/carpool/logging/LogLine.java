@@ -4,13 +4,17 @@ import ch.qos.logback.classic.spi.ILoggingEvent;
 import ch.qos.logback.classic.spi.IThrowableProxy;
 import ch.qos.logback.classic.spi.ThrowableProxyUtil;
 import ch.qos.logback.core.LayoutBase;
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonGenerator;
+import com.fasterxml.jackson.core.json.JsonWriteFeature;
 import dev.carpool.config.LogFormat;
+import java.io.IOException;
+import java.io.StringWriter;
+import java.io.UncheckedIOException;
 import java.time.format.DateTimeFormatter;
 import java.time.format.DateTimeFormatterBuilder;
 import java.util.HexFormat;
-import java.util.LinkedHashMap;
 import java.util.Locale;
-import java.util.Map;
 import java.util.regex.Pattern;
 
 /**
@@ -22,6 +26,8 @@ public final class LogLine extends LayoutBase<ILoggingEvent> {
 
   private static final DateTimeFormatter TIME =
       new DateTimeFormatterBuilder().appendInstant(3).toFormatter(Locale.ROOT);
+  private static final JsonFactory JSON =
+      JsonFactory.builder().disable(JsonWriteFeature.WRITE_HEX_UPPER_CASE).build();
   private static final Pattern BARE = Pattern.compile("[\\w.:/@\\[\\]-]{1,256}");
 
   private volatile LogFormat format = LogFormat.TEXT;
@@ -34,72 +40,52 @@ public final class LogLine extends LayoutBase<ILoggingEvent> {
   public String doLayout(ILoggingEvent event) {
     String time = TIME.format(event.getInstant());
     String logger = event.getLoggerName().substring(event.getLoggerName().lastIndexOf('.') + 1);
-    String message = String.valueOf(event.getFormattedMessage());
-    Map<String, Object> fields = new LinkedHashMap<>();
-    if (event.getKeyValuePairs() != null) {
-      event.getKeyValuePairs().forEach(pair -> fields.put(pair.key, pair.value));
-    }
+    String message = cut(String.valueOf(event.getFormattedMessage()));
     IThrowableProxy thrown = event.getThrowableProxy();
-    if (thrown != null) {
-      fields.put("exception", ThrowableProxyUtil.asString(thrown).strip());
-    }
-
-    StringBuilder line = new StringBuilder(256);
+    String trace = thrown == null ? null : cut(ThrowableProxyUtil.asString(thrown).strip());
+    StringWriter line = new StringWriter();
     if (format == LogFormat.JSON) {
-      line.append("{\"time\":\"")
-          .append(time)
-          .append("\",\"level\":\"")
-          .append(event.getLevel())
-          .append("\",\"logger\":");
-      quote(line, logger).append(",\"message\":");
-      quote(line, message);
-      fields.forEach(
-          (key, value) -> {
-            quote(line.append(','), key).append(':');
-            if (value instanceof Integer || value instanceof Long || value instanceof Boolean) {
-              line.append(value);
-            } else {
-              quote(line, String.valueOf(value));
-            }
-          });
-      line.append('}');
+      try (JsonGenerator json = JSON.createGenerator(line)) {
+        json.writeStartObject();
+        json.writeStringField("time", time);
+        json.writeStringField("level", event.getLevel().toString());
+        json.writeStringField("logger", logger);
+        json.writeStringField("message", message);
+        if (trace != null) {
+          json.writeStringField("exception", trace);
+        }
+        json.writeEndObject();
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
+      }
     } else {
-      line.append(time)
-          .append(' ')
-          .append(event.getLevel())
-          .append(' ')
-          .append(logger)
-          .append(": ");
-      escape(line, message, false);
-      fields.forEach(
-          (key, value) -> {
-            String text = String.valueOf(value);
-            line.append(' ').append(key).append('=');
-            if (BARE.matcher(text).matches()) {
-              line.append(text);
-            } else {
-              quote(line, text);
-            }
-          });
+      line.append(time + " " + event.getLevel() + " " + logger + ": " + message);
+      if (trace != null) {
+        line.append(" exception=").append(BARE.matcher(trace).matches() ? trace : quote(trace));
+      }
     }
-    return line.append('\n').toString();
+    // JSON allows some characters that steer a terminal. Their escapes here are valid JSON too.
+    return printable(line.toString()) + "\n";
   }
 
   /** The text with nothing in it that could end a line or steer a terminal. */
   public static String escape(String text) {
-    return escape(new StringBuilder(), text, false).toString();
+    return printable(cut(text));
   }
 
-  private static StringBuilder escape(StringBuilder out, String text, boolean quoted) {
-    int end = Math.min(text.length(), MAX_FIELD_CHARS);
-    for (int i = 0; i < end; i++) {
+  private static String cut(String text) {
+    return text.length() > MAX_FIELD_CHARS ? text.substring(0, MAX_FIELD_CHARS) + "..." : text;
+  }
+
+  private static String printable(String text) {
+    StringBuilder out = new StringBuilder(text.length());
+    for (int i = 0; i < text.length(); i++) {
       char c = text.charAt(i);
       switch (c) {
         case '\n' -> out.append("\\n");
         case '\r' -> out.append("\\r");
         case '\t' -> out.append("\\t");
         case '\u00A0' -> out.append("\\u00a0");
-        case '"', '\\' -> out.append(quoted ? "\\" : "").append(c);
         default -> {
           switch (Character.getType(c)) {
             case Character.CONTROL,
@@ -112,10 +98,10 @@ public final class LogLine extends LayoutBase<ILoggingEvent> {
         }
       }
     }
-    return end < text.length() ? out.append("...") : out;
+    return out.toString();
   }
 
-  private static StringBuilder quote(StringBuilder out, String text) {
-    return escape(out.append('"'), text, true).append('"');
+  private static String quote(String text) {
+    return '"' + text.replace("\\", "\\\\").replace("\"", "\\\"") + '"';
   }
 }

@@ -19,7 +19,7 @@ import org.junit.jupiter.api.Timeout;
 import org.slf4j.Logger;
 
 class LoggingTest {
-  private static final String HOSTILE = "a\nb\r\"c\\ \u001b[2J\u2028\u202e\0é";
+  private static final String HOSTILE = "a\nb\r\"c\\ \u001b[2J\u2028\u202e\u009b\177\0é";
 
   private final LoggerContext loggers = new LoggerContext();
   private final LogLine layout = new LogLine();
@@ -50,29 +50,24 @@ class LoggingTest {
 
   @Test
   void textIsOneLineWithNoControlCharacters() {
-    log.atWarn()
-        .addKeyValue("user", HOSTILE)
-        .addKeyValue("reason", "timeout")
-        .setCause(new IOException(HOSTILE))
-        .log("closed {}", HOSTILE);
+    log.warn("closed {}", HOSTILE, new IOException(HOSTILE));
     assertThat(line())
         .matches("[ -~é]+\n")
         .contains(
-            " WARN Client: closed a\\nb",
-            " user=\"a\\nb\\r\\\"c",
-            " reason=timeout exception=\"java.io.IOException");
+            " WARN ClientConnection: closed a\\nb\\r\"c\\ \\u001b",
+            " exception=\"java.io.IOException: a\\nb\\r\\\"c\\\\ \\u001b");
   }
 
   @Test
   void jsonGivesTheTextBack() {
     layout.format(LogFormat.JSON);
-    log.atInfo().addKeyValue("user", HOSTILE).addKeyValue("waiting", 3).log("closed {}", HOSTILE);
+    log.info("closed {}", HOSTILE, new IOException(HOSTILE));
     assertThat(line()).matches("[ -~é]+\n");
     assertThat(new JsonObject(line()).getMap())
         .containsEntry("message", "closed " + HOSTILE)
-        .containsEntry("user", HOSTILE)
-        .containsEntry("waiting", 3)
-        .containsEntry("level", "INFO");
+        .containsEntry("level", "INFO")
+        .containsOnlyKeys("time", "level", "logger", "message", "exception");
+    assertThat(new JsonObject(line()).getString("exception")).contains(HOSTILE);
   }
 
   @Test
