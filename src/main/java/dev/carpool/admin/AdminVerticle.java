@@ -43,7 +43,8 @@ public final class AdminVerticle extends VerticleBase {
   @Override
   public Future<?> start() {
     console = new Console(context, control, monitor, version);
-    vertx.setPeriodic(1000, timer -> monitor.refresh().onSuccess(unused -> monitor.tick()));
+    monitor.subscribe();
+    vertx.setPeriodic(1000, timer -> monitor.probe());
     String host = control.config().get(Settings.HTTP_HOST);
     int wanted = control.config().get(Settings.HTTP_PORT);
     return vertx

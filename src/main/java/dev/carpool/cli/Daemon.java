@@ -4,6 +4,7 @@ import dev.carpool.Carpool;
 import dev.carpool.config.ConfigLoader;
 import dev.carpool.config.HostPort;
 import dev.carpool.logging.Logging;
+import dev.carpool.pooler.Operations;
 import dev.carpool.reload.ReloadMetrics;
 import dev.carpool.reload.Reloader;
 import java.util.concurrent.CompletableFuture;
@@ -32,7 +33,7 @@ final class Daemon {
       Carpool carpool =
           Carpool.start(
               reloader.config(),
-              new Carpool.Owner(
+              new Operations.Owner(
                   reloader::reloadNow, () -> stop.complete("SHUTDOWN on the console")));
       try {
         ReloadMetrics.register(reloader, carpool.meters());

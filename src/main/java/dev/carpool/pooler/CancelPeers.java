@@ -65,6 +65,7 @@ final class CancelPeers {
     sent = counter(registry, "sent");
     failed = counter(registry, "failed");
     dropped = counter(registry, "dropped");
+    context.owner().setPeriodic(1000, timer -> allowance = CONNECTIONS_PER_SECOND);
   }
 
   private static Counter counter(MeterRegistry registry, String result) {
@@ -72,11 +73,6 @@ final class CancelPeers {
         .description("Attempts to pass a cancel request to one of cancel_peers.")
         .tag("result", result)
         .register(registry);
-  }
-
-  /** Call it once a second. */
-  void refill() {
-    allowance = CONNECTIONS_PER_SECOND;
   }
 
   /**

@@ -46,18 +46,18 @@ public final class LoginMetrics {
   }
 
   /** Counts a replication client for as long as it is connected. */
-  Admitted replicating(Admitted pipe) {
+  Admitted replicating(Admitted proxy) {
     return new Admitted() {
       @Override
       public void start(Channel channel, ByteBuf unread) {
         replications.incrementAndGet();
         var unused = channel.closeFuture().addListener(closed -> replications.decrementAndGet());
-        pipe.start(channel, unread);
+        proxy.start(channel, unread);
       }
 
       @Override
       public void abandon() {
-        pipe.abandon();
+        proxy.abandon();
       }
     };
   }

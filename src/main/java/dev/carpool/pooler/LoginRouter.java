@@ -1,60 +1,95 @@
 package dev.carpool.pooler;
 
 import dev.carpool.admin.console.Console;
+import dev.carpool.config.BackendConfig;
 import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.login.Admitted;
+import dev.carpool.login.ClientLogin;
 import dev.carpool.login.Login;
+import dev.carpool.login.LoginTarget;
+import dev.carpool.login.RefusalReason;
+import dev.carpool.login.Security;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
-import io.micrometer.core.instrument.MeterRegistry;
+import dev.carpool.topology.Backend;
+import io.netty.channel.Channel;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import java.util.List;
 import java.util.function.Function;
 
 /**
- * One pooler's front desk: it sends a login to the console, a pause or the pools, and a cancel
- * request to the pools or the peers. Nothing here is on the query path. Belongs to that event loop.
+ * Takes one pooler's new connections. It sends a login to the console, a pause or the pools, and a
+ * cancel request to the pools or the peers. Nothing here is on the query path. Belongs to that
+ * event loop.
  */
-final class LoginRouter {
-  private static final int ROUND_MILLIS = 250;
-
-  final Inspector inspector;
-
+final class LoginRouter implements LoginTarget {
   private final Pooler pooler;
+  private final PoolerServices services;
+  private final Function<byte[], Future<Boolean>> cancelInProcess;
+  private final ClientLogin logins;
   private final ConsoleGate console;
   private final CancelPeers peers;
-  private final WaitLog waits;
   private final HeldLogins held = new HeldLogins();
+  private Security security;
   private Pauses pauses = Pauses.NONE;
 
   LoginRouter(
       Context context,
       ServerLogin serverLogin,
       Pooler pooler,
-      int index,
-      Console console,
-      MeterRegistry meters) {
+      Security security,
+      PoolerServices services,
+      Function<byte[], Future<Boolean>> cancelInProcess) {
     this.pooler = pooler;
-    this.console = new ConsoleGate(serverLogin, console);
-    inspector = new Inspector(pooler, index);
-    waits = new WaitLog(inspector);
-    peers = new CancelPeers(context, serverLogin, meters);
-    context.owner().setPeriodic(1000, timer -> peers.refill());
-    context.owner().setPeriodic(ROUND_MILLIS, timer -> round());
+    this.security = security;
+    this.services = services;
+    this.cancelInProcess = cancelInProcess;
+    console = new ConsoleGate(serverLogin, services.console());
+    peers = new CancelPeers(context, serverLogin, services.meters());
+    logins = new ClientLogin(context, () -> this.security, this, serverLogin);
   }
 
-  Future<Admitted> admit(Login login) {
+  void accept(Channel channel, String listener) {
+    services.logins().attempted();
+    logins.accept(channel, listener);
+  }
+
+  @Override
+  public Future<Admitted> admit(Login login) {
     if (Console.isConsole(login.database())) {
       return console.admit(login, pooler.config());
     }
-    return pauses.covers(login.database())
-        ? held.hold(login.database(), pooler.config()).compose(resumed -> pooler.admit(login))
-        : pooler.admit(login);
+    Future<Admitted> admitted =
+        pauses.covers(login.database())
+            ? held.hold(login.database(), pooler.config()).compose(resumed -> pooler.admit(login))
+            : pooler.admit(login);
+    return login.replication() == null ? admitted : admitted.map(services.logins()::replicating);
   }
 
-  Future<Void> cancel(byte[] key, Function<byte[], Future<Boolean>> local) {
-    return peers.cancel(key, pooler.config().get(Settings.CANCEL_PEERS), local);
+  @Override
+  public void refused(RefusalReason reason) {
+    services.logins().refused(reason);
+  }
+
+  @Override
+  public Backend backend(BackendConfig config) {
+    return services.backends().of(config);
+  }
+
+  @Override
+  public Future<Void> cancel(byte[] key) {
+    return peers.cancel(key, pooler.config().get(Settings.CANCEL_PEERS), cancelInProcess);
+  }
+
+  int inProgress() {
+    return logins.inProgress();
+  }
+
+  void reconfigure(Security next) {
+    security = next;
   }
 
   /** Pauses these databases and resumes the others. */
@@ -68,15 +103,20 @@ final class LoginRouter {
         group.pool().resume();
       }
     }
+    reviewHeld();
+  }
+
+  /** Applies the time limit of logins that wait for RESUME. Call it several times a second. */
+  void reviewHeld() {
     held.review(pauses, pooler.config());
+  }
+
+  /** Refuses the logins in progress, at shutdown. */
+  void refuseAll() {
+    logins.refuseAll(PgError.fatal(SqlState.CANNOT_CONNECT_NOW, "Carpool is stopping"));
   }
 
   void close() {
     console.close();
-  }
-
-  private void round() {
-    held.review(pauses, pooler.config());
-    waits.check(pooler.groups(), pooler.config().get(Settings.LOG_WAIT_THRESHOLD));
   }
 }

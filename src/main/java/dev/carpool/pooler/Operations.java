@@ -1,6 +1,5 @@
 package dev.carpool.pooler;
 
-import dev.carpool.Carpool;
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
@@ -8,66 +7,73 @@ import dev.carpool.admin.snapshot.ServerSnapshot;
 import dev.carpool.config.Config;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
-import dev.carpool.routing.PoolGroup;
-import dev.carpool.stats.ClientCloseReason;
 import io.vertx.core.Future;
-import io.vertx.core.Promise;
-import io.vertx.core.eventbus.DeliveryOptions;
-import io.vertx.core.eventbus.Message;
+import java.time.Duration;
 import java.util.List;
-import java.util.concurrent.TimeUnit;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
-import java.util.function.Function;
-import java.util.stream.Stream;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Carries out what operators ask of a running Carpool. Belongs to the admin event loop. */
 public final class Operations implements Control {
-  /** A pooler's silence is what the liveness probe looks for, so it must not end in a time-out. */
-  private static final DeliveryOptions PATIENTLY =
-      new DeliveryOptions().setSendTimeout(TimeUnit.DAYS.toMillis(1));
+  /** Whoever runs Carpool, and so acts on the console's RELOAD and SHUTDOWN. */
+  public record Owner(Supplier<Future<Void>> reloader, Runnable stopper) {}
 
-  private final Carpool carpool;
-  private final Carpool.Owner owner;
+  /** A pooler's silence is what the liveness probe looks for, so it must not end in a time-out. */
+  private static final Duration PATIENTLY = Duration.ofDays(1);
+
+  private final PoolerBus bus;
+  private final Supplier<Config> config;
+  private final BooleanSupplier ready;
+  private final Owner owner;
   private Pauses pauses = Pauses.NONE;
 
-  public Operations(Carpool carpool, Carpool.Owner owner) {
-    this.carpool = carpool;
+  public Operations(PoolerBus bus, Supplier<Config> config, BooleanSupplier ready, Owner owner) {
+    this.bus = bus;
+    this.config = config;
+    this.ready = ready;
     this.owner = owner;
   }
 
   @Override
   public Config config() {
-    return carpool.config();
+    return config.get();
   }
 
   @Override
   public boolean ready() {
-    return carpool.isReady();
+    return ready.getAsBoolean();
+  }
+
+  @Override
+  public Future<Long> ping(int pooler) {
+    return bus.ask(pooler, new PoolerCommand.Ping(), PATIENTLY);
   }
 
   @Override
   public Future<PoolerSnapshot> snapshot(int pooler) {
-    return carpool
-        .vertx()
-        .eventBus()
-        .<PoolerSnapshot>request(PoolerVerticle.snapshotAddress(pooler), true, PATIENTLY)
-        .map(Message::body);
+    return bus.ask(pooler, new PoolerCommand.TakeSnapshot(), PATIENTLY);
+  }
+
+  @Override
+  public void subscribe(int pooler, Consumer<PoolerSnapshot> reader) {
+    bus.subscribe(pooler, reader);
   }
 
   @Override
   public Future<List<ClientSnapshot>> clients() {
-    return gather(Inspector::clients);
+    return gather(new PoolerCommand.ListClients(true));
   }
 
   @Override
   public Future<List<ClientSnapshot>> contenders() {
-    return gather(Inspector::contenders);
+    return gather(new PoolerCommand.ListClients(false));
   }
 
   @Override
   public Future<List<ServerSnapshot>> servers() {
-    return gather(Inspector::servers);
+    return gather(new PoolerCommand.ListServers());
   }
 
   @Override
@@ -77,8 +83,16 @@ public final class Operations implements Control {
 
   @Override
   public Future<?> pause(@Nullable String database) {
+    PoolerCommand<Boolean> closed = new PoolerCommand.HasNoServers(database, true);
     return apply(pauses.with(database))
-        .compose(applied -> Future.<Void>future(done -> awaitDrained(database, done)));
+        .compose(applied -> bus.until(closed, () -> !pauses.covers(database)))
+        .compose(
+            complete ->
+                complete
+                    ? Future.succeededFuture()
+                    : Future.failedFuture(
+                        PgError.error(
+                            SqlState.QUERY_CANCELED, "RESUME came before the pause was complete")));
   }
 
   @Override
@@ -88,16 +102,13 @@ public final class Operations implements Control {
 
   @Override
   public Future<?> reconnect(@Nullable String database) {
-    return forEach(database, group -> group.pool().retireAll());
+    return bus.askAll(new PoolerCommand.Reconnect(database));
   }
 
   @Override
   public Future<?> kill(@Nullable String database) {
-    PgError killed =
-        PgError.fatal(SqlState.ADMIN_SHUTDOWN, "terminating connection due to KILL on the console");
     return apply(pauses.with(database))
-        .compose(
-            applied -> forEach(database, group -> group.kill(ClientCloseReason.KILLED, killed)));
+        .compose(done -> bus.askAll(new PoolerCommand.Kill(database)));
   }
 
   @Override
@@ -114,64 +125,17 @@ public final class Operations implements Control {
   }
 
   @Override
-  public void shutdown() {
+  public Future<?> shutdown() {
     owner.stopper().run();
+    return Future.succeededFuture();
   }
 
   private Future<?> apply(Pauses next) {
     pauses = next;
-    return onEach(verticle -> verticle.pause(next));
+    return bus.askAll(new PoolerCommand.SetPauses(next));
   }
 
-  private void awaitDrained(@Nullable String database, Promise<Void> done) {
-    if (!pauses.covers(database)) {
-      done.fail(
-          PgError.error(SqlState.QUERY_CANCELED, "RESUME came before the pause was complete"));
-      return;
-    }
-    onEach(
-            verticle ->
-                verticle.ask(pooler -> groups(pooler, database).anyMatch(Operations::isConnected)))
-        .onComplete(
-            connected -> {
-              if (connected.contains(true)) {
-                carpool.vertx().setTimer(20, later -> awaitDrained(database, done));
-              } else {
-                done.complete();
-              }
-            },
-            done::fail);
-  }
-
-  private static boolean isConnected(PoolGroup group) {
-    return !group.pool().entries().isEmpty() || group.pool().opening() > 0;
-  }
-
-  private Future<?> forEach(@Nullable String database, Consumer<PoolGroup> action) {
-    return onEach(
-        verticle ->
-            verticle.ask(
-                pooler -> {
-                  groups(pooler, database).forEach(action);
-                  return true;
-                }));
-  }
-
-  private static Stream<PoolGroup> groups(Pooler pooler, @Nullable String database) {
-    return pooler.groups().stream()
-        .filter(group -> database == null || group.config().database().equals(database));
-  }
-
-  private <T> Future<List<T>> gather(Function<Inspector, List<T>> list) {
-    return onEach(verticle -> verticle.inspect(list))
-        .map(lists -> lists.stream().flatMap(List::stream).toList());
-  }
-
-  /** Asks every pooler, and comes back to this event loop with the answers. */
-  private <T> Future<List<T>> onEach(Function<PoolerVerticle, Future<T>> question) {
-    Future<List<T>> answers =
-        Future.all(carpool.poolers().stream().map(question).toList()).map(all -> all.<T>list());
-    return Future.fromCompletionStage(
-        answers.toCompletionStage(), carpool.vertx().getOrCreateContext());
+  private <T> Future<List<T>> gather(PoolerCommand<List<T>> list) {
+    return bus.askAll(list).map(lists -> lists.stream().flatMap(List::stream).toList());
   }
 }

@@ -15,11 +15,13 @@ import io.vertx.core.Promise;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 
 /** Poolers whose snapshots a test writes, with a clock that it advances. */
 final class FakeControl implements Control {
   final Map<Integer, List<PoolSnapshot>> pools = new ConcurrentHashMap<>();
+  private final Map<Integer, Consumer<PoolerSnapshot>> readers = new ConcurrentHashMap<>();
   volatile Config config;
   volatile List<ClientSnapshot> clients = List.of();
   volatile boolean ready = true;
@@ -50,12 +52,30 @@ final class FakeControl implements Control {
     return ready;
   }
 
+  /** Publishes a pooler's pools as they were at some time. */
+  void publish(int pooler, long at) {
+    readers.get(pooler).accept(taken(pooler, at));
+  }
+
+  private PoolerSnapshot taken(int pooler, long at) {
+    return new PoolerSnapshot(at, pools.getOrDefault(pooler, List.of()), 0);
+  }
+
+  @Override
+  public Future<Long> ping(int pooler) {
+    return snapshot(pooler).map(PoolerSnapshot::takenAt);
+  }
+
   @Override
   public Future<PoolerSnapshot> snapshot(int pooler) {
     return stuck
         ? Promise.<PoolerSnapshot>promise().future()
-        : Future.succeededFuture(
-            new PoolerSnapshot(clock.getAsLong(), pools.getOrDefault(pooler, List.of()), 0));
+        : Future.succeededFuture(taken(pooler, clock.getAsLong()));
+  }
+
+  @Override
+  public void subscribe(int pooler, Consumer<PoolerSnapshot> reader) {
+    readers.put(pooler, reader);
   }
 
   @Override
@@ -104,7 +124,7 @@ final class FakeControl implements Control {
   }
 
   @Override
-  public void shutdown() {
+  public Future<?> shutdown() {
     throw new UnsupportedOperationException();
   }
 }

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.within;
 import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Advice;
 import dev.carpool.admin.monitor.Advice.Verdict;
+import dev.carpool.admin.monitor.Interval;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.PoolSnapshot;
@@ -14,6 +15,7 @@ import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.pool.PoolFiller;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
 import java.util.stream.IntStream;
@@ -26,6 +28,7 @@ class MonitorTest {
 
   private final FakeControl control = new FakeControl("poolers: 2\nmax_pool_size: 10");
   private final Stats stats = new Stats();
+  private final List<Integer> lagged = new ArrayList<>();
   private long now;
   private long held;
   private long waited;
@@ -34,13 +37,14 @@ class MonitorTest {
   @BeforeEach
   void start() {
     control.clock = () -> now;
-    monitor = new Monitor(control, control.clock, (pooler, lag) -> {});
+    monitor = new Monitor(control, control.clock, (pooler, lag) -> lagged.add(pooler));
+    monitor.subscribe();
   }
 
   private void pass(int seconds) {
     now += seconds * SECOND;
-    monitor.refresh().await();
-    monitor.tick();
+    control.publish(0, now);
+    control.publish(1, now);
   }
 
   /** Reports seconds in which, on average, so many connections were in use and requests queued. */
@@ -117,6 +121,43 @@ class MonitorTest {
   }
 
   @Test
+  void lagAndSilenceAreMeasuredThoughNobodyScrapes() {
+    monitor.probe();
+    assertThat(lagged).containsExactly(0, 1);
+    assertThat(monitor.silence()).isZero();
+    control.stuck = true;
+    for (int i = 0; i < 40; i++) {
+      monitor.probe();
+      now += SECOND;
+    }
+    assertThat(monitor.silence()).hasSeconds(40);
+  }
+
+  @Test
+  void aSecondEndsWithTheLastPoolersSnapshotOrWithoutALateOne() {
+    now += SECOND;
+    control.publish(0, now);
+    monitor.probe();
+    assertThat(monitor.timeline()).isEmpty();
+    control.publish(1, now);
+    assertThat(monitor.timeline()).hasSize(1);
+
+    now += 2 * SECOND;
+    control.publish(0, now);
+    monitor.probe();
+    assertThat(monitor.timeline()).hasSize(2);
+  }
+
+  @Test
+  void aSnapshotThatWasOvertakenLowersNoCounter() {
+    control.pools.put(0, List.of(control.pool(1, "app", 9)));
+    pass(2);
+    control.pools.put(0, List.of(control.pool(1, "app", 5)));
+    control.publish(0, now - SECOND);
+    assertThat(requests()).isEqualTo(9);
+  }
+
+  @Test
   void chartsShowEachSecondsOwnQuantiles() {
     stats.count(Stats.REQUESTS_COMPLETED);
     stats.queryTime.record(10 * SECOND);
@@ -124,10 +165,10 @@ class MonitorTest {
     stats.count(Stats.REQUESTS_COMPLETED, 1000);
     new Random(1).longs(1000, 0, 4_000_000).forEach(stats.queryTime::record);
     load(1, 1, 1, 0, 0);
-    Monitor.Point last = List.copyOf(monitor.timeline()).get(1);
-    assertThat(last.queries()).isEqualTo(1000);
-    assertThat(last.queryP50()).isCloseTo(0.002, within(0.0003));
-    assertThat(last.queryP99()).isCloseTo(0.004, within(0.0003));
+    Interval last = List.copyOf(monitor.timeline()).get(1).second();
+    assertThat(last.perSecond(Stats.REQUESTS_COMPLETED)).isEqualTo(1000);
+    assertThat(last.stats().queryTime.quantile(0.5) / 1e9).isCloseTo(0.002, within(0.0003));
+    assertThat(last.stats().queryTime.quantile(0.99) / 1e9).isCloseTo(0.004, within(0.0003));
   }
 
   @Test

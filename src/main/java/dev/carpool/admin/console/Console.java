@@ -1,5 +1,6 @@
 package dev.carpool.admin.console;
 
+import dev.carpool.admin.console.ConsoleCommand.Act;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.config.Config;
@@ -11,16 +12,20 @@ import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.netty.channel.ChannelFutureListener;
 import io.vertx.core.Context;
+import io.vertx.core.Future;
+import io.vertx.core.Promise;
 
 /** The database that operators connect to. Safe on any event loop. */
 public final class Console {
   private final Context admin;
-  private final ConsoleParser commands;
+  private final Control control;
+  private final ConsoleParser parser;
 
   /** Makes a console whose commands run on the given context, which owns the monitor. */
   public Console(Context admin, Control control, Monitor monitor, String version) {
     this.admin = admin;
-    this.commands = new ConsoleParser(control, monitor, version);
+    this.control = control;
+    this.parser = new ConsoleParser(control, monitor, version);
   }
 
   /** Whether a client that asks for this database means the console. */
@@ -49,15 +54,36 @@ public final class Console {
    * @param unread what the client has sent since, which this releases
    */
   public void serve(Channel channel, String user, ByteBuf unread) {
-    ByteBuf out = channel.alloc().buffer();
-    ConsoleParser.PARAMETERS.forEach((name, value) -> Messages.parameterStatus(out, name, value));
     // Some drivers insist on a key. This one cancels nothing.
-    int start = Messages.begin(out, 'K');
-    Messages.end(out.writeLong(0), start);
-    Messages.readyForQuery(out, 'I');
-    channel.writeAndFlush(out).addListener(ChannelFutureListener.CLOSE_ON_FAILURE);
-    ConsoleHandler handler = new ConsoleHandler(channel, admin, commands, user);
+    channel
+        .writeAndFlush(
+            Messages.greeting(channel.alloc().buffer(), ConsoleParser.PARAMETERS, new byte[8]))
+        .addListener(ChannelFutureListener.CLOSE_ON_FAILURE);
+    ConsoleSession session =
+        new ConsoleSession(
+            parser, user, command -> authorize(user, command), out -> send(channel, out));
+    ConsoleHandler handler = new ConsoleHandler(channel, admin, session);
     channel.pipeline().addLast(handler);
     handler.received(unread);
+  }
+
+  /** Checked for each statement, so that a reload takes a right away at once. */
+  private void authorize(String user, ConsoleCommand command) {
+    Config config = control.config();
+    if (!mayUse(user, config)) {
+      throw notListed(user);
+    }
+    if (command instanceof Act act && !config.get(Settings.ADMIN_USERS).contains(user)) {
+      throw PgError.error(SqlState.INSUFFICIENT_PRIVILEGE, act.verb() + " is only for admin_users");
+    }
+  }
+
+  private Future<?> send(Channel channel, ByteBuf bytes) {
+    Promise<Void> written = Promise.promise();
+    channel
+        .writeAndFlush(bytes)
+        .addListener(
+            result -> admin.runOnContext(unused -> written.complete(null, result.cause())));
+    return written.future();
   }
 }

@@ -1,5 +1,7 @@
 package dev.carpool.admin.console;
 
+import dev.carpool.protocol.ClientMessage;
+import dev.carpool.protocol.Inbox;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -10,29 +12,24 @@ import io.netty.channel.ChannelFutureListener;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
 import io.vertx.core.Context;
-import io.vertx.core.Future;
-import io.vertx.core.Promise;
 
 /**
  * Frames a console client's messages on its own event loop, and passes them one at a time to a
  * session on the admin event loop, so that a large report holds up no pooler.
  */
 final class ConsoleHandler extends ChannelInboundHandlerAdapter {
-  static final int MAX_MESSAGE = 8192;
+  private static final int MAX_MESSAGE = 8192;
 
   private final Channel channel;
   private final Context admin;
   private final ConsoleSession session;
-
-  /** On the heap, so that nobody needs to release it. */
-  private final ByteBuf input = Unpooled.buffer();
-
+  private final Inbox inbox = new Inbox();
   private boolean answering;
 
-  ConsoleHandler(Channel channel, Context admin, ConsoleParser commands, String user) {
+  ConsoleHandler(Channel channel, Context admin, ConsoleSession session) {
     this.channel = channel;
     this.admin = admin;
-    this.session = new ConsoleSession(commands, user, this::send);
+    this.session = session;
   }
 
   @Override
@@ -42,9 +39,16 @@ final class ConsoleHandler extends ChannelInboundHandlerAdapter {
 
   /** Takes bytes from the client, and releases them. */
   void received(ByteBuf bytes) {
-    input.discardSomeReadBytes().writeBytes(bytes);
-    bytes.release();
+    inbox.add(bytes);
     next();
+    if (!channel.isActive()) {
+      inbox.clear();
+    }
+  }
+
+  @Override
+  public void channelInactive(ChannelHandlerContext context) {
+    inbox.clear();
   }
 
   @Override
@@ -53,13 +57,13 @@ final class ConsoleHandler extends ChannelInboundHandlerAdapter {
   }
 
   private void next() {
-    channel.config().setAutoRead(!answering || input.readableBytes() <= MAX_MESSAGE);
-    if (answering || input.readableBytes() < Messages.HEADER) {
+    channel.config().setAutoRead(!answering || inbox.available() <= MAX_MESSAGE);
+    if (answering || inbox.available() < Messages.HEADER) {
       return;
     }
-    char type = (char) input.getUnsignedByte(input.readerIndex());
-    int length = input.getInt(input.readerIndex() + 1);
-    if (type == 'X') {
+    byte type = inbox.buffer().getByte(inbox.start());
+    int length = inbox.buffer().getInt(inbox.start() + 1);
+    if (type == ClientMessage.TERMINATE) {
       answering = true;
       close(Unpooled.EMPTY_BUFFER);
     } else if (length < 4 || length > MAX_MESSAGE) {
@@ -70,10 +74,14 @@ final class ConsoleHandler extends ChannelInboundHandlerAdapter {
               "a console message must have 4 to " + MAX_MESSAGE + " bytes")
           .write(error);
       close(error);
-    } else if (input.readableBytes() > length) {
+    } else if (inbox.available() > length) {
       answering = true;
+      // On the heap, so that nobody needs to release it.
       ByteBuf body =
-          Unpooled.buffer(length).writeBytes(input.skipBytes(Messages.HEADER), length - 4);
+          Unpooled.buffer(length)
+              .writeBytes(inbox.buffer(), inbox.start() + Messages.HEADER, length - 4);
+      inbox.consume(length + 1);
+      inbox.tidy();
       admin.runOnContext(
           unused ->
               session
@@ -87,15 +95,6 @@ final class ConsoleHandler extends ChannelInboundHandlerAdapter {
   private void answered() {
     answering = false;
     next();
-  }
-
-  private Future<?> send(ByteBuf bytes) {
-    Promise<Void> written = Promise.promise();
-    channel
-        .writeAndFlush(bytes)
-        .addListener(
-            result -> admin.runOnContext(unused -> written.complete(null, result.cause())));
-    return written.future();
   }
 
   private void close(ByteBuf last) {

@@ -7,10 +7,10 @@ import dev.carpool.admin.console.ConsoleCommand.Show;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.config.Config;
-import dev.carpool.config.Settings;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import io.vertx.core.Future;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** The console's language, and who may say what. Admin event loop only. */
+/** Parses the console's language, and runs its actions. Admin event loop only. */
 final class ConsoleParser {
   private static final Logger LOG = LoggerFactory.getLogger(ConsoleParser.class);
 
@@ -38,61 +38,55 @@ final class ConsoleParser {
           "integer_datetimes", "on",
           "standard_conforming_strings", "on");
 
-  private static final List<Map.Entry<String, String>> HELP =
-      List.of(
-          Map.entry("SHOW POOLS", "Clients and server connections of each database and user"),
-          Map.entry("SHOW STATS", "Totals, and the last minute's averages, of each database"),
-          Map.entry("SHOW STATS_TOTALS", "Only the totals"),
-          Map.entry("SHOW STATS_AVERAGES", "Only the averages"),
-          Map.entry("SHOW CLIENTS", "Every client"),
-          Map.entry("SHOW SERVERS", "Every server connection"),
-          Map.entry("SHOW WAITS", "Who waits, and who holds the connections"),
-          Map.entry("SHOW ADVICE", "Pool sizes and max_connections for the measured load"),
-          Map.entry("SHOW DATABASES", "The databases that are configured or in use"),
-          Map.entry("SHOW LISTS", "Counts of the above"),
-          Map.entry("SHOW CONFIG", "The settings in force"),
-          Map.entry("SHOW VERSION", "The release"),
-          Map.entry("SHOW HELP", "This list"),
-          Map.entry(
-              "PAUSE [database]", "Hold back new transactions; return once open ones have ended"),
-          Map.entry("RESUME [database]", "End a PAUSE or KILL"),
-          Map.entry("RECONNECT [database]", "Replace each server connection once it is free"),
-          Map.entry("KILL [database]", "Close all clients and server connections now, and pause"),
-          Map.entry("RELOAD", "Read the configuration again"),
-          Map.entry("SHUTDOWN", "Let open transactions finish, then exit"));
+  private record Help(String command, String description) {}
 
   private final Control control;
   private final Monitor monitor;
   private final PoolReports pools;
   private final Map<String, Report<?>> reports = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
+  private final List<Help> help = new ArrayList<>();
 
   ConsoleParser(Control control, Monitor monitor, String version) {
     this.control = control;
     this.monitor = monitor;
     pools = new PoolReports(monitor, control);
-    reports.put("pools", pools.pools());
-    reports.put("stats", StatsReports.all(monitor));
-    reports.put("stats_totals", StatsReports.totals(monitor));
-    reports.put("stats_averages", StatsReports.averages(monitor));
-    reports.put("clients", SocketReports.clients(control));
-    reports.put("servers", SocketReports.servers(control));
-    reports.put("waits", SocketReports.waits(control));
-    reports.put("advice", pools.advice());
-    reports.put("databases", pools.databases());
-    reports.put("lists", pools.lists());
-    reports.put("config", pools.config());
-    reports.put("version", Report.of("version", "Carpool " + version));
-    reports.put(
-        "help",
-        new Report<Map.Entry<String, String>>(
-            List.of(
-                Column.text("command", Map.Entry::getKey),
-                Column.text("description", Map.Entry::getValue)),
-            () -> Future.succeededFuture(HELP)));
+    show("POOLS", pools.pools(), "Clients and server connections of each database and user");
+    show(
+        "STATS",
+        StatsReports.all(monitor),
+        "Totals, and the last minute's averages, of each database");
+    show("STATS_TOTALS", StatsReports.totals(monitor), "Only the totals");
+    show("STATS_AVERAGES", StatsReports.averages(monitor), "Only the averages");
+    show("CLIENTS", SocketReports.clients(control), "Every client");
+    show("SERVERS", SocketReports.servers(control), "Every server connection");
+    show("WAITS", SocketReports.waits(control), "Who waits, and who holds the connections");
+    show("ADVICE", pools.advice(), "Pool sizes and max_connections for the measured load");
+    show("DATABASES", pools.databases(), "The databases that are configured or in use");
+    show("LISTS", pools.lists(), "Counts of the above");
+    show("CONFIG", pools.config(), "The settings in force");
+    show("VERSION", Report.of("version", "Carpool " + version), "The release");
+    List<Column<Help>> columns =
+        List.of(
+            Column.text("command", Help::command), Column.text("description", Help::description));
+    show("HELP", Report.fixed(columns, help), "This list");
+    help.addAll(
+        List.of(
+            new Help(
+                "PAUSE [database]", "Hold back new transactions; return once open ones have ended"),
+            new Help("RESUME [database]", "End a PAUSE or KILL"),
+            new Help("RECONNECT [database]", "Replace each server connection once it is free"),
+            new Help("KILL [database]", "Close all clients and server connections now, and pause"),
+            new Help("RELOAD", "Read the configuration again"),
+            new Help("SHUTDOWN", "Let open transactions finish, then exit")));
     PARAMETERS.forEach((name, value) -> reports.put(name, Report.of(name, value)));
     for (String name : List.of("transaction isolation level", "transaction_isolation")) {
       reports.put(name, Report.of("transaction_isolation", "read committed"));
     }
+  }
+
+  private void show(String name, Report<?> report, String description) {
+    reports.put(name, report);
+    help.add(new Help("SHOW " + name, description));
   }
 
   /** Parses a whole query, so that a mistake anywhere in it stops all of it. */
@@ -124,7 +118,7 @@ final class ConsoleParser {
       case "SHUTDOWN" -> {
         // This is the one way in which Carpool shuts down.
         requireAtMost(argument.equalsIgnoreCase("WAIT_FOR_SERVERS") ? 1 : 0, verb, rest);
-        yield new Act(verb, null, this::shutdown);
+        yield new Act(verb, null, control::shutdown);
       }
       case "SET" -> set(argument);
       case "BEGIN", "START" -> new Courtesy("BEGIN");
@@ -141,9 +135,7 @@ final class ConsoleParser {
           throw unknown(verb);
         }
         yield new Show(
-            new Report<Integer>(
-                List.of(Column.integer("?column?", one -> one)),
-                () -> Future.succeededFuture(List.of(1))));
+            Report.fixed(List.of(Column.<Integer>integer("?column?", one -> one)), List.of(1)));
       }
       default -> throw unknown(verb);
     };
@@ -165,16 +157,11 @@ final class ConsoleParser {
     return new Courtesy("SET");
   }
 
-  private Future<?> shutdown() {
-    control.shutdown();
-    return Future.succeededFuture();
-  }
-
   private static ConsoleCommand onDatabase(
       String verb, List<String> rest, Function<@Nullable String, Future<?>> action) {
     requireAtMost(1, verb, rest);
     String database = rest.isEmpty() ? null : rest.get(0);
-    if (database != null && Console.isConsole(database)) {
+    if (database != null && Config.CONSOLE_NAMES.contains(database)) {
       throw PgError.error(SqlState.INVALID_PARAMETER_VALUE, "cannot " + verb + " the console");
     }
     return new Act(verb, database, () -> action.apply(database));
@@ -189,17 +176,6 @@ final class ConsoleParser {
   private static PgError unknown(String command) {
     return PgError.error(SqlState.SYNTAX_ERROR, "the console has no command \"" + command + "\"")
         .withHint("SHOW HELP lists the commands.");
-  }
-
-  /** Checked for each statement, so that a reload takes a right away at once. */
-  void authorize(String user, ConsoleCommand statement) {
-    Config config = control.config();
-    if (!Console.mayUse(user, config)) {
-      throw Console.notListed(user);
-    }
-    if (statement instanceof Act act && !config.get(Settings.ADMIN_USERS).contains(user)) {
-      throw PgError.error(SqlState.INSUFFICIENT_PRIVILEGE, act.verb() + " is only for admin_users");
-    }
   }
 
   /** Carries out an action, and completes with a warning if there is one. */

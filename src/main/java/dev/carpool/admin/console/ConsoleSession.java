@@ -6,8 +6,10 @@ import dev.carpool.admin.console.ConsoleCommand.Act;
 import dev.carpool.admin.console.ConsoleCommand.Courtesy;
 import dev.carpool.admin.console.ConsoleCommand.Deallocate;
 import dev.carpool.admin.console.ConsoleCommand.Show;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
@@ -33,6 +35,14 @@ final class ConsoleSession {
 
   private static final String INVALID_CURSOR_NAME = "34000";
 
+  private static final byte CLOSE_COMPLETE = '3';
+  private static final byte EMPTY_QUERY = 'I';
+  private static final byte PORTAL_SUSPENDED = 's';
+  private static final byte IN_TRANSACTION = 'T';
+
+  /** What a Describe or Close names, if not a portal. */
+  private static final byte STATEMENT = 'S';
+
   /** A statement that is ready to run, or part of the way through its rows. */
   private static final class Portal {
     final ConsoleCommand statement;
@@ -45,8 +55,9 @@ final class ConsoleSession {
     }
   }
 
-  private final ConsoleParser commands;
+  private final ConsoleParser parser;
   private final String user;
+  private final Consumer<ConsoleCommand> authorize;
   private final Function<ByteBuf, Future<?>> send;
   private final Map<String, ConsoleCommand> statements = new HashMap<>();
   private final Map<String, Portal> portals = new HashMap<>();
@@ -55,15 +66,20 @@ final class ConsoleSession {
   private boolean skipping;
 
   /** Makes a session; {@code send} completes on the admin event loop once its buffer is written. */
-  ConsoleSession(ConsoleParser commands, String user, Function<ByteBuf, Future<?>> send) {
-    this.commands = commands;
+  ConsoleSession(
+      ConsoleParser parser,
+      String user,
+      Consumer<ConsoleCommand> authorize,
+      Function<ByteBuf, Future<?>> send) {
+    this.parser = parser;
     this.user = user;
+    this.authorize = authorize;
     this.send = send;
   }
 
   /** Answers a message. Completes once the answer is written; fails if the connection must end. */
-  Future<?> handle(char type, ByteBuf body) {
-    if (skipping && type != 'S') {
+  Future<?> handle(byte type, ByteBuf body) {
+    if (skipping && type != ClientMessage.SYNC) {
       return Future.succeededFuture();
     }
     return Future.succeededFuture()
@@ -71,7 +87,7 @@ final class ConsoleSession {
         .recover(failure -> report(type, failure))
         .onSuccess(
             unused -> {
-              if (type == 'Q' || type == 'S') {
+              if (type == ClientMessage.QUERY || type == ClientMessage.SYNC) {
                 ready();
               }
             })
@@ -89,10 +105,10 @@ final class ConsoleSession {
     if (!inTransaction) {
       portals.clear();
     }
-    Messages.readyForQuery(out, inTransaction ? 'T' : 'I');
+    Messages.readyForQuery(out, inTransaction ? IN_TRANSACTION : ServerMessage.NO_TRANSACTION);
   }
 
-  private Future<Object> report(char type, Throwable failure) {
+  private Future<Object> report(byte type, Throwable failure) {
     PgError error;
     if (failure instanceof PgError known) {
       error = known;
@@ -102,29 +118,30 @@ final class ConsoleSession {
       error = PgError.error(SqlState.INTERNAL_ERROR, String.valueOf(failure.getMessage()));
     }
     error.write(out);
-    skipping = type != 'Q';
+    skipping = type != ClientMessage.QUERY;
     return error.isFatal() ? Future.failedFuture(error) : Future.succeededFuture();
   }
 
-  private Future<?> dispatch(char type, ByteBuf body) {
+  private Future<?> dispatch(byte type, ByteBuf body) {
     switch (type) {
-      case 'Q' -> {
-        return query(commands.parse(string(body)));
+      case ClientMessage.QUERY -> {
+        return query(parser.parse(string(body)));
       }
-      case 'E' -> {
+      case ClientMessage.EXECUTE -> {
         return execute(portal(string(body)), body.readInt());
       }
-      case 'P' -> parse(string(body), string(body));
-      case 'B' -> bind(body);
-      case 'D' -> describe(body.readByte(), string(body));
-      case 'C' -> {
-        (body.readByte() == 'S' ? statements : portals).remove(string(body));
-        Messages.empty(out, '3');
+      case ClientMessage.PARSE -> parse(string(body), string(body));
+      case ClientMessage.BIND -> bind(body);
+      case ClientMessage.DESCRIBE -> describe(body.readByte(), string(body));
+      case ClientMessage.CLOSE -> {
+        (body.readByte() == STATEMENT ? statements : portals).remove(string(body));
+        Messages.empty(out, CLOSE_COMPLETE);
       }
-      case 'S', 'H' -> {}
+      case ClientMessage.SYNC, ClientMessage.FLUSH -> {}
       default ->
           throw PgError.fatal(
-              SqlState.PROTOCOL_VIOLATION, "the console does not take message type " + (int) type);
+              SqlState.PROTOCOL_VIOLATION,
+              "the console does not take message type " + (type & 0xff));
     }
     return Future.succeededFuture();
   }
@@ -148,13 +165,13 @@ final class ConsoleSession {
   }
 
   private void parse(String name, String query) {
-    List<ConsoleCommand> parsed = commands.parse(query);
+    List<ConsoleCommand> parsed = parser.parse(query);
     if (parsed.size() > 1) {
       throw PgError.error(
           SqlState.SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement");
     }
     keep(statements, MAX_STATEMENTS, name, parsed.get(0));
-    Messages.empty(out, '1');
+    Messages.empty(out, ServerMessage.PARSE_COMPLETE);
   }
 
   private void bind(ByteBuf body) {
@@ -180,52 +197,52 @@ final class ConsoleSession {
         MAX_PORTALS,
         portal,
         new Portal(statement, i -> formats > 0 && binary[formats == 1 ? 0 : i]));
-    Messages.empty(out, '2');
+    Messages.empty(out, ServerMessage.BIND_COMPLETE);
   }
 
   private void describe(byte kind, String name) {
     Portal portal =
-        kind == 'S' ? new Portal(statement(name), ConsoleSession::neverBinary) : portal(name);
-    if (kind == 'S') {
-      int start = Messages.begin(out, 't');
+        kind == STATEMENT ? new Portal(statement(name), ConsoleSession::neverBinary) : portal(name);
+    if (kind == STATEMENT) {
+      int start = Messages.begin(out, ServerMessage.PARAMETER_DESCRIPTION);
       Messages.end(out.writeShort(0), start);
     }
     if (portal.statement instanceof Show show) {
       show.report().describe(out, portal.binary);
     } else {
-      Messages.empty(out, 'n');
+      Messages.empty(out, ServerMessage.NO_DATA);
     }
   }
 
   private Future<?> execute(Portal portal, int maxRows) {
     ConsoleCommand statement = portal.statement;
-    commands.authorize(user, statement);
+    authorize.accept(statement);
     if (statement instanceof Show show) {
       if (portal.rows == null) {
         portal.rows = show.report().rows(portal.binary);
       }
       return portal.rows.onSuccess(rows -> fetch(rows, maxRows));
     } else if (statement instanceof Act act) {
-      return commands
+      return parser
           .run(user, act)
           .onSuccess(
               warning -> {
                 warning.ifPresent(this::warn);
-                Messages.text(out, 'C', act.verb());
+                Messages.text(out, ServerMessage.COMMAND_COMPLETE, act.verb());
               });
     } else if (statement instanceof Courtesy courtesy) {
       String tag = courtesy.tag();
       inTransaction =
           tag.equals("BEGIN")
               || (inTransaction && !tag.equals("COMMIT") && !tag.equals("ROLLBACK"));
-      Messages.text(out, 'C', tag);
+      Messages.text(out, ServerMessage.COMMAND_COMPLETE, tag);
     } else if (statement instanceof Deallocate deallocate) {
       statements
           .keySet()
           .removeIf(name -> deallocate.name() == null || name.equals(deallocate.name()));
-      Messages.text(out, 'C', deallocate.tag());
+      Messages.text(out, ServerMessage.COMMAND_COMPLETE, deallocate.tag());
     } else {
-      Messages.empty(out, 'I');
+      Messages.empty(out, EMPTY_QUERY);
     }
     return Future.succeededFuture();
   }
@@ -235,16 +252,16 @@ final class ConsoleSession {
       rows.next().accept(out);
     }
     if (rows.hasNext()) {
-      Messages.empty(out, 's');
+      Messages.empty(out, PORTAL_SUSPENDED);
     } else {
-      Messages.text(out, 'C', "SHOW");
+      Messages.text(out, ServerMessage.COMMAND_COMPLETE, "SHOW");
     }
   }
 
   private void warn(String message) {
     int start = out.writerIndex();
     PgError.error("01000", message).with('S', "WARNING").with('V', "WARNING").write(out);
-    out.setByte(start, 'N');
+    out.setByte(start, ServerMessage.NOTICE);
   }
 
   private ConsoleCommand statement(String name) {

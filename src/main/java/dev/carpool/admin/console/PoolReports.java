@@ -19,7 +19,6 @@ import io.vertx.core.Future;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.function.Supplier;
 import java.util.stream.Collectors;
 
 /** The reports on pools and databases, in PgBouncer's columns. Admin event loop only. */
@@ -34,12 +33,9 @@ final class PoolReports {
     this.control = control;
   }
 
-  private <R> Report<R> fresh(List<Column<R>> columns, Supplier<List<R>> rows) {
-    return new Report<>(columns, () -> monitor.refresh().map(unused -> rows.get()));
-  }
-
   Report<Account> pools() {
-    return fresh(
+    return Report.fresh(
+        monitor,
         List.of(
             text("database", a -> a.key().database()),
             text("user", a -> a.key().user()),
@@ -64,7 +60,8 @@ final class PoolReports {
   }
 
   Report<?> databases() {
-    return fresh(
+    return Report.fresh(
+        monitor,
         List.<Column<Database>>of(
             text("name", d -> d.config.database()),
             text(
@@ -109,7 +106,8 @@ final class PoolReports {
   }
 
   Report<Map.Entry<String, Integer>> lists() {
-    return fresh(
+    return Report.fresh(
+        monitor,
         List.of(text("list", Map.Entry::getKey), integer("items", Map.Entry::getValue)),
         () -> {
           List<Account> pools = monitor.live();
@@ -143,7 +141,8 @@ final class PoolReports {
   }
 
   Report<Advice> advice() {
-    return fresh(
+    return Report.fresh(
+        monitor,
         List.of(
             text("subject", Advice::subject),
             text("setting", Advice::setting),

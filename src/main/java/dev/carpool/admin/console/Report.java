@@ -1,6 +1,8 @@
 package dev.carpool.admin.console;
 
+import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.ServerMessage;
 import io.netty.buffer.ByteBuf;
 import io.vertx.core.Future;
 import java.util.Iterator;
@@ -12,10 +14,19 @@ import java.util.function.Supplier;
 /** A table that can be described before it is read. Admin event loop only. */
 record Report<R>(List<Column<R>> columns, Supplier<Future<List<R>>> source) {
 
+  /** A report whose rows never change. */
+  static <R> Report<R> fixed(List<Column<R>> columns, List<R> rows) {
+    return new Report<>(columns, () -> Future.succeededFuture(rows));
+  }
+
   /** A report of one text value. */
   static Report<String> of(String name, String value) {
-    return new Report<>(
-        List.of(Column.text(name, row -> row)), () -> Future.succeededFuture(List.of(value)));
+    return fixed(List.of(Column.text(name, row -> row)), List.of(value));
+  }
+
+  /** A report that is read from the monitor's books, once they are up to date. */
+  static <R> Report<R> fresh(Monitor monitor, List<Column<R>> columns, Supplier<List<R>> rows) {
+    return new Report<>(columns, () -> monitor.refresh().map(unused -> rows.get()));
   }
 
   /** Reads the table. Each row is a function that appends its DataRow to a buffer. */
@@ -31,7 +42,7 @@ record Report<R>(List<Column<R>> columns, Supplier<Future<List<R>>> source) {
 
   /** Appends the RowDescription. The caller releases the buffer. */
   void describe(ByteBuf out, IntPredicate binary) {
-    int start = Messages.begin(out, 'T');
+    int start = Messages.begin(out, ServerMessage.ROW_DESCRIPTION);
     out.writeShort(columns.size());
     for (int i = 0; i < columns.size(); i++) {
       Column<R> column = columns.get(i);
@@ -43,7 +54,7 @@ record Report<R>(List<Column<R>> columns, Supplier<Future<List<R>>> source) {
   }
 
   private void write(ByteBuf out, R row, IntPredicate binary) {
-    int start = Messages.begin(out, 'D');
+    int start = Messages.begin(out, ServerMessage.DATA_ROW);
     out.writeShort(columns.size());
     for (int i = 0; i < columns.size(); i++) {
       Column<R> column = columns.get(i);

@@ -91,14 +91,10 @@ final class StatsReports {
   }
 
   private static Report<Row> report(Monitor monitor, Stream<Column<Row>> numbers) {
-    return new Report<>(
+    return Report.fresh(
+        monitor,
         Stream.concat(Stream.of(Column.text("database", Row::database)), numbers).toList(),
-        () ->
-            monitor
-                .refresh()
-                .map(
-                    unused ->
-                        monitor.byDatabase().values().stream().map(StatsReports::row).toList()));
+        () -> monitor.byDatabase().values().stream().map(StatsReports::row).toList());
   }
 
   private static Row row(List<Account> accounts) {

@@ -2,6 +2,7 @@ package dev.carpool.admin.http;
 
 import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Advice;
+import dev.carpool.admin.monitor.Interval;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.ClientStatus;
@@ -94,17 +95,20 @@ final class Status {
   }
 
   private static JsonObject point(Monitor.Point point, long now) {
+    Interval second = point.second();
+    Stats stats = second.stats();
+    double waitP99 = stats.waitTime.sum() == 0 ? 0 : stats.waitTime.quantile(0.99);
     return new JsonObject()
         .put("age", (float) ((now - point.at()) / 1e9))
-        .put("queries", (float) point.queries())
-        .put("transactions", (float) point.transactions())
-        .put("shared", (float) point.shared())
-        .put("sharedShare", (float) point.sharedShare())
-        .put("batch", (float) point.batch())
-        .put("queryP50", (float) point.queryP50())
-        .put("queryP99", (float) point.queryP99())
-        .put("waitMean", (float) point.waitMean())
-        .put("waitP99", (float) point.waitP99());
+        .put("queries", (float) second.perSecond(Stats.REQUESTS_COMPLETED))
+        .put("transactions", (float) second.perSecond(Stats.TRANSACTIONS))
+        .put("shared", (float) second.perSecond(Stats.SHARED_READS))
+        .put("sharedShare", (float) second.sharedShare())
+        .put("batch", (float) stats.batchSize.mean())
+        .put("queryP50", (float) (stats.queryTime.quantile(0.5) / 1e9))
+        .put("queryP99", (float) (stats.queryTime.quantile(0.99) / 1e9))
+        .put("waitMean", (float) (stats.waitTime.mean() / 1e9))
+        .put("waitP99", (float) (waitP99 / 1e9));
   }
 
   private JsonObject pool(Account pool) {

@@ -15,6 +15,7 @@ import io.micrometer.core.instrument.binder.system.UptimeMetrics;
 import io.micrometer.core.instrument.config.MeterFilter;
 import io.micrometer.prometheusmetrics.PrometheusConfig;
 import io.micrometer.prometheusmetrics.PrometheusMeterRegistry;
+import io.prometheus.metrics.model.registry.MultiCollector;
 import io.vertx.core.Vertx;
 import io.vertx.core.VertxBuilder;
 import io.vertx.core.VertxOptions;
@@ -62,7 +63,8 @@ public final class Metrics implements AutoCloseable {
 
   /** Adds the pools' metrics and the JVM's. */
   public void report(Monitor monitor, Control control, String version) {
-    registry.getPrometheusRegistry().register(new PoolCollector(monitor, control));
+    MultiCollector pools = () -> new PoolCollector(monitor).collect(control);
+    registry.getPrometheusRegistry().register(pools);
     Gauge.builder("carpool.build.info", () -> 1)
         .description("Always 1; the label names the release.")
         .tag("version", version)

@@ -9,7 +9,6 @@ import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Histogram;
 import dev.carpool.stats.Stats;
-import io.prometheus.metrics.model.registry.MultiCollector;
 import io.prometheus.metrics.model.snapshots.ClassicHistogramBuckets;
 import io.prometheus.metrics.model.snapshots.CounterSnapshot;
 import io.prometheus.metrics.model.snapshots.CounterSnapshot.CounterDataPointSnapshot;
@@ -32,11 +31,11 @@ import java.util.function.ToIntFunction;
 import java.util.stream.Collectors;
 
 /**
- * Presents the monitor's books as metrics. The poolers fill their own buckets, which a Micrometer
- * meter cannot take over, so this plugs into the Prometheus registry underneath. Admin event loop
- * only.
+ * Presents the monitor's books as the metrics of one scrape. The poolers fill their own buckets,
+ * which a Micrometer meter cannot take over, so this plugs into the Prometheus registry underneath.
+ * Admin event loop only.
  */
-final class PoolCollector implements MultiCollector {
+final class PoolCollector {
   /** No pool has these labels, since a user's name is never empty. */
   private static final Labels OVERFLOW = Labels.of("database", "(other)", "user", "");
 
@@ -51,95 +50,10 @@ final class PoolCollector implements MultiCollector {
     }
   }
 
-  private final Monitor monitor;
-  private final Control control;
+  private final List<Series> all = new ArrayList<>();
+  private final List<MetricSnapshot> metrics = new ArrayList<>();
 
-  PoolCollector(Monitor monitor, Control control) {
-    this.monitor = monitor;
-    this.control = control;
-  }
-
-  @Override
-  public MetricSnapshots collect() {
-    List<Series> all = series();
-    List<MetricSnapshot> metrics = new ArrayList<>();
-    metrics.add(
-        byState(
-            all,
-            "client_connections",
-            "Clients, by state.",
-            ClientStatus.values(),
-            StateCounts::of));
-    metrics.add(
-        byState(
-            all,
-            "server_connections",
-            "Server connections, by state.",
-            ServerStatus.values(),
-            StateCounts::of));
-    metrics.add(
-        gauge(
-            all,
-            "pools",
-            "Pools: one for each pooler that has clients of this database and user.",
-            s -> s.sum(Account::pools)));
-    metrics.add(
-        gauge(
-            all,
-            "pools_paused",
-            "Pools held by PAUSE or KILL.",
-            s -> s.sum(a -> control.paused(a.key().database()) ? a.pools() : 0)));
-    metrics.add(
-        gauge(
-            all,
-            "server_connections_limit",
-            "max_pool_size, summed over the pools.",
-            s -> s.sum(Account::size)));
-    metrics.add(
-        gauge(
-            all,
-            "longest_wait_seconds",
-            "The age of the oldest waiting request.",
-            s -> s.counts().longestWait() / 1e9));
-    Counter.all().stream()
-        .collect(Collectors.groupingBy(Counter::name))
-        .values()
-        .forEach(family -> metrics.add(counter(all, family)));
-    metrics.add(
-        histogram(
-            all,
-            "wait_duration_seconds",
-            "Time that a request waited for a server connection.",
-            s -> s.waitTime,
-            1e9));
-    metrics.add(
-        histogram(
-            all,
-            "query_duration_seconds",
-            "Time from sending a request to its ReadyForQuery.",
-            s -> s.queryTime,
-            1e9));
-    metrics.add(
-        histogram(
-            all,
-            "transaction_duration_seconds",
-            "Time from a transaction's first request to its end.",
-            s -> s.transactionTime,
-            1e9));
-    metrics.add(
-        histogram(
-            all,
-            "hold_duration_seconds",
-            "Time from lending a server connection to its return.",
-            s -> s.holdTime,
-            1e9));
-    metrics.add(
-        histogram(all, "shared_batch_size", "Reads in a shared batch.", s -> s.batchSize, 1));
-    return new MetricSnapshots(metrics);
-  }
-
-  private List<Series> series() {
-    List<Series> all = new ArrayList<>();
+  PoolCollector(Monitor monitor) {
     List<Account> rest = new ArrayList<>();
     for (Account account : monitor.accounts()) {
       if (account.labelled()) {
@@ -151,44 +65,86 @@ final class PoolCollector implements MultiCollector {
       }
     }
     monitor.unlabelled().ifPresent(stats -> all.add(new Series(OVERFLOW, rest, stats)));
-    return all;
+  }
+
+  MetricSnapshots collect(Control control) {
+    byState("client_connections", "Clients, by state.", ClientStatus.values(), StateCounts::of);
+    byState(
+        "server_connections",
+        "Server connections, by state.",
+        ServerStatus.values(),
+        StateCounts::of);
+    gauge(
+        "pools",
+        "Pools: one for each pooler that has clients of this database and user.",
+        s -> s.sum(Account::pools));
+    gauge(
+        "pools_paused",
+        "Pools held by PAUSE or KILL.",
+        s -> s.sum(a -> control.paused(a.key().database()) ? a.pools() : 0));
+    gauge(
+        "server_connections_limit",
+        "max_pool_size, summed over the pools.",
+        s -> s.sum(Account::size));
+    gauge(
+        "longest_wait_seconds",
+        "The age of the oldest waiting request.",
+        s -> s.counts().longestWait() / 1e9);
+    Counter.all().stream()
+        .collect(Collectors.groupingBy(Counter::name))
+        .values()
+        .forEach(this::counter);
+    histogram(
+        "wait_duration_seconds",
+        "Time that a request waited for a server connection.",
+        s -> s.waitTime,
+        1e9);
+    histogram(
+        "query_duration_seconds",
+        "Time from sending a request to its ReadyForQuery.",
+        s -> s.queryTime,
+        1e9);
+    histogram(
+        "transaction_duration_seconds",
+        "Time from a transaction's first request to its end.",
+        s -> s.transactionTime,
+        1e9);
+    histogram(
+        "hold_duration_seconds",
+        "Time from lending a server connection to its return.",
+        s -> s.holdTime,
+        1e9);
+    histogram("shared_batch_size", "Reads in a shared batch.", s -> s.batchSize, 1);
+    return new MetricSnapshots(metrics);
   }
 
   private static MetricMetadata named(String name, String help) {
     return new MetricMetadata("carpool_" + name, help);
   }
 
-  private static String lower(Enum<?> constant) {
-    return constant.name().toLowerCase(Locale.ROOT);
+  private void gauge(String name, String help, ToDoubleFunction<Series> value) {
+    metrics.add(
+        new GaugeSnapshot(
+            named(name, help),
+            all.stream()
+                .map(s -> new GaugeDataPointSnapshot(value.applyAsDouble(s), s.labels(), null))
+                .toList()));
   }
 
-  private static MetricSnapshot gauge(
-      List<Series> all, String name, String help, ToDoubleFunction<Series> value) {
-    return new GaugeSnapshot(
-        named(name, help),
-        all.stream()
-            .map(s -> new GaugeDataPointSnapshot(value.applyAsDouble(s), s.labels(), null))
-            .toList());
-  }
-
-  private static <S extends Enum<S>> MetricSnapshot byState(
-      List<Series> all,
-      String name,
-      String help,
-      S[] states,
-      ToIntBiFunction<StateCounts, S> value) {
+  private <S extends Enum<S>> void byState(
+      String name, String help, S[] states, ToIntBiFunction<StateCounts, S> value) {
     List<GaugeDataPointSnapshot> points = new ArrayList<>();
     for (Series series : all) {
       for (S state : states) {
-        Labels labels = series.labels().add("state", lower(state));
+        Labels labels = series.labels().add("state", state.name().toLowerCase(Locale.ROOT));
         points.add(
             new GaugeDataPointSnapshot(value.applyAsInt(series.counts(), state), labels, null));
       }
     }
-    return new GaugeSnapshot(named(name, help), points);
+    metrics.add(new GaugeSnapshot(named(name, help), points));
   }
 
-  private static MetricSnapshot counter(List<Series> all, List<Counter> family) {
+  private void counter(List<Counter> family) {
     List<CounterDataPointSnapshot> points = new ArrayList<>();
     for (Counter counter : family) {
       String reason = counter.reason();
@@ -198,11 +154,11 @@ final class PoolCollector implements MultiCollector {
             new CounterDataPointSnapshot((double) series.stats().get(counter), labels, null, 0));
       }
     }
-    return new CounterSnapshot(named(family.get(0).name(), family.get(0).help()), points);
+    metrics.add(new CounterSnapshot(named(family.get(0).name(), family.get(0).help()), points));
   }
 
-  private static MetricSnapshot histogram(
-      List<Series> all, String name, String help, Function<Stats, Histogram> part, double perUnit) {
+  private void histogram(
+      String name, String help, Function<Stats, Histogram> part, double perUnit) {
     List<HistogramDataPointSnapshot> points = new ArrayList<>();
     for (Series series : all) {
       Histogram histogram = part.apply(series.stats());
@@ -218,6 +174,6 @@ final class PoolCollector implements MultiCollector {
               .sum(histogram.sum() / perUnit)
               .build());
     }
-    return new HistogramSnapshot(named(name, help), points);
+    metrics.add(new HistogramSnapshot(named(name, help), points));
   }
 }

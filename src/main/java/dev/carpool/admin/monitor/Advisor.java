@@ -16,7 +16,7 @@ import java.util.stream.Collectors;
 
 /** Turns measured demand into advice on pool sizes and on PostgreSQL's max_connections. */
 final class Advisor {
-  /** Carpool's own connections for login checks, the catalog and LISTEN. */
+  /** Carpool's own connections for login checks and LISTEN. The catalog borrows from the pool. */
   private static final int OWN_PER_POOL = 2;
 
   /** PostgreSQL's default superuser_reserved_connections. */

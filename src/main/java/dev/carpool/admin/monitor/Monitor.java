@@ -10,6 +10,7 @@ import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
 import java.time.Duration;
 import java.util.ArrayDeque;
+import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.Deque;
@@ -20,11 +21,15 @@ import java.util.Optional;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BiConsumer;
+import java.util.function.IntFunction;
 import java.util.function.LongSupplier;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
-/** Asks the poolers for snapshots and keeps the books. Admin event loop only. */
+/**
+ * Keeps the books from the poolers' snapshots, and notices a stuck pooler. Admin event loop only.
+ */
 public final class Monitor {
   /** The pools that get metric series of their own; the rest are summed. */
   public static final int MAX_LABELLED = 100;
@@ -40,24 +45,24 @@ public final class Monitor {
   /** How long a reader waits for a busy pooler before it settles for that pooler's last report. */
   private static final long PATIENCE_MILLIS = 1000;
 
-  /** One second of the whole process, for the charts. Times are in seconds. */
-  public record Point(
-      long at,
-      double queries,
-      double transactions,
-      double shared,
-      double sharedShare,
-      double batch,
-      double queryP50,
-      double queryP99,
-      double waitMean,
-      double waitP99) {}
+  /** How long a second stays open for a pooler whose snapshot is late. */
+  private static final long LONGEST_SECOND = TimeUnit.MILLISECONDS.toNanos(1500);
 
-  /** The questions to one pooler, of which at most one is open. */
-  private static final class Line {
+  /** One second of the whole process, for the charts, and when it ended. */
+  public record Point(long at, Interval second) {}
+
+  /** A question that is put to a pooler again and again, but never while it is still open. */
+  private static final class Question {
     Future<?> answer = Future.succeededFuture();
     long askedAt;
-    int logins;
+  }
+
+  /** What is known of one pooler. */
+  private static final class Line {
+    final Question ping = new Question();
+    final Question snapshot = new Question();
+    @Nullable PoolerSnapshot latest;
+    boolean published;
   }
 
   private final Control control;
@@ -89,25 +94,63 @@ public final class Monitor {
     minuteStart = secondStart;
   }
 
-  /** Brings the books up to date. Never fails. */
-  public Future<?> refresh() {
+  /** Starts taking the published snapshots. A second ends once each pooler has sent one. */
+  public void subscribe() {
     for (int i = 0; i < lines.size(); i++) {
       int pooler = i;
-      Line line = lines.get(pooler);
-      if (line.answer.isComplete()) {
-        line.askedAt = clock.getAsLong();
-        line.answer = control.snapshot(pooler).onSuccess(snapshot -> take(pooler, snapshot));
-      }
+      control.subscribe(
+          pooler,
+          snapshot -> {
+            take(pooler, snapshot);
+            lines.get(pooler).published = true;
+            if (lines.stream().allMatch(line -> line.published)) {
+              endSecond();
+            }
+          });
     }
-    return Future.join(lines.stream().map(line -> line.answer).toList())
-        .timeout(PATIENCE_MILLIS, TimeUnit.MILLISECONDS)
-        .otherwiseEmpty();
+  }
+
+  /** Pings the poolers, for their lag and for {@link #silence}. Call it once a second. */
+  public void probe() {
+    for (int i = 0; i < lines.size(); i++) {
+      ask(i, lines.get(i).ping, control::ping);
+    }
+    if (clock.getAsLong() - secondStart > LONGEST_SECOND) {
+      endSecond();
+    }
+  }
+
+  /** Brings the books up to this moment, for a scrape or a report. Never fails. */
+  public Future<?> refresh() {
+    List<Future<?>> answers = new ArrayList<>();
+    for (int i = 0; i < lines.size(); i++) {
+      Question question = lines.get(i).snapshot;
+      ask(
+          i,
+          question,
+          p -> control.snapshot(p).onSuccess(s -> take(p, s)).map(PoolerSnapshot::takenAt));
+      // Each has its own time-out, which unlike that of a join fires on this event loop.
+      answers.add(question.answer.timeout(PATIENCE_MILLIS, TimeUnit.MILLISECONDS));
+    }
+    return Future.join(answers).otherwiseEmpty();
+  }
+
+  private void ask(int pooler, Question question, IntFunction<Future<Long>> answeredAt) {
+    if (question.answer.isComplete()) {
+      long now = clock.getAsLong();
+      question.askedAt = now;
+      question.answer =
+          answeredAt.apply(pooler).onSuccess(at -> lag.accept(pooler, Duration.ofNanos(at - now)));
+    }
   }
 
   private void take(int pooler, PoolerSnapshot snapshot) {
     Line line = lines.get(pooler);
-    line.logins = snapshot.logins();
-    lag.accept(pooler, Duration.ofNanos(snapshot.takenAt() - line.askedAt));
+    // Replies and publications come by different addresses, and an older one would lower a counter.
+    if (line.latest != null && snapshot.takenAt() - line.latest.takenAt() < 0) {
+      return;
+    }
+    line.latest = snapshot;
     for (PoolSnapshot pool : snapshot.pools()) {
       Account account = accounts.computeIfAbsent(pool.key(), unused -> open(pool.config()));
       Stats delta = account.update(pooler, pool, snapshot.takenAt());
@@ -129,14 +172,14 @@ public final class Monitor {
     return new Account(config, room);
   }
 
-  /** Closes the current second. Called about once a second, after a refresh. */
-  public void tick() {
+  private void endSecond() {
+    lines.forEach(line -> line.published = false);
     long now = clock.getAsLong();
     double seconds = Math.max(1, now - secondStart) / 1e9;
     secondStart = now;
     second.roll(seconds);
     accounts.values().forEach(a -> a.rollSecond(seconds, control.paused(a.key().database())));
-    timeline.add(point(now, second.last()));
+    timeline.add(new Point(now, second.last()));
     if (timeline.size() > TIMELINE_SECONDS) {
       timeline.remove();
     }
@@ -145,21 +188,6 @@ public final class Monitor {
       minuteStart = now;
       forgetDeparted(now);
     }
-  }
-
-  private static Point point(long at, Interval interval) {
-    Stats stats = interval.stats();
-    return new Point(
-        at,
-        interval.perSecond(Stats.REQUESTS_COMPLETED),
-        interval.perSecond(Stats.TRANSACTIONS),
-        interval.perSecond(Stats.SHARED_READS),
-        interval.sharedShare(),
-        stats.batchSize.mean(),
-        stats.queryTime.quantile(0.5) / 1e9,
-        stats.queryTime.quantile(0.99) / 1e9,
-        stats.waitTime.mean() / 1e9,
-        stats.waitTime.sum() == 0 ? 0 : stats.waitTime.quantile(0.99) / 1e9);
   }
 
   private void forgetDeparted(long now) {
@@ -208,7 +236,7 @@ public final class Monitor {
 
   /** The clients that have connected and not yet logged in. */
   public int logins() {
-    return lines.stream().mapToInt(line -> line.logins).sum();
+    return lines.stream().mapToInt(line -> line.latest == null ? 0 : line.latest.logins()).sum();
   }
 
   /** The last few minutes, oldest first. */
@@ -221,7 +249,8 @@ public final class Monitor {
     long now = clock.getAsLong();
     return Duration.ofNanos(
         lines.stream()
-            .mapToLong(line -> line.answer.isComplete() ? 0 : now - line.askedAt)
+            .flatMap(line -> Stream.of(line.ping, line.snapshot))
+            .mapToLong(question -> question.answer.isComplete() ? 0 : now - question.askedAt)
             .max()
             .orElse(0));
   }

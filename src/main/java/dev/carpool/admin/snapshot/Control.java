@@ -3,6 +3,7 @@ package dev.carpool.admin.snapshot;
 import dev.carpool.config.Config;
 import io.vertx.core.Future;
 import java.util.List;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -16,8 +17,14 @@ public interface Control {
   /** Whether new clients are being accepted. */
   boolean ready();
 
-  /** Asks one pooler, numbered from 0, for its counts. */
+  /** Asks one pooler, numbered from 0, when its event loop got to the question, in nanoseconds. */
+  Future<Long> ping(int pooler);
+
+  /** Asks one pooler for its counts as they are now. */
   Future<PoolerSnapshot> snapshot(int pooler);
+
+  /** Passes on the snapshot that a pooler publishes every second. */
+  void subscribe(int pooler, Consumer<PoolerSnapshot> reader);
 
   /** Lists the clients of every pooler. */
   Future<List<ClientSnapshot>> clients();
@@ -46,6 +53,6 @@ public interface Control {
   /** Reads the configuration again, and completes once it is in force. */
   Future<?> reload();
 
-  /** Starts what SIGTERM starts. */
-  void shutdown();
+  /** Starts what SIGTERM starts, and does not wait for it. */
+  Future<?> shutdown();
 }

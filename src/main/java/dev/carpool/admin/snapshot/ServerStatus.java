@@ -1,7 +1,5 @@
 package dev.carpool.admin.snapshot;
 
-import java.util.Locale;
-
 /** What a server connection is doing. */
 public enum ServerStatus {
   /** Connecting or logging in. */
@@ -13,9 +11,5 @@ public enum ServerStatus {
   /** Running the reads of several clients. */
   SHARED,
   /** Being probed, scrubbed or closed by Carpool. */
-  CLEANING;
-
-  public String label() {
-    return name().toLowerCase(Locale.ROOT);
-  }
+  CLEANING
 }

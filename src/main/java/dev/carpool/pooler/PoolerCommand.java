@@ -1,0 +1,164 @@
+package dev.carpool.pooler;
+
+import static io.vertx.core.Future.succeededFuture;
+
+import dev.carpool.admin.snapshot.ClientSnapshot;
+import dev.carpool.admin.snapshot.PoolerSnapshot;
+import dev.carpool.admin.snapshot.ServerSnapshot;
+import dev.carpool.login.Security;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.routing.PoolGroup;
+import dev.carpool.stats.ClientCloseReason;
+import dev.carpool.stats.Counter;
+import io.vertx.core.Future;
+import java.util.List;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What a pooler can be told or asked over the {@link PoolerBus}. A new command is one more record
+ * here. Commands and answers cross threads, so they are immutable. A null database means all.
+ *
+ * @param <T> the answer
+ */
+sealed interface PoolerCommand<T> {
+  /** Carries the command out, on the pooler's event loop. */
+  Future<T> runOn(Parts parts);
+
+  /** What a command may touch. It never leaves the pooler's event loop. */
+  record Parts(Pooler pooler, LoginRouter logins, Inspector inspector) {
+    Stream<PoolGroup> groups(@Nullable String database) {
+      return List.copyOf(pooler.groups()).stream()
+          .filter(group -> database == null || group.config().database().equals(database));
+    }
+  }
+
+  /** Tells when the event loop got to it, by {@link System#nanoTime}. */
+  record Ping() implements PoolerCommand<Long> {
+    @Override
+    public Future<Long> runOn(Parts parts) {
+      return succeededFuture(System.nanoTime());
+    }
+  }
+
+  record TakeSnapshot() implements PoolerCommand<PoolerSnapshot> {
+    @Override
+    public Future<PoolerSnapshot> runOn(Parts parts) {
+      return succeededFuture(parts.inspector.snapshot(parts.logins.inProgress()));
+    }
+  }
+
+  /** Lists all clients, or only those that hold a server connection or wait for one. */
+  record ListClients(boolean all) implements PoolerCommand<List<ClientSnapshot>> {
+    @Override
+    public Future<List<ClientSnapshot>> runOn(Parts parts) {
+      return succeededFuture(all ? parts.inspector.clients() : parts.inspector.contenders());
+    }
+  }
+
+  record ListServers() implements PoolerCommand<List<ServerSnapshot>> {
+    @Override
+    public Future<List<ServerSnapshot>> runOn(Parts parts) {
+      return succeededFuture(parts.inspector.servers());
+    }
+  }
+
+  /** Sums a counter over the present pools. */
+  record Count(Counter counter) implements PoolerCommand<Long> {
+    @Override
+    public Future<Long> runOn(Parts parts) {
+      return succeededFuture(parts.groups(null).mapToLong(g -> g.stats().get(counter)).sum());
+    }
+  }
+
+  record HasNoClients() implements PoolerCommand<Boolean> {
+    @Override
+    public Future<Boolean> runOn(Parts parts) {
+      return succeededFuture(parts.pooler.clients() == 0);
+    }
+  }
+
+  /** Whether no server connection is open and, if {@code norOpening}, none is on its way. */
+  record HasNoServers(@Nullable String database, boolean norOpening)
+      implements PoolerCommand<Boolean> {
+    @Override
+    public Future<Boolean> runOn(Parts parts) {
+      return succeededFuture(
+          parts
+              .groups(database)
+              .map(PoolGroup::pool)
+              .allMatch(pool -> pool.entries().isEmpty() && !(norOpening && pool.opening() > 0)));
+    }
+  }
+
+  /** Cancels a client's request, and tells whether the key is one of this pooler's. */
+  @SuppressWarnings("ArrayRecordComponent")
+  record Cancel(byte[] key) implements PoolerCommand<Boolean> {
+    @Override
+    public Future<Boolean> runOn(Parts parts) {
+      return parts.pooler.cancel(key);
+    }
+  }
+
+  /** A command that is done when it returns, and has nothing to tell. */
+  sealed interface Action extends PoolerCommand<Void> {
+    void apply(Parts parts);
+
+    @Override
+    default Future<Void> runOn(Parts parts) {
+      apply(parts);
+      return succeededFuture();
+    }
+  }
+
+  record Reload(Security security) implements Action {
+    @Override
+    public void apply(Parts parts) {
+      parts.logins.reconfigure(security);
+      parts.pooler.reconfigure(security.config());
+    }
+  }
+
+  /** Pauses these databases and resumes the others. */
+  record SetPauses(Pauses pauses) implements Action {
+    @Override
+    public void apply(Parts parts) {
+      parts.logins.pause(pauses);
+    }
+  }
+
+  record Reconnect(@Nullable String database) implements Action {
+    @Override
+    public void apply(Parts parts) {
+      parts.groups(database).forEach(group -> group.pool().retireAll());
+    }
+  }
+
+  record Kill(@Nullable String database) implements Action {
+    @Override
+    public void apply(Parts parts) {
+      PgError why =
+          PgError.fatal(
+              SqlState.ADMIN_SHUTDOWN, "terminating connection due to KILL on the console");
+      parts.groups(database).forEach(g -> parts.pooler.kill(g, ClientCloseReason.KILLED, why));
+    }
+  }
+
+  /** Refuses new clients, and lets the others finish their transactions. */
+  record Drain() implements Action {
+    @Override
+    public void apply(Parts parts) {
+      parts.logins.refuseAll();
+      parts.pooler.drain();
+    }
+  }
+
+  /** Disconnects everyone now, and cancels what they are running. */
+  record Stop() implements Action {
+    @Override
+    public void apply(Parts parts) {
+      parts.pooler.stop();
+    }
+  }
+}

@@ -1,0 +1,14 @@
+package dev.carpool.pooler;
+
+import dev.carpool.admin.console.Console;
+import dev.carpool.topology.Backends;
+import dev.carpool.transport.Listeners;
+import io.micrometer.core.instrument.MeterRegistry;
+
+/** What all poolers of a process share. Each part is safe on any event loop. */
+public record PoolerServices(
+    Listeners listeners,
+    Backends backends,
+    Console console,
+    MeterRegistry meters,
+    LoginMetrics logins) {}
