@@ -25,11 +25,7 @@ final class Digests {
 
   /** A hash that is stable within this process and unpredictable outside it. */
   static byte[] keyed(byte[] data) {
-    return hmac(PROCESS_KEY, data);
-  }
-
-  static byte[] hmac(byte[] key, byte[] data) {
-    return mac(key).doFinal(data);
+    return mac(PROCESS_KEY).doFinal(data);
   }
 
   static Mac mac(byte[] key) {
@@ -43,33 +39,17 @@ final class Digests {
     }
   }
 
-  static byte[] sha256(byte[] data) {
-    return digest("SHA-256").digest(data);
-  }
-
   static byte[] md5Hex(byte[] first, byte[] second) {
-    MessageDigest md5 = digest("MD5");
-    md5.update(first);
-    return HexFormat.of().formatHex(md5.digest(second)).getBytes(US_ASCII);
-  }
-
-  static byte[] xor(byte[] a, byte[] b) {
-    byte[] result = new byte[a.length];
-    for (int i = 0; i < a.length; i++) {
-      result[i] = (byte) (a[i] ^ b[i]);
+    try {
+      MessageDigest md5 = MessageDigest.getInstance("MD5");
+      md5.update(first);
+      return HexFormat.of().formatHex(md5.digest(second)).getBytes(US_ASCII);
+    } catch (GeneralSecurityException e) {
+      throw new IllegalStateException(e);
     }
-    return result;
   }
 
   static String base64(byte[] bytes) {
     return Base64.getEncoder().encodeToString(bytes);
-  }
-
-  private static MessageDigest digest(String algorithm) {
-    try {
-      return MessageDigest.getInstance(algorithm);
-    } catch (GeneralSecurityException e) {
-      throw new IllegalStateException(e);
-    }
   }
 }

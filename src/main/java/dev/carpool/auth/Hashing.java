@@ -25,7 +25,13 @@ public final class Hashing {
 
   private final Context loop;
   private final WorkerExecutor workers;
-  private final Map<Input, ScramKeys> remembered = new LinkedHashMap<>(16, 0.75f, true);
+  private final Map<Input, ScramKeys> remembered =
+      new LinkedHashMap<>(16, 0.75f, true) {
+        @Override
+        protected boolean removeEldestEntry(Map.Entry<Input, ScramKeys> eldest) {
+          return size() > MAX_REMEMBERED;
+        }
+      };
   private final Map<Input, Future<ScramKeys>> pending = new HashMap<>();
   private int queued;
 
@@ -81,20 +87,12 @@ public final class Hashing {
   /** Keeps the keys of a right password. Wrong ones are never kept, so they evict nothing. */
   public void remember(Password password, ScramKeys keys) {
     remembered.put(input(password, keys.salt(), keys.iterations()), keys);
-    if (remembered.size() > MAX_REMEMBERED) {
-      remembered.remove(remembered.keySet().iterator().next());
-    }
   }
 
   /** The verifier with which to run SCRAM for a user whose password is stored in clear. */
   public Future<ScramVerifier> verifier(String user, Password stored) {
     return keys(stored, ScramVerifier.saltFor(user), Scram.DEFAULT_ITERATIONS)
-        .andThen(
-            derived -> {
-              if (derived.succeeded()) {
-                remember(stored, derived.result());
-              }
-            })
+        .onSuccess(derived -> remember(stored, derived))
         .map(ScramVerifier::of);
   }
 

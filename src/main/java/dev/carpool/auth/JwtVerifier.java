@@ -53,7 +53,7 @@ public final class JwtVerifier {
     algorithms.addAll(JWSAlgorithm.Family.EC);
     processor.setJWSKeySelector(
         new JWSVerificationKeySelector<>(
-            algorithms, file(config).map(JwtVerifier::read).orElseGet(() -> fetch(source))));
+            algorithms, source.matches("(?i)https?://.*") ? fetch(source) : read(Path.of(source))));
     // Issuers mark access tokens JWT, at+jwt or not at all; the audience says what one is for.
     processor.setJWSTypeVerifier((type, context) -> {});
     DefaultJWTClaimsVerifier<SecurityContext> claims =
@@ -66,14 +66,6 @@ public final class JwtVerifier {
     claims.setMaxClockSkew(CLOCK_SKEW_SECONDS);
     processor.setJWTClaimsSetVerifier(claims);
     roleClaim = config.get(Settings.TOKEN_ROLE_CLAIM);
-  }
-
-  /** The key set's file, unless it is at a URL. */
-  private static Optional<Path> file(Config config) {
-    return config
-        .get(Settings.TOKEN_JWKS)
-        .filter(source -> !source.matches("(?i)https?://.*"))
-        .map(Path::of);
   }
 
   /**

@@ -3,6 +3,8 @@ package dev.carpool.auth;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import com.ongres.scram.common.ScramFunctions;
+import com.ongres.scram.common.ScramMechanism;
 import com.ongres.scram.common.StringPreparation;
 import dev.carpool.auth.Credential.ScramKeys;
 import dev.carpool.protocol.PgError;
@@ -13,10 +15,9 @@ import java.util.Base64;
 import javax.crypto.Mac;
 
 /** What both ends of SCRAM-SHA-256 (RFC 5802, RFC 7677) share. Messages are wire strings. */
-public final class Scram {
-  public static final String PLAIN = "SCRAM-SHA-256";
-  public static final String PLUS = "SCRAM-SHA-256-PLUS";
-
+final class Scram {
+  static final String PLAIN = "SCRAM-SHA-256";
+  static final String PLUS = "SCRAM-SHA-256-PLUS";
   static final String BINDING_HEADER = "p=tls-server-end-point,,";
   static final int KEY_LENGTH = 32;
   static final int DEFAULT_ITERATIONS = 4096;
@@ -27,6 +28,8 @@ public final class Scram {
   /** About a second of a worker's time. */
   private static final int MAX_ITERATIONS = 2_000_000;
 
+  private static final ScramMechanism SHA_256 = ScramMechanism.SCRAM_SHA_256;
+
   private Scram() {}
 
   /** Runs PBKDF2, which is slow by design: never call this on an event loop. */
@@ -35,20 +38,27 @@ public final class Scram {
     Mac mac = Digests.mac(prepare(password.reveal()));
     mac.update(decode(salt));
     byte[] round = mac.doFinal(new byte[] {0, 0, 0, 1});
-    byte[] salted = round;
+    byte[] salted = round.clone();
     for (int i = 1; i < iterations; i++) {
       round = mac.doFinal(round);
-      salted = Digests.xor(salted, round);
+      for (int at = 0; at < salted.length; at++) {
+        salted[at] ^= round[at];
+      }
     }
     return new ScramKeys(
-        new Secret(sign(salted, "Client Key")),
-        new Secret(sign(salted, "Server Key")),
+        new Secret(ScramFunctions.clientKey(SHA_256, salted)),
+        new Secret(ScramFunctions.serverKey(SHA_256, salted)),
         salt,
         iterations);
   }
 
-  static byte[] sign(byte[] key, String text) {
-    return Digests.hmac(key, text.getBytes(ISO_8859_1));
+  static Secret storedKey(ScramKeys keys) {
+    return new Secret(ScramFunctions.storedKey(SHA_256, keys.clientKey().reveal()));
+  }
+
+  /** The library's own signatures would encode the transcript, which is bytes already, as UTF-8. */
+  static byte[] sign(Secret key, String transcript) {
+    return ScramFunctions.hmac(SHA_256, key.reveal(), transcript.getBytes(ISO_8859_1));
   }
 
   static String nonce() {

@@ -1,5 +1,6 @@
 package dev.carpool.auth;
 
+import com.ongres.scram.common.ScramFunctions;
 import dev.carpool.auth.Credential.ScramKeys;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -57,15 +58,15 @@ public final class ScramClient {
   }
 
   public String prove(ScramKeys keys) {
-    byte[] clientKey = keys.clientKey().reveal();
-    byte[] signature = Scram.sign(Digests.sha256(clientKey), transcript);
-    return withoutProof + ",p=" + Digests.base64(Digests.xor(clientKey, signature));
+    byte[] signature = Scram.sign(Scram.storedKey(keys), transcript);
+    byte[] proof = ScramFunctions.clientProof(keys.clientKey().reveal(), signature);
+    return withoutProof + ",p=" + Digests.base64(proof);
   }
 
   /** Throws unless the server has shown that it knows the password too. */
   public void verify(ScramKeys keys, String serverFinal) {
     byte[] signature = Scram.key(Scram.attribute(Scram.split(serverFinal), 0, 'v'));
-    if (!MessageDigest.isEqual(signature, Scram.sign(keys.serverKey().reveal(), transcript))) {
+    if (!MessageDigest.isEqual(signature, Scram.sign(keys.serverKey(), transcript))) {
       throw PgError.fatal(SqlState.INVALID_AUTHORIZATION, "PostgreSQL's SCRAM signature is wrong");
     }
   }

@@ -1,5 +1,6 @@
 package dev.carpool.auth;
 
+import com.ongres.scram.common.ScramFunctions;
 import dev.carpool.auth.Credential.ScramKeys;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -63,14 +64,15 @@ public final class ScramServer {
     }
     byte[] proof = Scram.key(Scram.attribute(parts, parts.length - 1, 'p'));
     String signed = transcript + "," + clientFinal.substring(0, clientFinal.lastIndexOf(','));
-    byte[] clientKey = Digests.xor(proof, Scram.sign(verifier.storedKey().reveal(), signed));
+    // A proof is the key XOR the signature, so the same step gives the key back.
+    byte[] clientKey = ScramFunctions.clientProof(proof, Scram.sign(verifier.storedKey(), signed));
     ScramKeys keys =
         new ScramKeys(
             new Secret(clientKey), verifier.serverKey(), verifier.salt(), verifier.iterations());
     if (!verifier.accepts(keys)) {
       return Optional.empty();
     }
-    byte[] signature = Scram.sign(verifier.serverKey().reveal(), signed);
+    byte[] signature = Scram.sign(verifier.serverKey(), signed);
     return Optional.of(new Proven(keys, "v=" + Digests.base64(signature)));
   }
 

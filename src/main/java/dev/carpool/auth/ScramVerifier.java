@@ -16,8 +16,8 @@ public record ScramVerifier(Secret storedKey, Secret serverKey, String salt, int
   }
 
   static ScramVerifier of(ScramKeys keys) {
-    Secret storedKey = new Secret(Digests.sha256(keys.clientKey().reveal()));
-    return new ScramVerifier(storedKey, keys.serverKey(), keys.salt(), keys.iterations());
+    return new ScramVerifier(
+        Scram.storedKey(keys), keys.serverKey(), keys.salt(), keys.iterations());
   }
 
   /** A salt that stays the same from one attempt to the next, as a real one does. */
@@ -26,6 +26,6 @@ public record ScramVerifier(Secret storedKey, Secret serverKey, String salt, int
   }
 
   public boolean accepts(ScramKeys keys) {
-    return of(keys).storedKey.equals(storedKey);
+    return Scram.storedKey(keys).equals(storedKey);
   }
 }

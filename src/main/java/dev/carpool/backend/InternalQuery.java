@@ -3,8 +3,8 @@ package dev.carpool.backend;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
-import dev.carpool.protocol.SqlState;
 import io.netty.buffer.ByteBuf;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
@@ -91,11 +91,11 @@ public final class InternalQuery {
     @SuppressWarnings("NullAway") // Callers know which of their columns can be NULL.
     public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
       int body = start + Messages.HEADER;
-      if (type == 'D' && subject instanceof Rows rows) {
+      if (type == ServerMessage.DATA_ROW && subject instanceof Rows rows) {
         rows.list.add(Messages.readRow(in, body));
-      } else if (type == 'E') {
+      } else if (type == ServerMessage.ERROR) {
         error = PgError.read(in, body, end);
-      } else if (type == 'N') {
+      } else if (type == ServerMessage.NOTICE) {
         PgError notice = PgError.read(in, body, end);
         if (notice.severity().equals("INFO")) {
           infos.add(notice.message());
@@ -109,8 +109,7 @@ public final class InternalQuery {
         return;
       }
       if (outcome != Outcome.COMPLETED) {
-        done.fail(
-            PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost"));
+        done.fail(ServerConnection.lost());
       } else if (error != null) {
         done.fail(error);
       } else {

@@ -1,16 +1,21 @@
 package dev.carpool.backend;
 
 import dev.carpool.config.HostPort;
-import dev.carpool.connect.ServerConnector;
+import dev.carpool.pool.ConnectionCap;
+import dev.carpool.pool.Pool;
 import dev.carpool.pool.PoolEntry;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ReplyQueue;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Interner;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.SessionDefaults;
 import dev.carpool.stats.ServerCloseReason;
+import dev.carpool.transport.Loop;
 import dev.carpool.transport.Outbox;
 import dev.carpool.transport.Transports;
 import io.netty.channel.Channel;
@@ -21,8 +26,20 @@ import org.jspecify.annotations.Nullable;
 
 /** A logged-in connection to PostgreSQL. Belongs to its pooler's event loop. */
 public final class ServerConnection extends PoolEntry {
+  /** In a Describe or Close, as opposed to a portal. */
+  private static final char STATEMENT = 'S';
+
   private static final int CLOSE_STEP_MILLIS = 500;
   private static final int CLOSE_STEPS = 20;
+
+  /** What a connection needs from whoever opened it. */
+  public interface Listener {
+    /** Sends a CancelRequest, and succeeds when the server has acted on it. */
+    Future<Void> cancel(LoginResult login);
+
+    /** The connection has failed, and is about to close. */
+    void failed(ServerConnection server, PgError error, ServerCloseReason reason);
+  }
 
   public final Outbox out;
   public final ReplyQueue replies = new ReplyQueue();
@@ -30,22 +47,27 @@ public final class ServerConnection extends PoolEntry {
   public final ServerSessionState state = new ServerSessionState();
 
   private final LoginResult session;
-  private final ServerConnector connector;
+  private final Loop loop;
+  private final Interner<Parameters> values;
+  private final Listener listener;
   private final ServerReader reader = new ServerReader(this);
+  private @Nullable Pool<ServerConnection> pool;
   private @Nullable SessionDefaults defaults;
   private @Nullable LeaseHolder holder;
   private Parameters reported;
-  private byte status = 'I';
+  private byte status = ServerMessage.NO_TRANSACTION;
   private int cancelsInFlight;
   private int maxConnections;
   private boolean open = true;
 
-  public ServerConnection(LoginResult session, ServerConnector connector) {
+  public ServerConnection(
+      LoginResult session, Loop loop, Interner<Parameters> values, Listener listener) {
     this.session = session;
-    this.connector = connector;
-    this.out = new Outbox(session.channel(), connector.loop());
-    this.reported =
-        Parameters.NONE.edit(connector.values(), map -> map.putAll(session.parameters()));
+    this.loop = loop;
+    this.values = values;
+    this.listener = listener;
+    this.out = new Outbox(session.channel(), loop);
+    this.reported = Parameters.NONE.edit(values, map -> map.putAll(session.parameters()));
     session.channel().pipeline().addLast(reader);
   }
 
@@ -95,7 +117,10 @@ public final class ServerConnection extends PoolEntry {
 
   /** Whether nothing is owed, no transaction is open, and no cancel can still strike. */
   public boolean isFree() {
-    return open && status == 'I' && replies.isIdle() && cancelsInFlight == 0;
+    return open
+        && status == ServerMessage.NO_TRANSACTION
+        && replies.isIdle()
+        && cancelsInFlight == 0;
   }
 
   public boolean isBeingCancelled() {
@@ -108,24 +133,24 @@ public final class ServerConnection extends PoolEntry {
   }
 
   public void sync(Reply reply, @Nullable Object subject) {
-    Messages.empty(out.buffer(), 'S');
-    replies.expect('S', reply, subject);
+    Messages.empty(out.buffer(), ClientMessage.SYNC);
+    replies.expect(ClientMessage.SYNC, reply, subject);
   }
 
   /** Asks the server to send the replies that it has so far. */
   public void askForReplies() {
-    Messages.empty(out.buffer(), 'H');
+    Messages.empty(out.buffer(), ClientMessage.FLUSH);
   }
 
-  /** Sends a Describe ('D') or Close ('C') of a statement. */
+  /** Sends a Describe or Close of a statement. */
   public void target(int type, byte[] name, Reply reply, @Nullable Object subject) {
-    Messages.target(out.buffer(), type, 'S', name);
+    Messages.target(out.buffer(), type, STATEMENT, name);
     replies.expect(type, reply, subject);
   }
 
   /** Sends a message whose reply shows that no more ReadyForQuery messages are coming. */
   public void fence() {
-    Messages.target(out.buffer(), 'C', 'S', ServerStatements.NO_SUCH_NAME);
+    Messages.target(out.buffer(), ClientMessage.CLOSE, STATEMENT, ServerStatements.NO_SUCH_NAME);
     replies.expect(ReplyQueue.FENCE, Reply.SWALLOW, null);
     askForReplies();
   }
@@ -139,7 +164,7 @@ public final class ServerConnection extends PoolEntry {
   /** Cancels what is running. The connection is not free until the server has seen the request. */
   public Future<Void> cancel() {
     cancelsInFlight++;
-    return connector
+    return listener
         .cancel(session)
         .andThen(
             result -> {
@@ -152,20 +177,21 @@ public final class ServerConnection extends PoolEntry {
             });
   }
 
+  /** Makes the connection one of a pool's, which may lend it before this returns. */
+  public void join(Pool<ServerConnection> lender, ConnectionCap.Slot slot) {
+    pool = lender;
+    lender.opened(this, slot);
+  }
+
   /** Returns a lent connection, which must be free, to its pool. */
   public void release() {
     holder(null);
-    connector.pool().release(this);
+    Objects.requireNonNull(pool).release(this);
   }
 
   /** Closes a lent connection. Its holder hears no more of it. */
   public void discard(ServerCloseReason reason) {
-    connector.pool().close(this, reason);
-  }
-
-  /** Closes a connection of Carpool's own. */
-  public void close() {
-    shutDown();
+    Objects.requireNonNull(pool).close(this, reason);
   }
 
   @Override
@@ -173,9 +199,12 @@ public final class ServerConnection extends PoolEntry {
     return state.settings;
   }
 
-  /** Waits for the server to close its end, because until then the backend holds a slot. */
+  /**
+   * Starts closing; for a lent connection, use {@link #discard}. Waits for the server to close its
+   * end, because until then the backend holds a slot.
+   */
   @Override
-  protected void shutDown() {
+  public void close() {
     if (!open) {
       return;
     }
@@ -183,7 +212,7 @@ public final class ServerConnection extends PoolEntry {
     open = false;
     holder(null);
     if (!busy) {
-      Messages.empty(out.buffer(), 'X');
+      Messages.empty(out.buffer(), ClientMessage.TERMINATE);
     }
     out.flush();
     // End of file rolls back where a Sync would commit, and is safe in the middle of a message.
@@ -201,7 +230,7 @@ public final class ServerConnection extends PoolEntry {
   }
 
   void report(String name, String value) {
-    reported = reported.edit(connector.values(), map -> map.put(name, value));
+    reported = reported.edit(values, map -> map.put(name, value));
   }
 
   void ready(byte transactionStatus) {
@@ -222,19 +251,25 @@ public final class ServerConnection extends PoolEntry {
       return;
     }
     LeaseHolder last = holder;
-    connector.failed(this, error, reason);
-    shutDown();
+    listener.failed(this, error, reason);
+    if (pool != null) {
+      pool.close(this, reason);
+    }
+    close();
     if (last != null) {
       last.lost(error, ranNothing);
     }
   }
 
   void disconnected() {
-    fail(
-        PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost"),
-        false,
-        ServerCloseReason.LOST);
-    connector.gone(this);
+    fail(lost(), false, ServerCloseReason.LOST);
+    if (pool != null) {
+      pool.gone(this);
+    }
+  }
+
+  static PgError lost() {
+    return PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost");
   }
 
   private void awaitExit(int stepsLeft, boolean busy) {
@@ -244,7 +279,7 @@ public final class ServerConnection extends PoolEntry {
       if (busy && cancelsInFlight == 0) {
         var unused = cancel();
       }
-      connector.loop().after(CLOSE_STEP_MILLIS, () -> awaitExit(stepsLeft - 1, busy));
+      loop.after(CLOSE_STEP_MILLIS, () -> awaitExit(stepsLeft - 1, busy));
     }
   }
 }

@@ -1,9 +1,11 @@
 package dev.carpool.backend;
 
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Inbox;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.stats.ServerCloseReason;
@@ -36,7 +38,7 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
     this.server = server;
   }
 
-  /** The connection that reads from a channel, unless the channel is piped or closed. */
+  /** The connection that reads from a channel, unless the channel is proxied or closed. */
   public static @Nullable ServerConnection serverOf(Channel channel) {
     ServerReader reader = channel.pipeline().get(ServerReader.class);
     return reader == null ? null : reader.server;
@@ -66,7 +68,7 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
   @Override
   public void channelWritabilityChanged(ChannelHandlerContext context) {
     if (context.channel().isWritable()) {
-      // This can fire inside a flush, in the middle of the tenant's own work.
+      // This can fire inside a flush, in the middle of the holder's own work.
       context.executor().execute(server::progressed);
     }
   }
@@ -79,7 +81,7 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
 
   @Override
   public void exceptionCaught(ChannelHandlerContext context, Throwable cause) {
-    // A failed write is reported inside the flush, so the tenant hears only once the channel
+    // A failed write is reported inside the flush, so the holder hears only once the channel
     // closes.
     if (!(cause instanceof IOException)) {
       LOG.warn("closing server connection {}", server.pid(), cause);
@@ -101,7 +103,8 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
     byte type = in.getByte(start);
     int length = Inbox.frameLength(in, start);
     Reply reply = server.replies.head();
-    boolean row = type == 'D' || type == 'd';
+    // CopyData has the same type in both directions.
+    boolean row = type == ServerMessage.DATA_ROW || type == ClientMessage.COPY_DATA;
     boolean large = length > MAX_WHOLE_BYTES && !server.state.isRestoring();
     if ((row || large) && (reply == null || !reply.readsRows())) {
       streamType = type;
@@ -128,7 +131,7 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
     }
     if (streamLeft == 0) {
       streamSink = null;
-      if (streamType != 'N' && server.isOpen()) {
+      if (streamType != ServerMessage.NOTICE && server.isOpen()) {
         server.replies.received(streamType);
       }
     }
@@ -136,23 +139,24 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
 
   private void dispatch(byte type, ByteBuf in, int start, int end, @Nullable Reply reply) {
     int body = start + Messages.HEADER;
-    if (type == 'Z') {
+    if (type == ServerMessage.READY_FOR_QUERY) {
       server.ready(in.getByte(body));
-    } else if (type == 'S') {
+    } else if (type == ServerMessage.PARAMETER_STATUS) {
       String name = Messages.readString(in, body, end);
       server.report(name, Messages.readString(in, body + name.length() + 1, end));
-    } else if (type == 'N' && isLastWord(PgError.read(in, body, end))) {
+    } else if (type == ServerMessage.NOTICE && isLastWord(PgError.read(in, body, end))) {
       server.fail(PgError.read(in, body, end).asFatal(), false, ServerCloseReason.LOST);
-    } else if (type == 'A' || (type == 'N' && reply == null)) {
+    } else if (type == ServerMessage.NOTIFICATION
+        || (type == ServerMessage.NOTICE && reply == null)) {
       LeaseHolder holder = server.holder();
       if (holder != null) {
         holder.unprompted(type, in, start, end);
       }
-    } else if (type != 'E' || !endsConnection(PgError.read(in, body, end))) {
+    } else if (type != ServerMessage.ERROR || !endsConnection(PgError.read(in, body, end))) {
       if (reply != null) {
         reply.read(type, in, start, end, server.replies.subject());
       }
-      if (type != 'N' && server.isOpen()) {
+      if (type != ServerMessage.NOTICE && server.isOpen()) {
         server.replies.received(type);
       }
     }
@@ -163,7 +167,7 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
     return notice.routine().equals("quickdie");
   }
 
-  /** After an error in a restore, the server skips what the tenant sent behind it. */
+  /** After an error in a restore, the server skips what the holder sent behind it. */
   private boolean endsConnection(PgError error) {
     boolean restoring = server.state.isRestoring();
     if (error.isFatal()) {

@@ -1,7 +1,9 @@
 package dev.carpool.config;
 
-import java.math.BigInteger;
+import io.netty.handler.ipfilter.IpFilterRuleType;
+import io.netty.handler.ipfilter.IpSubnetFilterRule;
 import java.net.InetAddress;
+import java.net.InetSocketAddress;
 import java.net.UnknownHostException;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -40,11 +42,8 @@ public record Cidr(InetAddress address, int prefixLength) {
 
   /** Whether the block holds the address. An address of the other family is never held. */
   public boolean contains(InetAddress candidate) {
-    byte[] ours = address.getAddress();
-    byte[] theirs = candidate.getAddress();
-    return ours.length == theirs.length
-        && new BigInteger(1, ours).xor(new BigInteger(1, theirs)).bitLength()
-            <= ours.length * 8 - prefixLength;
+    return new IpSubnetFilterRule(address, prefixLength, IpFilterRuleType.ACCEPT)
+        .matches(new InetSocketAddress(candidate, 0));
   }
 
   @Override

@@ -52,7 +52,7 @@ public final class Setting<T> {
   }
 
   /** The environment variable. */
-  public String variable() {
+  String variable() {
     return ConfigLoader.PREFIX + name.toUpperCase(Locale.ROOT);
   }
 
@@ -80,15 +80,15 @@ public final class Setting<T> {
     return description;
   }
 
-  public boolean allowedIn(SettingScope scope) {
+  boolean allowedIn(SettingScope scope) {
     return scopes.contains(scope);
   }
 
-  public boolean needsRestart() {
+  boolean needsRestart() {
     return traits.contains(Trait.RESTART);
   }
 
-  public boolean secret() {
+  boolean secret() {
     return traits.contains(Trait.SECRET);
   }
 

@@ -14,7 +14,7 @@ public enum SettingScope {
   }
 
   /** The top-level key whose entries have this scope; empty for the top level itself. */
-  public String section() {
+  String section() {
     return section;
   }
 }

@@ -439,7 +439,7 @@ public final class Settings {
   }
 
   /** The key with this name. */
-  public static Optional<Setting<?>> named(String name) {
+  static Optional<Setting<?>> named(String name) {
     return TABLE.stream().filter(setting -> setting.name().equals(name)).findFirst();
   }
 

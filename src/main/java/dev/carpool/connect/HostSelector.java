@@ -8,15 +8,18 @@ import dev.carpool.config.BackendConfig;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Target;
+import dev.carpool.pool.Pool;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.topology.Backend;
 import dev.carpool.topology.Topology;
 import dev.carpool.topology.Topology.Verdict;
+import dev.carpool.transport.Loop;
 import io.netty.channel.Channel;
 import io.vertx.core.Future;
 import java.net.SocketAddress;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -26,6 +29,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,36 +39,68 @@ import org.jspecify.annotations.Nullable;
 final class HostSelector {
   private static final long SECOND = TimeUnit.SECONDS.toNanos(1);
 
-  /** How long a pool keeps the watch although some host refuses its login. */
-  private static final long REFUSED_WATCH = TimeUnit.SECONDS.toNanos(10);
+  /** How long a pool goes on probing although some host refuses its login. */
+  private static final long REFUSED_PROBING = TimeUnit.SECONDS.toNanos(10);
 
   private record Open(
       Channel channel, HostPort host, SocketAddress address, long since, boolean probe) {}
 
-  private final ServerConnector connector;
+  final Outage outage = new Outage();
+
+  private final Loop loop;
   private final ServerLogin login;
+  private final Pool<ServerConnection> pool;
   private final Backend backend;
+  private final Function<LoginResult, ServerConnection> adopt;
+  private final Runnable onProbed;
+  private final Runnable onDemoted;
   private final Set<Open> connections = new LinkedHashSet<>();
 
   /** Connections by host, with those that are being opened and without probes. */
   private final Map<HostPort, Integer> load = new HashMap<>();
 
   private PoolConfig config;
-  private @Nullable RoleMonitor watch;
-  private long neededAt = System.nanoTime() - SECOND;
-  private long refusedAt = neededAt;
-  private long reviewedAt = neededAt;
+  private @Nullable RoleMonitor monitor;
+  private long neededAt;
+  private long refusedAt;
+  private long reviewedAt;
   private boolean wasWritable;
+  private boolean replaced;
 
-  HostSelector(ServerConnector connector, ServerLogin login, Backend backend, PoolConfig config) {
-    this.connector = connector;
+  /**
+   * Makes a selector for one backend.
+   *
+   * @param onProbed a probe has reported, so there may be a host to choose
+   * @param onDemoted the only host has come back as a standby
+   */
+  HostSelector(
+      Loop loop,
+      ServerLogin login,
+      Pool<ServerConnection> pool,
+      Backend backend,
+      PoolConfig config,
+      Function<LoginResult, ServerConnection> adopt,
+      Runnable onProbed,
+      Runnable onDemoted) {
+    this.loop = loop;
     this.login = login;
+    this.pool = pool;
     this.backend = backend;
     this.config = config;
+    this.adopt = adopt;
+    this.onProbed = onProbed;
+    this.onDemoted = onDemoted;
+    neededAt = loop.now() - SECOND;
+    refusedAt = neededAt;
+    reviewedAt = neededAt;
   }
 
   Backend backend() {
     return backend;
+  }
+
+  PoolConfig config() {
+    return config;
   }
 
   /** Takes settings that lead to the same servers. */
@@ -72,17 +108,24 @@ final class HostSelector {
     config = next;
   }
 
+  /** Ends this selector's work, because the settings now lead to other servers. */
+  void replace() {
+    replaced = true;
+    stopMonitor();
+  }
+
+  boolean isReplaced() {
+    return replaced;
+  }
+
   /** The usable host to which this pool has the fewest connections, if any is known. */
   @Nullable HostPort choose(Credential credential) {
-    neededAt = System.nanoTime();
-    beginWatch(credential);
-    List<HostPort> choices = choices();
-    if (choices.size() < 2) {
-      return choices.isEmpty() ? null : choices.get(0);
-    }
+    neededAt = loop.now();
+    startMonitor(credential);
+    List<HostPort> choices = new ArrayList<>(choices());
     // Many small pools would otherwise all take the first.
     Collections.shuffle(choices, ThreadLocalRandom.current());
-    return Collections.min(choices, Comparator.comparingInt(this::load));
+    return choices.stream().min(Comparator.comparingInt(this::load)).orElse(null);
   }
 
   /** Why there is no host to choose, or null while that is being found out. */
@@ -90,11 +133,11 @@ final class HostSelector {
     if (backend.topology.isHandingOver()) {
       return null;
     }
-    RoleMonitor own = watch;
+    RoleMonitor own = monitor;
     PgError refusal = own == null ? null : own.refusal();
     if (own != null && refusal != null) {
       boolean same = own.credential().equals(credential);
-      endWatch();
+      stopMonitor();
       return same ? refusal : null;
     }
     // Another pool's probes may be failing only because their password is wrong.
@@ -122,7 +165,7 @@ final class HostSelector {
               }
               backend.reached(config.backend());
               Channel channel = result.result().channel();
-              var open = new Open(channel, host, channel.remoteAddress(), System.nanoTime(), probe);
+              var open = new Open(channel, host, channel.remoteAddress(), loop.now(), probe);
               connections.add(open);
               var unused =
                   channel
@@ -141,7 +184,7 @@ final class HostSelector {
     boolean standby = "on".equals(reported);
     if (!Topology.needsProbes(config.backend())) {
       if (standby && wasWritable && config.backend().target() == Target.PRIMARY) {
-        connector.demoted();
+        onDemoted.run();
       }
       wasWritable = !standby;
       return true;
@@ -153,9 +196,19 @@ final class HostSelector {
     return backend.topology.judge(session.address(), config.backend()) != Verdict.DROP;
   }
 
+  /** Closes a new connection that is not wanted. */
+  void close(LoginResult session) {
+    adopt.apply(session).close();
+  }
+
+  /** Frees a place under a role's or a database's CONNECTION LIMIT. */
+  void makeRoom() {
+    pool.makeRoom();
+  }
+
   void proven(Credential credential) {
-    if (watch != null) {
-      watch.credential(credential);
+    if (monitor != null) {
+      monitor.credential(credential);
     }
   }
 
@@ -166,7 +219,7 @@ final class HostSelector {
       backend.addresses.refresh(login::resolve, now);
     }
     if (Topology.needsProbes(config.backend())) {
-      keepWatch(now, proven);
+      keepMonitor(now, proven);
       followRoles();
     }
     if (now - reviewedAt >= SECOND && !connections.isEmpty()) {
@@ -174,14 +227,14 @@ final class HostSelector {
       followNames();
       rebalance();
     }
-    return watch != null || !connections.isEmpty();
+    return monitor != null || !connections.isEmpty();
   }
 
-  void endWatch() {
-    RoleMonitor own = watch;
-    watch = null;
+  private void stopMonitor() {
+    RoleMonitor own = monitor;
+    monitor = null;
     if (own != null) {
-      refusedAt = own.refusal() == null ? refusedAt : System.nanoTime();
+      refusedAt = own.refusal() == null ? refusedAt : loop.now();
       own.stop();
     }
   }
@@ -194,25 +247,31 @@ final class HostSelector {
     return load.getOrDefault(host, 0);
   }
 
-  private void beginWatch(Credential credential) {
-    if (watch == null && Topology.needsProbes(config.backend()) && backend.topology.beginWatch()) {
-      RoleMonitor begun = new RoleMonitor(connector, this, backend, credential);
-      watch = begun;
-      begun.tick(System.nanoTime());
+  private void startMonitor(Credential credential) {
+    if (monitor == null
+        && Topology.needsProbes(config.backend())
+        && backend.topology.beginProbing()) {
+      monitor = new RoleMonitor(loop, backend, credential, this::openProbe, onProbed);
+      monitor.tick(loop.now(), config.backend().connectTimeout());
     }
   }
 
-  private void keepWatch(long now, @Nullable Credential proven) {
-    RoleMonitor own = watch;
+  private Future<ServerConnection> openProbe(HostPort host, Credential credential) {
+    return logIn(host, credential, Map.of("application_name", "carpool: role probe"), true)
+        .map(adopt);
+  }
+
+  private void keepMonitor(long now, @Nullable Credential proven) {
+    RoleMonitor own = monitor;
     boolean needed = now - neededAt < SECOND / 4;
     if (own == null) {
       if (needed && proven != null && now - refusedAt >= SECOND / 4) {
-        beginWatch(proven);
+        startMonitor(proven);
       }
-    } else if (!needed || (own.refusal() != null && now - own.beganAt() > REFUSED_WATCH)) {
-      endWatch();
+    } else if (!needed || (own.refusal() != null && now - own.beganAt() > REFUSED_PROBING)) {
+      stopMonitor();
     } else {
-      own.tick(now);
+      own.tick(now, config.backend().connectTimeout());
     }
   }
 
@@ -245,10 +304,10 @@ final class HostSelector {
     if (choices.size() > 1) {
       HostPort most = Collections.max(choices, Comparator.comparingInt(this::load));
       if (choices.stream().anyMatch(host -> load(host) + 1 < load(most))) {
-        connector.pool().entries().stream()
+        pool.entries().stream()
             .filter(server -> server.address().equals(most) && !server.isClosing())
             .max(Comparator.comparingLong(ServerConnection::changedAt))
-            .ifPresent(server -> connector.pool().retire(server, ServerCloseReason.RETIRED));
+            .ifPresent(server -> pool.retire(server, ServerCloseReason.RETIRED));
       }
     }
   }
@@ -256,10 +315,8 @@ final class HostSelector {
   /** A listening connection is never free, and would miss notifications where it is. */
   private void end(Open open, Verdict verdict, String reason) {
     ServerConnection server = ServerReader.serverOf(open.channel);
-    if (server != null
-        && verdict == Verdict.RETIRE
-        && connector.pool().entries().contains(server)) {
-      connector.pool().retire(server, ServerCloseReason.FAILOVER);
+    if (server != null && verdict == Verdict.RETIRE && pool.entries().contains(server)) {
+      pool.retire(server, ServerCloseReason.FAILOVER);
     } else if (server != null || verdict == Verdict.DROP) {
       if (server != null) {
         server.fail(

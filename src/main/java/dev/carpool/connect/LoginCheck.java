@@ -47,7 +47,7 @@ public final class LoginCheck {
   }
 
   /**
-   * Succeeds if PostgreSQL accepts the credential; the pool then has a baseline.
+   * Succeeds if PostgreSQL accepts the credential; the pool then has its {@code SessionDefaults}.
    *
    * @param mustCheckPassword nobody but PostgreSQL vouches for the client
    */
@@ -106,7 +106,7 @@ public final class LoginCheck {
     Proof last = proof;
     return last != null
             && last.credential.equals(credential)
-            && System.nanoTime() - last.at < VALID_NANOS
+            && connector.loop().now() - last.at < VALID_NANOS
             && last.backend == connector.backend()
             && last.changes == connector.changes().get()
         ? last
@@ -114,31 +114,32 @@ public final class LoginCheck {
   }
 
   private Future<Proof> logIn(Credential credential, int tries) {
-    long began = System.nanoTime();
+    long began = connector.loop().now();
     Backend backend = connector.backend();
     long changes = connector.changes().get();
     return connector
         .open(credential, Map.of())
         .compose(
             session -> {
-              ServerConnection server = new ServerConnection(session, connector);
+              ServerConnection server = connector.adopt(session);
               return connector
                   .learnDefaults(server)
                   .map(new Proof(credential, session.passwordChecked(), began, backend, changes))
-                  // In the same turn: a pool that has a baseline may open connections at any tick.
+                  // In the same turn: a pool that knows its defaults may open connections at any
+                  // tick.
                   .map(this::accepted)
                   .compose(proven -> name(server).map(proven))
                   .andThen(done -> server.close())
                   .recover(
                       lost ->
-                          tries > 1 && ServerConnector.isTemporary(PgError.from(lost))
+                          tries > 1 && Outage.isTemporary(PgError.from(lost))
                               ? logIn(credential, tries - 1)
                               : Future.failedFuture(lost));
             })
         .onFailure(failure -> refused(credential, PgError.from(failure)));
   }
 
-  /** Not in the startup packet, because the baseline must show the default name. */
+  /** Not in the startup packet, because the session defaults must show the default name. */
   private static Future<Void> name(ServerConnection server) {
     return new InternalQuery(server).once(SET_NAME).send().otherwiseEmpty();
   }
@@ -151,9 +152,7 @@ public final class LoginCheck {
 
   /** A stranger's wrong password says nothing about the connections that are open. */
   private void refused(Credential credential, PgError error) {
-    if (proof != null
-        && proof.credential.equals(credential)
-        && !ServerConnector.isTemporary(error)) {
+    if (proof != null && proof.credential.equals(credential) && !Outage.isTemporary(error)) {
       proof = null;
       connector.pool().retireAll();
     }

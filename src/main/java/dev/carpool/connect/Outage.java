@@ -1,6 +1,7 @@
 package dev.carpool.connect;
 
 import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -39,5 +40,14 @@ public final class Outage {
   /** The error to give without trying, if a try has just failed and the outage is a long one. */
   @Nullable PgError verdict(long now) {
     return hopeless && now - failedAt < VERDICT_STANDS ? failure : null;
+  }
+
+  /** Connection faults, lack of resources, and a server that is starting or stopping. */
+  static boolean isTemporary(PgError error) {
+    String state = error.sqlState();
+    return state.equals(SqlState.UNABLE_TO_CONNECT)
+        || state.equals(SqlState.CONNECTION_FAILURE)
+        || state.startsWith("53")
+        || state.startsWith("57");
   }
 }

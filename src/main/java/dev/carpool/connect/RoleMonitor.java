@@ -1,6 +1,7 @@
 package dev.carpool.connect;
 
 import dev.carpool.auth.Credential;
+import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.config.HostPort;
 import dev.carpool.pool.ConnectionCap;
@@ -9,10 +10,12 @@ import dev.carpool.protocol.SqlState;
 import dev.carpool.topology.Backend;
 import dev.carpool.topology.HostStatus;
 import dev.carpool.topology.Topology;
+import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
+import java.time.Duration;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BiFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -21,15 +24,28 @@ import org.jspecify.annotations.Nullable;
  */
 final class RoleMonitor {
   private static final long INTERVAL = TimeUnit.MILLISECONDS.toNanos(200);
-  private static final Map<String, String> STARTUP =
-      Map.of("application_name", "carpool: role probe");
 
-  private final ServerConnector connector;
-  private final HostSelector hosts;
+  /**
+   * Any role may run this. The control file's timeline lags a promotion until the next checkpoint,
+   * so it is read from the name of the WAL file.
+   */
+  private static final String QUERY =
+      """
+      SELECT (SELECT system_identifier FROM pg_control_system()),
+        CASE WHEN NOT standby THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END,
+        CASE WHEN standby THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END - '0/0',
+        coalesce(pg_last_wal_receive_lsn() - '0/0', 0),
+        coalesce(1e9 * extract(epoch FROM now() - pg_last_xact_replay_timestamp()), 0)::int8
+      FROM pg_is_in_recovery() standby
+      """;
+
+  private final Loop loop;
+  private final BiFunction<HostPort, Credential, Future<ServerConnection>> logIn;
+  private final Runnable onProbed;
   private final Topology topology;
   private final ConnectionCap.Slot slot;
   private final List<Probe> probes;
-  private final long beganAt = System.nanoTime();
+  private final long beganAt;
   private Credential credential;
   private boolean stopped;
 
@@ -37,9 +53,15 @@ final class RoleMonitor {
   private boolean vouched;
 
   RoleMonitor(
-      ServerConnector connector, HostSelector hosts, Backend backend, Credential credential) {
-    this.connector = connector;
-    this.hosts = hosts;
+      Loop loop,
+      Backend backend,
+      Credential credential,
+      BiFunction<HostPort, Credential, Future<ServerConnection>> logIn,
+      Runnable onProbed) {
+    this.loop = loop;
+    this.logIn = logIn;
+    this.onProbed = onProbed;
+    this.beganAt = loop.now();
     this.topology = backend.topology;
     this.credential = credential;
     this.slot = backend.slotForProbes();
@@ -71,8 +93,8 @@ final class RoleMonitor {
     return refusal;
   }
 
-  void tick(long now) {
-    probes.forEach(probe -> probe.tick(now));
+  void tick(long now, Duration timeout) {
+    probes.forEach(probe -> probe.tick(now, timeout));
   }
 
   void stop() {
@@ -85,7 +107,7 @@ final class RoleMonitor {
       }
     }
     slot.release();
-    topology.endWatch();
+    topology.endProbing();
   }
 
   /** From now on a host that refuses the credential counts as unusable. */
@@ -98,12 +120,26 @@ final class RoleMonitor {
     vouched = true;
   }
 
+  private Future<HostStatus> ask(ServerConnection server) {
+    InternalQuery query = new InternalQuery(server).shield();
+    List<String[]> rows = query.query(QUERY);
+    return query.send().map(done -> status(rows.get(0)));
+  }
+
+  private HostStatus status(String[] row) {
+    long position = Long.parseUnsignedLong(row[2]);
+    return row[1] != null
+        ? new HostStatus.Primary(row[0], Long.parseLong(row[1], 16), position)
+        : new HostStatus.Standby(
+            position, Long.parseUnsignedLong(row[3]), Long.parseLong(row[4]), loop.now());
+  }
+
   /** One host's connection, with at most one question in flight. */
   private final class Probe {
     private final HostPort host;
     private @Nullable ServerConnection server;
     private @Nullable PgError refusal;
-    private long askedAt = System.nanoTime() - INTERVAL;
+    private long askedAt = loop.now() - INTERVAL;
     private boolean busy;
     private boolean tried;
 
@@ -111,11 +147,10 @@ final class RoleMonitor {
       this.host = host;
     }
 
-    void tick(long now) {
+    void tick(long now, Duration timeout) {
       ServerConnection open = server != null && server.isOpen() ? server : null;
       if (busy) {
-        if (open != null
-            && now - askedAt > connector.config().backend().connectTimeout().toNanos()) {
+        if (open != null && now - askedAt > timeout.toNanos()) {
           topology.saw(host, new HostStatus.Silent());
           disconnect();
         }
@@ -123,7 +158,7 @@ final class RoleMonitor {
         busy = true;
         askedAt = now;
         (open != null ? Future.succeededFuture(open) : connect())
-            .compose(HostStatus::ask)
+            .compose(RoleMonitor.this::ask)
             .onComplete(
                 found -> report(found, null), failure -> failed(PgError.from(failure), open));
       }
@@ -139,14 +174,13 @@ final class RoleMonitor {
     }
 
     private Future<ServerConnection> connect() {
-      return hosts
-          .logIn(host, credential, STARTUP, true)
+      return logIn
+          .apply(host, credential)
           .map(
-              session -> {
-                ServerConnection opened = new ServerConnection(session, connector);
+              opened -> {
                 server = opened;
                 vouch();
-                askedAt = System.nanoTime();
+                askedAt = loop.now();
                 if (stopped) {
                   disconnect();
                 }
@@ -160,7 +194,7 @@ final class RoleMonitor {
       if (used != null && error.sqlState().equals(SqlState.CONNECTION_FAILURE)) {
         busy = false;
       } else {
-        report(new HostStatus.Unreachable(), ServerConnector.isTemporary(error) ? null : error);
+        report(new HostStatus.Unreachable(), Outage.isTemporary(error) ? null : error);
       }
     }
 
@@ -172,7 +206,7 @@ final class RoleMonitor {
         if (refused == null || vouched) {
           topology.saw(host, status);
         }
-        connector.advanceOpenings();
+        onProbed.run();
       }
     }
   }

@@ -18,7 +18,6 @@ import dev.carpool.topology.Backend;
 import dev.carpool.topology.Backends;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
-import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -31,7 +30,7 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Opens the server connections of one database and user, and fills its pool. One event loop. */
-public final class ServerConnector {
+public final class ServerConnector implements ServerConnection.Listener {
   private static final Logger LOG = LoggerFactory.getLogger(ServerConnector.class);
 
   /** How many connections the server takes from roles with no privilege. */
@@ -44,15 +43,16 @@ public final class ServerConnector {
 
   private final Loop loop;
   private final Stats stats;
+
   private final ServerLogin login;
   private final Backends backends;
   private final Interner<Parameters> values;
   private final Pool<ServerConnection> pool;
   private final Consumer<PgError> disconnectAll;
-  private final Set<ConnectAttempt> openings = new LinkedHashSet<>();
+  private final Set<ConnectAttempt> attempts = new LinkedHashSet<>();
   private PoolConfig config;
   private HostSelector hosts;
-  private Outage outage = new Outage();
+
   private @Nullable Credential credential;
   private @Nullable SessionDefaults defaults;
   private @Nullable PgError lastFailure;
@@ -74,25 +74,26 @@ public final class ServerConnector {
     this.config = config;
     this.loop = loop;
     this.stats = stats;
+
     this.login = login;
     this.backends = backends;
     this.values = values;
     this.disconnectAll = disconnectAll;
     Backend backend = backends.of(config.backend());
     backend.count(config.backend(), 1);
-    this.hosts = new HostSelector(this, login, backend, config);
+
     this.pool =
         new Pool<>(
-            config,
-            backend.cap(),
-            this::openPooled,
-            task -> loop.after(0, task),
-            System::nanoTime,
-            stats);
+            config, backend.cap(), this::openPooled, task -> loop.after(0, task), loop::now, stats);
+    this.hosts = selectorFor(backend);
   }
 
   public Pool<ServerConnection> pool() {
     return pool;
+  }
+
+  public Loop loop() {
+    return loop;
   }
 
   public Stats stats() {
@@ -103,7 +104,7 @@ public final class ServerConnector {
     return config;
   }
 
-  public Backend backend() {
+  Backend backend() {
     return hosts.backend();
   }
 
@@ -114,7 +115,7 @@ public final class ServerConnector {
 
   /** Says that the cap keeps someone waiting. */
   public String capReached() {
-    return "all are in use (max_server_connections is %d)".formatted(backend().cap().limit());
+    return backend().capReached();
   }
 
   /** What new sessions start with; null until a login has succeeded. */
@@ -145,9 +146,9 @@ public final class ServerConnector {
     close();
     config = next;
     if (moved) {
-      hosts.endWatch();
-      hosts = new HostSelector(this, login, backend, next);
-      outage = new Outage();
+      hosts.replace();
+      hosts = selectorFor(backend);
+
       changes().incrementAndGet();
       roundTrip = Long.MAX_VALUE;
       pool.retireAll();
@@ -159,8 +160,8 @@ public final class ServerConnector {
 
   /** Follows the backend's hosts, and returns whether any connection is open or on its way. */
   public boolean tick(long now) {
-    advanceOpenings();
-    return hosts.tick(now, credential) || !openings.isEmpty();
+    advanceAttempts();
+    return hosts.tick(now, credential) || !attempts.isEmpty();
   }
 
   /** Withdraws this pool's say in the backend's cap. */
@@ -172,18 +173,19 @@ public final class ServerConnector {
   public Future<ServerConnection> openOwn(Map<String, String> startup) {
     return credential == null
         ? Future.failedFuture(PgError.fatal(SqlState.CONNECTION_REJECTED, "nobody has logged in"))
-        : open(credential, startup).map(session -> new ServerConnection(session, this));
+        : open(credential, startup).map(this::adopt);
   }
 
   /** Logs in, waiting through a short outage and for a slot. The channel is the caller's. */
   public Future<LoginResult> open(Credential with, Map<String, String> startup) {
-    PgError down = outage.verdict(System.nanoTime());
+    PgError down = hosts.outage.verdict(loop.now());
     if (down != null) {
       return Future.failedFuture(down);
     }
     HostSelector asked = hosts;
     return open(with, startup, null)
-        .recover(failure -> uses(asked) ? Future.failedFuture(failure) : open(with, startup));
+        .recover(
+            failure -> asked.isReplaced() ? open(with, startup) : Future.failedFuture(failure));
   }
 
   /** Records a credential that PostgreSQL has just accepted. */
@@ -195,12 +197,12 @@ public final class ServerConnector {
   /** Learns what a new connection starts with. Connections with other defaults retire. */
   Future<SessionDefaults> learnDefaults(ServerConnection server) {
     Backend backend = backend();
-    long asked = System.nanoTime();
+    long asked = loop.now();
     return new InternalQuery(server)
         .send()
         .compose(
             answered -> {
-              answeredIn(System.nanoTime() - asked);
+              answeredIn(loop.now() - asked);
               InternalQuery capacity = new InternalQuery(server).shield();
               List<String[]> rows = capacity.query(CAPACITY);
               capacity
@@ -221,10 +223,12 @@ public final class ServerConnector {
             });
   }
 
+  @Override
   public Future<Void> cancel(LoginResult session) {
     return login.cancel(session.address(), config.backend(), session.cancelKey());
   }
 
+  @Override
   public void failed(ServerConnection server, PgError error, ServerCloseReason reason) {
     if (reason == ServerCloseReason.LOST) {
       // The server may have been restored, or replaced by another.
@@ -236,19 +240,10 @@ public final class ServerConnector {
         config.database(),
         config.user(),
         error.sqlState());
-    if (pool.entries().contains(server)) {
-      pool.close(server, reason);
-    }
-  }
-
-  public void gone(ServerConnection server) {
-    if (pool.entries().contains(server)) {
-      pool.gone(server);
-    }
   }
 
   /** The only host has come back as a standby. */
-  void demoted() {
+  private void demoted() {
     changes().incrementAndGet();
     LOG.warn("the backend of {}/{} has become a standby", config.database(), config.user());
     disconnectAll.accept(
@@ -256,26 +251,18 @@ public final class ServerConnector {
             SqlState.ADMIN_SHUTDOWN, "terminating connection because the server is now a standby"));
   }
 
-  void advanceOpenings() {
-    if (!openings.isEmpty()) {
-      new ArrayList<>(openings).forEach(ConnectAttempt::advance);
-    }
+  /** Takes over the channel of a login. */
+  ServerConnection adopt(LoginResult session) {
+    return new ServerConnection(session, loop, values, this);
   }
 
-  boolean uses(HostSelector other) {
-    return hosts == other;
+  private HostSelector selectorFor(Backend backend) {
+    return new HostSelector(
+        loop, login, pool, backend, config, this::adopt, this::advanceAttempts, this::demoted);
   }
 
-  Outage outage() {
-    return outage;
-  }
-
-  public Loop loop() {
-    return loop;
-  }
-
-  public Interner<Parameters> values() {
-    return values;
+  private void advanceAttempts() {
+    List.copyOf(attempts).forEach(ConnectAttempt::advance);
   }
 
   private boolean leadsToSameServer(PoolConfig other) {
@@ -287,31 +274,31 @@ public final class ServerConnector {
 
   private Future<LoginResult> open(
       Credential with, Map<String, String> startup, ConnectionCap.@Nullable Slot slot) {
-    ConnectAttempt opening = new ConnectAttempt(this, hosts, with, startup, slot);
-    openings.add(opening);
-    opening.result().onComplete(done -> openings.remove(opening));
-    opening.advance();
-    return opening.result();
+    ConnectAttempt attempt = new ConnectAttempt(loop, hosts, with, startup, slot);
+    attempts.add(attempt);
+    attempt.result().onComplete(done -> attempts.remove(attempt));
+    attempt.advance();
+    return attempt.result();
   }
 
   private void openPooled(ConnectionCap.Slot slot) {
     HostSelector asked = hosts;
     open(Objects.requireNonNull(credential), Map.of(), slot)
-        .map(session -> new ServerConnection(session, this))
+        .map(this::adopt)
         .compose(server -> learnDefaults(server).map(server).onFailure(e -> server.close()))
         .onComplete(
             server -> {
               lastFailure = null;
-              if (!uses(asked)) {
+              if (asked.isReplaced()) {
                 server.retire();
               }
-              pool.opened(server, slot);
+              server.join(pool, slot);
             },
-            failure -> openFailed(PgError.from(failure), !uses(asked)));
+            failure -> openFailed(PgError.from(failure), asked.isReplaced()));
   }
 
   private void openFailed(PgError error, boolean outdated) {
-    if (lastFailure == null || isTemporary(lastFailure) != isTemporary(error)) {
+    if (lastFailure == null || Outage.isTemporary(lastFailure) != Outage.isTemporary(error)) {
       LOG.warn(
           "cannot open a server connection for {}/{}: {}",
           config.database(),
@@ -319,15 +306,6 @@ public final class ServerConnector {
           error.message());
     }
     lastFailure = error;
-    pool.openFailed(error, outdated || isTemporary(error));
-  }
-
-  /** Connection faults, lack of resources, and a server that is starting or stopping. */
-  static boolean isTemporary(PgError error) {
-    String state = error.sqlState();
-    return state.equals(SqlState.UNABLE_TO_CONNECT)
-        || state.equals(SqlState.CONNECTION_FAILURE)
-        || state.startsWith("53")
-        || state.startsWith("57");
+    pool.openFailed(error, outdated || Outage.isTemporary(error));
   }
 }

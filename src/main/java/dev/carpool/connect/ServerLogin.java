@@ -13,6 +13,7 @@ import dev.carpool.protocol.SqlState;
 import dev.carpool.protocol.StartupPacket;
 import dev.carpool.transport.Dialer;
 import dev.carpool.transport.Handshake;
+import dev.carpool.transport.Loop;
 import dev.carpool.transport.Tls;
 import dev.carpool.transport.Watched;
 import io.netty.buffer.ByteBuf;
@@ -42,12 +43,14 @@ public final class ServerLogin {
   private static final int MAX_TLS_SETTINGS = 1024;
 
   private final Context context;
+  private final Loop loop;
   private final Dialer dialer;
   private final Hashing hashing;
   private final Map<BackendTls, Future<Watched<Tls>>> tlsBySettings = new HashMap<>();
 
   public ServerLogin(Context context) {
     this.context = context;
+    loop = Loop.of(context);
     dialer = new Dialer(context);
     hashing = new Hashing(context);
   }
@@ -78,16 +81,16 @@ public final class ServerLogin {
                   + " bytes"));
     }
     Promise<LoginResult> opened = Promise.promise();
-    Function<Credential, Future<Opening>> login =
+    Function<Credential, Future<LoggedIn>> login =
         secret ->
-            new Call<Opening>(
+            new Call<LoggedIn>(
                     address,
                     backend,
                     wire -> {
                       wire.send(out -> out.writeBytes(packet.slice()));
                       return new ServerStartup(wire, address, hashing, user, secret)
                           .run()
-                          .map(session -> new Opening(session, wire));
+                          .map(session -> new LoggedIn(session, wire));
                     })
                 .run();
     resolve(credential)
@@ -167,7 +170,7 @@ public final class ServerLogin {
     var unused = wire.channel().close();
   }
 
-  private record Opening(LoginResult session, Handshake wire) {
+  private record LoggedIn(LoginResult session, Handshake wire) {
     void handOver(Promise<LoginResult> opened) {
       Channel channel = session.channel();
       ByteBuf rest = wire.finish();
@@ -185,7 +188,8 @@ public final class ServerLogin {
   }
 
   /**
-   * One exchange with a server, over the first kind of connection that sslmode allows and works.
+   * One conversation with a server, over the first kind of connection that sslmode allows and
+   * works.
    */
   private final class Call<T> {
     private final HostPort address;
@@ -200,7 +204,7 @@ public final class ServerLogin {
       this.backend = backend;
       this.conversation = conversation;
       mode = backend.tls().mode();
-      deadline = System.nanoTime() + backend.connectTimeout().toNanos();
+      deadline = loop.now() + backend.connectTimeout().toNanos();
     }
 
     Future<T> run() {
@@ -229,10 +233,10 @@ public final class ServerLogin {
 
     private Future<T> attempt(boolean askForTls) {
       return dialer
-          .connect(address, Duration.ofNanos(deadline - System.nanoTime()))
+          .connect(address, Duration.ofNanos(deadline - loop.now()))
           .recover(cause -> Future.failedFuture(explain(SqlState.UNABLE_TO_CONNECT, cause)))
           .compose(
-              channel -> converse(Handshake.on(channel, 2 * ServerStartup.MAX_LENGTH), askForTls));
+              channel -> converse(new Handshake(channel, 2 * ServerStartup.MAX_LENGTH), askForTls));
     }
 
     private Future<T> converse(Handshake wire, boolean askForTls) {
@@ -244,9 +248,7 @@ public final class ServerLogin {
             result.tryFail(late);
           };
       var timer =
-          wire.channel()
-              .eventLoop()
-              .schedule(expire, deadline - System.nanoTime(), TimeUnit.NANOSECONDS);
+          wire.channel().eventLoop().schedule(expire, deadline - loop.now(), TimeUnit.NANOSECONDS);
       (askForTls ? negotiateTls(wire) : Future.<Void>succeededFuture())
           .compose(ready -> conversation.apply(wire))
           .onComplete(result::tryComplete, result::tryFail);

@@ -37,7 +37,7 @@ import java.util.function.Consumer;
 import javax.net.ssl.SSLException;
 import org.jspecify.annotations.Nullable;
 
-/** One client's login, from its first byte to the gate. Owned by the channel's event loop. */
+/** One client's login, from its first byte to its admission. Owned by the channel's event loop. */
 final class Attempt {
   private final Channel channel;
   private final Handshake wire;
@@ -62,7 +62,7 @@ final class Attempt {
     this.services = services;
     this.onEnd = onEnd;
     listenerRules = security.listenerRules(listener);
-    wire = Handshake.on(channel, 2 * StartupAuth.MAX_PASSWORD);
+    wire = new Handshake(channel, 2 * StartupAuth.MAX_PASSWORD);
     startupReader = new StartupReader(wire, listenerRules, services.handshakes());
     address =
         channel.remoteAddress() instanceof InetSocketAddress tcp

@@ -8,11 +8,13 @@ import dev.carpool.auth.SecretFiles;
 import dev.carpool.auth.StoredPassword;
 import dev.carpool.config.Config;
 import dev.carpool.config.HostPort;
+import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
 import dev.carpool.connect.Outage;
 import dev.carpool.login.AuthQueryConnection.Target;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.topology.Backend;
 import io.netty.channel.unix.Errors.NativeIoException;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
@@ -26,6 +28,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.Supplier;
 
 /**
  * Runs {@code auth_query} on one connection per backend, which is closed when idle. Owned by one
@@ -38,7 +41,7 @@ final class AuthQuery {
   private static final int MAX_WAITING = 4096;
 
   private final Context context;
-  private final Map<Target, AuthQueryConnection> links = new HashMap<>();
+  private final Map<Target, AuthQueryConnection> connections = new HashMap<>();
   private final Map<List<HostPort>, Outage> outages = new HashMap<>();
   private final LoginTarget pooler;
   private Optional<StoredPassword> typical = Optional.empty();
@@ -55,14 +58,18 @@ final class AuthQuery {
     if (waiting >= MAX_WAITING) {
       throw PgError.fatal(SqlState.TOO_MANY_CONNECTIONS, "too many logins wait for auth_query");
     }
+    PoolConfig pool = config.pool(database, user);
     Target target =
         new Target(
-            config.pool(database, user).backend(),
+            pool.backend(),
             config.get(Settings.AUTH_DATABASE),
             config.get(Settings.AUTH_USER).orElseThrow());
+    Supplier<Future<RowSet<Row>>> query =
+        () ->
+            connection(target, () -> password(target, config, file), pool.queryWaitTimeout())
+                .query(config.get(Settings.AUTH_QUERY).orElseThrow(), user);
     waiting++;
-    return queryPatiently(
-            target, config, file, user, config.pool(database, user).queryWaitTimeout())
+    return patiently(pool, query)
         .andThen(done -> waiting--)
         .map(this::read)
         .recover(
@@ -83,23 +90,39 @@ final class AuthQuery {
   }
 
   /** Waits through a restart or a failover, as the login that follows would. */
-  private Future<RowSet<Row>> queryPatiently(
-      Target target, Config config, AuthFile file, String user, Duration patience) {
-    Outage outage = outages.computeIfAbsent(target.backend().hosts(), hosts -> new Outage());
-    return query(target, config, file, user, patience)
+  private Future<RowSet<Row>> patiently(PoolConfig pool, Supplier<Future<RowSet<Row>>> query) {
+    Outage outage = outages.computeIfAbsent(pool.backend().hosts(), hosts -> new Outage());
+    return query
+        .get()
         // The connection may have died while idle.
-        .recover(first -> query(target, config, file, user, patience))
+        .recover(first -> query.get())
         .onSuccess(rows -> outage.ended())
         .recover(
             cause ->
                 isOutage(cause)
-                        && pooler.backend(target.backend()).wasReached(target.backend())
-                        && outage.isWorthWaiting(PgError.from(cause), System.nanoTime(), patience)
+                        && pooler.backend(pool.backend()).wasReached(pool.backend())
+                        && outage.isWorthWaiting(
+                            PgError.from(cause), System.nanoTime(), pool.queryWaitTimeout())
                     ? context
                         .owner()
                         .timer(AuthQueryConnection.RETRY_MILLIS)
-                        .compose(later -> queryPatiently(target, config, file, user, patience))
+                        .compose(later -> patiently(pool, query))
                     : Future.failedFuture(cause));
+  }
+
+  private AuthQueryConnection connection(
+      Target target, Supplier<String> password, Duration patience) {
+    Backend backend = pooler.backend(target.backend());
+    return connections.computeIfAbsent(
+        target,
+        absent ->
+            new AuthQueryConnection(
+                context,
+                backend,
+                target,
+                password,
+                patience,
+                closed -> connections.remove(target, closed)));
   }
 
   private static boolean isOutage(Throwable cause) {
@@ -109,22 +132,6 @@ final class AuthQuery {
         : cause instanceof SocketException
             || cause instanceof ClosedConnectionException
             || cause instanceof NativeIoException;
-  }
-
-  private Future<RowSet<Row>> query(
-      Target target, Config config, AuthFile file, String user, Duration patience) {
-    return links
-        .computeIfAbsent(
-            target,
-            absent ->
-                new AuthQueryConnection(
-                    context,
-                    pooler.backend(target.backend()),
-                    target,
-                    () -> password(target, config, file),
-                    patience,
-                    link -> links.remove(target, link)))
-        .query(config.get(Settings.AUTH_QUERY).orElseThrow(), user);
   }
 
   private Optional<StoredPassword> read(RowSet<Row> rows) {

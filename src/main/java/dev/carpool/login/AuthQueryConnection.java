@@ -3,10 +3,10 @@ package dev.carpool.login;
 import dev.carpool.config.BackendConfig;
 import dev.carpool.config.BackendTls;
 import dev.carpool.config.HostPort;
-import dev.carpool.pool.ConnectionCap;
-import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.SqlState;
+import dev.carpool.connect.ConnectAttempt;
+import dev.carpool.connect.SlotClaim;
 import dev.carpool.topology.Backend;
+import dev.carpool.transport.Loop;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import io.vertx.core.buffer.Buffer;
@@ -24,11 +24,9 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The connection that runs {@code auth_query}. It counts toward {@code max_server_connections}, and
@@ -45,14 +43,15 @@ final class AuthQueryConnection {
   record Target(BackendConfig backend, String database, String user) {}
 
   private final Context context;
+  private final Loop loop;
   private final Backend backend;
   private final Target target;
   private final Supplier<String> password;
   private final Consumer<AuthQueryConnection> onClose;
-  private final ConnectionCap.Claim claim = new ConnectionCap.Claim(true, () -> {});
+  private final SlotClaim slot;
   private final Future<PgConnection> connection;
-  private ConnectionCap.@Nullable Slot slot;
-  private long usedAt = System.nanoTime();
+
+  private long usedAt;
   private int queries;
   private boolean closed;
 
@@ -70,16 +69,24 @@ final class AuthQueryConnection {
       Duration patience,
       Consumer<AuthQueryConnection> onClose) {
     this.context = context;
+    this.loop = Loop.of(context);
     this.backend = backend;
     this.target = target;
     this.password = password;
     this.onClose = onClose;
+    usedAt = loop.now();
+    slot = new SlotClaim(loop, backend.cap(), null, () -> {});
+    // Until the probes have chosen a host, the first that answers will do.
     connection =
-        awaitSlot(patience, usedAt).compose(granted -> connect(backend.hosts(target.backend())));
+        slot.await(patience)
+            .compose(
+                held ->
+                    ConnectAttempt.firstHost(
+                        backend.hosts(target.backend()), this::connect, any -> true));
     connection.onFailure(
         cause -> {
-          releaseSlot();
-          context.owner().setTimer(RETRY_MILLIS, id -> close());
+          slot.release();
+          loop.after(RETRY_MILLIS, this::close);
         });
   }
 
@@ -102,31 +109,16 @@ final class AuthQueryConnection {
         .andThen(
             done -> {
               queries--;
-              usedAt = System.nanoTime();
+              usedAt = loop.now();
             });
   }
 
-  private Future<Void> awaitSlot(Duration patience, long since) {
-    slot = backend.cap().ask(claim, since, 1, Integer.MAX_VALUE);
-    if (slot != null) {
-      return Future.succeededFuture();
-    }
-    if (!patience.isZero() && System.nanoTime() - since >= patience.toNanos()) {
-      backend.cap().withdraw(claim);
-      return Future.failedFuture(
-          PgError.fatal(SqlState.TOO_MANY_CONNECTIONS, "max_server_connections leaves no room"));
-    }
-    return context.owner().timer(REVIEW_MILLIS).compose(later -> awaitSlot(patience, since));
-  }
-
-  /** Until the probes have chosen a host, the first that answers will do. */
-  private Future<PgConnection> connect(List<HostPort> hosts) {
-    HostPort host = hosts.get(0);
-    Future<PgConnection> opening =
+  private Future<PgConnection> connect(HostPort host) {
+    Future<PgConnection> connecting =
         context
             .executeBlocking(() -> options(target, host, password.get()), false)
             .compose(options -> PgConnection.connect(context.owner(), options));
-    return opening
+    return connecting
         .timeout(target.backend().connectTimeout().toMillis(), TimeUnit.MILLISECONDS)
         .onSuccess(
             opened -> {
@@ -134,45 +126,27 @@ final class AuthQueryConnection {
               // Left to itself, the client logs notices and the end of an idle connection.
               opened.exceptionHandler(cause -> close());
               opened.noticeHandler(notice -> {});
-              reviewLater(host);
+              loop.after(REVIEW_MILLIS, () -> review(host));
             })
-        .recover(
-            cause -> {
-              opening.onSuccess(PgConnection::close);
-              return hosts.size() > 1
-                  ? connect(hosts.subList(1, hosts.size()))
-                  : Future.failedFuture(cause);
-            });
+        .onFailure(cause -> connecting.onSuccess(PgConnection::close));
   }
 
-  private void reviewLater(HostPort host) {
-    context
-        .owner()
-        .setTimer(
-            REVIEW_MILLIS,
-            id -> {
-              if (queries == 0
-                  && (System.nanoTime() - usedAt > IDLE_NANOS
-                      || backend.cap().isContended()
-                      || backend.isSuperseded(host, target.backend()))) {
-                close();
-              } else if (!closed) {
-                reviewLater(host);
-              }
-            });
+  private void review(HostPort host) {
+    if (queries == 0
+        && (loop.now() - usedAt > IDLE_NANOS
+            || backend.cap().isContended()
+            || backend.isSuperseded(host, target.backend()))) {
+      close();
+    } else if (!closed) {
+      loop.after(REVIEW_MILLIS, () -> review(host));
+    }
   }
 
   private void close() {
     if (!closed) {
       closed = true;
       onClose.accept(this);
-      connection.compose(PgConnection::close).onComplete(done -> releaseSlot());
-    }
-  }
-
-  private void releaseSlot() {
-    if (slot != null) {
-      slot.release();
+      connection.compose(PgConnection::close).onComplete(done -> slot.release());
     }
   }
 

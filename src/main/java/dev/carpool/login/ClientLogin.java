@@ -1,5 +1,6 @@
 package dev.carpool.login;
 
+import dev.carpool.auth.Hashing;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
@@ -42,8 +43,17 @@ public final class ClientLogin {
   public ClientLogin(
       Context context, Supplier<Security> security, LoginTarget target, ServerLogin serverLogin) {
     this.security = security;
-    services = LoginServices.on(context, target, serverLogin);
     loop = Transports.eventLoop(context);
+    services =
+        new LoginServices(
+            context,
+            target,
+            new Throttle(target, loop),
+            new HandshakeLimiter(loop),
+            new Hashing(context),
+            new AuthQuery(context, target),
+            new Versions(context, serverLogin),
+            new RefusalLog());
   }
 
   /** Takes over a newly accepted channel. */

@@ -90,7 +90,7 @@ final class Prompts {
     return new Secret(ByteBufUtil.getBytes(body, 0, length));
   }
 
-  private static PgError violation(String message) {
+  static PgError violation(String message) {
     return PgError.fatal(SqlState.PROTOCOL_VIOLATION, message);
   }
 }

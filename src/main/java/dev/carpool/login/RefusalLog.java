@@ -6,7 +6,7 @@ import org.slf4j.LoggerFactory;
 
 /** Logs refused logins, at a rate that a flood cannot raise. Owned by one event loop. */
 final class RefusalLog {
-  private static final Logger LOG = LoggerFactory.getLogger(ClientLogin.class);
+  private static final Logger LOG = LoggerFactory.getLogger("dev.carpool.login.ClientLogin");
   private static final int LINES_PER_SECOND = 10;
   private static final int MAX_LINE = 500;
 

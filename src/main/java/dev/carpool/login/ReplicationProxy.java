@@ -29,11 +29,7 @@ public final class ReplicationProxy implements Admitted {
 
   @Override
   public void start(Channel client, ByteBuf unread) {
-    ByteBuf greeting = client.alloc().ioBuffer();
-    server.parameters().forEach((name, value) -> Messages.parameterStatus(greeting, name, value));
-    int start = Messages.begin(greeting, 'K');
-    Messages.end(greeting.writeBytes(cancelKey), start);
-    Messages.readyForQuery(greeting, 'I');
+    ByteBuf greeting = Messages.greeting(client.alloc().ioBuffer(), server.parameters(), cancelKey);
     client.pipeline().addLast(new End(server.channel()));
     server.channel().pipeline().addLast(new End(client));
     var unused = client.writeAndFlush(greeting);

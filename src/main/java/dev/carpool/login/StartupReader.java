@@ -1,7 +1,5 @@
 package dev.carpool.login;
 
-import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.SqlState;
 import dev.carpool.protocol.StartupPacket;
 import dev.carpool.protocol.StartupPacket.Encryption;
 import dev.carpool.transport.Handshake;
@@ -21,13 +19,13 @@ final class StartupReader {
   private static final byte TLS_HANDSHAKE_RECORD = 0x16;
 
   private final Handshake wire;
-  private final HandshakeLimiter turns;
+  private final HandshakeLimiter handshakes;
   private final @Nullable Tls certificates;
   private final Set<Encryption> settled = EnumSet.noneOf(Encryption.class);
   private boolean encrypted;
 
-  StartupReader(Handshake wire, Security.ListenerRules listenerRules, HandshakeLimiter turns) {
-    this.turns = turns;
+  StartupReader(Handshake wire, Security.ListenerRules listenerRules, HandshakeLimiter handshakes) {
+    this.handshakes = handshakes;
     this.wire = wire;
     // As in PostgreSQL, a Unix socket has no TLS.
     certificates =
@@ -60,10 +58,10 @@ final class StartupReader {
 
   private Future<Void> answer(Encryption request) {
     if (!settled.add(request)) {
-      throw violation("encryption has already been negotiated");
+      throw Prompts.violation("encryption has already been negotiated");
     }
     if (wire.hasUnread()) {
-      throw violation("received unencrypted data after " + request + " request");
+      throw Prompts.violation("received unencrypted data after " + request + " request");
     }
     if (request == Encryption.GSS || certificates == null) {
       wire.send(out -> out.writeByte('N'));
@@ -75,7 +73,7 @@ final class StartupReader {
 
   private Future<StartupPacket> directTls() {
     if (certificates == null) {
-      throw violation("direct TLS was asked for, but this listener has no tls_cert_file");
+      throw Prompts.violation("direct TLS was asked for, but this listener has no tls_cert_file");
     }
     return secure(certificates)
         .compose(
@@ -83,7 +81,7 @@ final class StartupReader {
               // Without ALPN, a client of some other protocol could be steered here.
               SslHandler handler = wire.channel().pipeline().get(SslHandler.class);
               if (!Tls.ALPN.equals(handler.applicationProtocol())) {
-                throw violation("direct TLS needs the ALPN protocol \"" + Tls.ALPN + "\"");
+                throw Prompts.violation("direct TLS needs the ALPN protocol \"" + Tls.ALPN + "\"");
               }
               return packet();
             });
@@ -93,11 +91,7 @@ final class StartupReader {
     encrypted = true;
     settled.addAll(EnumSet.allOf(Encryption.class));
     return wire.peek()
-        .compose(hello -> turns.next())
+        .compose(hello -> handshakes.next())
         .compose(turn -> wire.secure(() -> tls.accept(wire.channel())));
-  }
-
-  private static PgError violation(String message) {
-    return PgError.fatal(SqlState.PROTOCOL_VIOLATION, message);
   }
 }

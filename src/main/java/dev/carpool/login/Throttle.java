@@ -14,7 +14,6 @@ import java.util.Comparator;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
-import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -23,8 +22,9 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Stands before the gate, so that a flood of failing logins does not become a flood on PostgreSQL.
- * It decides only when a login is tried, never whether it is right. Owned by one event loop.
+ * Paces logins on their way to {@link LoginTarget#admit}, so that a flood of failing logins does
+ * not become a flood on PostgreSQL. It decides only when a login is tried, never whether it is
+ * right. Owned by one event loop.
  *
  * <p>A credential that worked last time goes straight through. Others are tried a few at a time,
  * equal ones together and client addresses in turn, and slowly once too many have failed. No
@@ -57,7 +57,14 @@ public final class Throttle {
   private final EventLoop loop;
 
   /** Hashes, to keep no password. A collision skips the queue once, and is then removed. */
-  private final Set<Integer> known = new LinkedHashSet<>();
+  private final Set<Integer> known =
+      Collections.newSetFromMap(
+          new LinkedHashMap<>(16, 0.75f, true) {
+            @Override
+            protected boolean removeEldestEntry(Map.Entry<Integer, Boolean> eldest) {
+              return size() > MAX_KNOWN;
+            }
+          });
 
   private final Map<Key, Group> queued = new HashMap<>();
   private final Map<Object, Deque<Key>> lines = new LinkedHashMap<>();
@@ -85,7 +92,10 @@ public final class Throttle {
     return waiter.result().future();
   }
 
-  /** So the limit on logins in progress bounds the queue too, however slow the gate is. */
+  /**
+   * Drops the login of a client that has gone, so that the limit on logins in progress bounds the
+   * queue too, however slow admission is.
+   */
   private void withdraw(Key key, Waiter waiter, Throwable cause) {
     Group group = queued.get(key);
     if (group == null || !group.waiters().removeIf(other -> other.result() == waiter.result())) {
@@ -123,13 +133,9 @@ public final class Throttle {
         .andThen(
             outcome -> {
               if (outcome.succeeded()) {
-                known.remove(hash);
                 known.add(hash);
               } else if (aboutTheCredential(outcome.cause())) {
                 known.remove(hash);
-              }
-              if (known.size() > MAX_KNOWN) {
-                known.remove(known.iterator().next());
               }
             });
   }

@@ -18,11 +18,11 @@ public final class Backoff {
     until = now + ThreadLocalRandom.current().nextLong(pause / 2, pause);
   }
 
-  public void reset() {
+  void reset() {
     pause = 0;
   }
 
-  public boolean isFailing() {
+  boolean isFailing() {
     return pause > 0;
   }
 

@@ -53,7 +53,7 @@ public final class ConnectionCap {
     this.ceilingUntil = clock.getAsLong();
   }
 
-  /** One party's wish for slots. Its fields are guarded by the budget. */
+  /** One party's wish for slots. Its fields are guarded by the cap's lock. */
   public static final class Claim {
     private final boolean own;
     private final Runnable wake;
@@ -130,7 +130,7 @@ public final class ConnectionCap {
     review(null);
   }
 
-  public synchronized int used() {
+  synchronized int used() {
     return used;
   }
 

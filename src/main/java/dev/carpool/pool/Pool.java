@@ -3,7 +3,6 @@ package dev.carpool.pool;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
@@ -32,7 +31,7 @@ public final class Pool<M extends PoolEntry> {
   /** The most recently used is last, and is lent first, so that the others can idle out. */
   private final List<M> idle = new ArrayList<>();
 
-  private final ArrayDeque<Waiter<M>> waiters = new ArrayDeque<>();
+  private final WaitQueue<M> waiters = new WaitQueue<>();
   private PoolConfig config;
 
   /** Past its lifetime, but in service until its successor is open. */
@@ -57,8 +56,7 @@ public final class Pool<M extends PoolEntry> {
       Executor loop,
       LongSupplier clock,
       Stats stats) {
-    ConnectionCap.Claim claim = new ConnectionCap.Claim(false, () -> loop.execute(this::grow));
-    this.filler = new PoolFiller(cap, claim, opener, clock, stats);
+    this.filler = new PoolFiller(cap, () -> loop.execute(this::grow), opener, clock, stats);
     this.config = config;
     this.clock = clock;
     this.stats = stats;
@@ -67,7 +65,7 @@ public final class Pool<M extends PoolEntry> {
   /** Lends a connection, maybe before returning. */
   public void acquire(Waiter<M> waiter) {
     if (!lendIdle(waiter)) {
-      waiters.addLast(waiter);
+      waiters.add(waiter);
       growUnlessClaiming();
     }
   }
@@ -75,12 +73,7 @@ public final class Pool<M extends PoolEntry> {
   /** Like {@link #acquire}, for a request that has had a turn, and goes ahead of later ones. */
   public void acquireAgain(Waiter<M> waiter) {
     if (!lendIdle(waiter)) {
-      ArrayDeque<Waiter<M>> earlier = new ArrayDeque<>(0);
-      while (!waiters.isEmpty() && waiters.getFirst().since() - waiter.since() < 0) {
-        earlier.push(waiters.removeFirst());
-      }
-      waiters.addFirst(waiter);
-      earlier.forEach(waiters::addFirst);
+      waiters.addAgain(waiter);
       growUnlessClaiming();
     }
   }
@@ -96,7 +89,7 @@ public final class Pool<M extends PoolEntry> {
     stats.holdTime.record(now - entry.changedAt);
     if (outlived(entry, now) && !awaitsSuccessor(entry)) {
       close(entry, ServerCloseReason.LIFETIME);
-    } else if (filler.cap().isContended() && isDemanded(entry, now, 0)) {
+    } else if (isDemanded(entry, now, 0)) {
       close(entry, ServerCloseReason.YIELDED);
     } else {
       place(entry, now);
@@ -107,7 +100,7 @@ public final class Pool<M extends PoolEntry> {
   public void close(M entry, ServerCloseReason reason) {
     if (!entry.closing) {
       markClosing(entry, reason);
-      entry.shutDown();
+      entry.close();
       admitSuccessor();
     }
   }
@@ -149,9 +142,7 @@ public final class Pool<M extends PoolEntry> {
       outgoing = null;
     }
     if (!temporary && entries.stream().allMatch(entry -> entry.closing)) {
-      for (int left = waiters.size(); left > 0 && !waiters.isEmpty(); left--) {
-        waiters.removeFirst().refused(cause);
-      }
+      waiters.endWhile(waiter -> true, waiter -> waiter.refused(cause));
     }
   }
 
@@ -202,12 +193,7 @@ public final class Pool<M extends PoolEntry> {
   public void tick() {
     long now = clock.getAsLong();
     long patience = config.queryWaitTimeout().toNanos();
-    for (int left = waiters.size(); patience > 0 && left > 0 && !waiters.isEmpty(); left--) {
-      if (now - waiters.getFirst().since() < patience) {
-        break;
-      }
-      waiters.removeFirst().timedOut();
-    }
+    waiters.endWhile(waiter -> patience > 0 && now - waiter.since() >= patience, Waiter::timedOut);
     long idleLimit = config.serverIdleTimeout().toNanos();
     for (M entry : List.copyOf(idle)) {
       if (!entry.idle) {
@@ -241,7 +227,7 @@ public final class Pool<M extends PoolEntry> {
   }
 
   public Collection<Waiter<M>> waiters() {
-    return Collections.unmodifiableCollection(waiters);
+    return waiters.view();
   }
 
   public int opening() {
@@ -289,7 +275,7 @@ public final class Pool<M extends PoolEntry> {
       close(entry, ServerCloseReason.SURPLUS);
     } else {
       entry.changedAt = now;
-      Waiter<M> next = waiters.pollFirst();
+      Waiter<M> next = waiters.poll();
       if (next == null) {
         entry.idle = true;
         idle.add(entry);
@@ -363,9 +349,7 @@ public final class Pool<M extends PoolEntry> {
 
   /** Closes the connections that other pools, or a lowered cap, have a better right to. */
   private void shareCap(long now) {
-    while (filler.cap().isContended()
-        && !idle.isEmpty()
-        && isDemanded(idle.get(0), now, now - idle.get(0).changedAt)) {
+    while (!idle.isEmpty() && isDemanded(idle.get(0), now, now - idle.get(0).changedAt)) {
       close(idle.get(0), ServerCloseReason.YIELDED);
     }
     for (M entry = filler.cap().isFull() ? expendable() : null;
@@ -376,14 +360,14 @@ public final class Pool<M extends PoolEntry> {
   }
 
   private boolean isDemanded(M entry, long now, long idleFor) {
-    long neededSince = waiters.isEmpty() ? now + idleFor : waiters.getFirst().since();
-    return entry.slot != null
-        && !entry.closing
-        && (waiters.isEmpty() || now - entry.securedUntil >= 0)
-        && filler
-            .cap()
-            .demands(
-                entry.slot, filler.claim, neededSince, live(), idleFor >= ConnectionCap.MARGIN);
+    ConnectionCap cap = filler.cap();
+    if (!cap.isContended() || entry.slot == null || entry.closing) {
+      return false;
+    }
+    long neededSince = waiters.isEmpty() ? now + idleFor : waiters.since(0);
+    return (waiters.isEmpty() || now - entry.securedUntil >= 0)
+        && cap.demands(
+            entry.slot, filler.claim, neededSince, live(), idleFor >= ConnectionCap.MARGIN);
   }
 
   /** The longest idle, or else the last lent, which is the least likely to be pinned. */
@@ -396,7 +380,7 @@ public final class Pool<M extends PoolEntry> {
             .orElse(null);
   }
 
-  /** A standing claim is renewed by the tick, which keeps the budget's lock off the query path. */
+  /** A standing claim is renewed by the tick, which keeps the cap's lock off the query path. */
   private void growUnlessClaiming() {
     if (!filler.isClaiming()) {
       grow();

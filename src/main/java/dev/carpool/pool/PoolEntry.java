@@ -11,7 +11,10 @@ public abstract class PoolEntry {
   /** The share of {@code server_lifetime} that this connection gets. */
   double lifetimeShare;
 
-  /** Until then it has not repaid its login, and is not taken from a pool that has waiters. */
+  /**
+   * Until then a pool with waiters does not give it up to another. The time is a multiple of what
+   * its login took, so that pools at the cap do not spend their time logging in.
+   */
   long securedUntil;
 
   ConnectionCap.@Nullable Slot slot;
@@ -23,7 +26,7 @@ public abstract class PoolEntry {
   protected abstract Object key();
 
   /** Starts closing. The connection counts until {@link Pool#gone} is called. */
-  protected abstract void shutDown();
+  protected abstract void close();
 
   /** Has the connection closed when it is next returned. */
   public final void retire() {

@@ -8,11 +8,11 @@ import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 
 /**
- * Decides when one pool opens a connection: for a waiter or for its minimum, within the budget, and
+ * Decides when one pool opens a connection: for a waiter or for its minimum, within the cap, and
  * one attempt at a time while the server is failing. Belongs to the pool's event loop.
  */
 public final class PoolFiller {
-  public static final Counter ATTEMPTS =
+  static final Counter ATTEMPTS =
       Counter.of("server_attempts", "Attempts to open a server connection.");
   public static final Counter OPENED = Counter.of("servers_opened", "Server connections opened.");
   public static final Counter FAILURES = Counter.error("server_connect");
@@ -29,12 +29,12 @@ public final class PoolFiller {
 
   PoolFiller(
       ConnectionCap cap,
-      ConnectionCap.Claim claim,
+      Runnable wake,
       Consumer<ConnectionCap.Slot> opener,
       LongSupplier clock,
       Stats stats) {
     this.cap = cap;
-    this.claim = claim;
+    this.claim = new ConnectionCap.Claim(false, wake);
     this.opener = opener;
     this.clock = clock;
     this.stats = stats;
@@ -70,12 +70,12 @@ public final class PoolFiller {
   }
 
   /** Opens what is needed and allowed. An attempt may end at once, and change both collections. */
-  void fill(PoolConfig config, Collection<?> entries, Collection<? extends Waiter<?>> waiters) {
+  void fill(PoolConfig config, Collection<?> entries, WaitQueue<?> waiters) {
     while (entries.size() + opening < config.maxPoolSize()
         && (!backoff.isFailing() || (opening == 0 && backoff.isOver(clock.getAsLong())))) {
       int size = entries.size() + opening;
       if (opening < waiters.size()) {
-        long since = waiters.stream().skip(opening).findFirst().orElseThrow().since();
+        long since = waiters.since(opening);
         int wanted = Math.min(waiters.size() - opening, config.maxPoolSize() - size);
         ConnectionCap.Slot slot = cap.ask(claim, since, backoff.isFailing() ? 1 : wanted, size);
         claiming = slot == null;

@@ -3,11 +3,12 @@ package dev.carpool.pooler;
 import dev.carpool.admin.console.Console;
 import dev.carpool.backend.LoginResult;
 import dev.carpool.config.Config;
-import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
+import dev.carpool.connect.ConnectAttempt;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.login.Admitted;
 import dev.carpool.login.Login;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -23,6 +24,8 @@ import java.util.Set;
 /** Admits one pooler's console clients. Belongs to its event loop. */
 final class ConsoleGate {
   private static final int MAX_CLIENTS = 100;
+  private static final Map<String, String> STARTUP =
+      Map.of("application_name", "carpool: console login check");
 
   private final Console console;
   private final ServerLogin serverLogin;
@@ -53,14 +56,14 @@ final class ConsoleGate {
               "too many console clients (the limit is " + MAX_CLIENTS + ")"));
     }
     if (!login.provenByBackend()) {
-      return Future.succeededFuture(new Seat(login.user()));
+      return Future.succeededFuture(admitted(login.user()));
     }
     // One at a time, so that guesses at a password cannot fill PostgreSQL's slots.
     checking++;
     PoolConfig pool = config.pool(login.database(), login.user());
-    Future<Void> check = lastCheck.transform(previous -> prove(login, pool, 0));
+    Future<Void> check = lastCheck.transform(previous -> prove(login, pool));
     lastCheck = check;
-    return check.andThen(done -> checking--).map(new Seat(login.user()));
+    return check.andThen(done -> checking--).map(admitted(login.user()));
   }
 
   /** Disconnects every console client. */
@@ -73,29 +76,22 @@ final class ConsoleGate {
     }
   }
 
-  private Future<Void> prove(Login login, PoolConfig pool, int host) {
-    List<HostPort> hosts = pool.backend().hosts();
+  /** Takes no slot under the cap, so that an operator gets in when the cap is the trouble. */
+  private Future<Void> prove(Login login, PoolConfig pool) {
     String database =
         pool.backendDatabase().equals(login.database()) ? "postgres" : pool.backendDatabase();
-    return serverLogin
-        .open(
-            hosts.get(host),
-            pool.backend(),
-            database,
-            login.user(),
-            login.credential(),
-            Map.of("application_name", "carpool: console login check"))
-        .compose(
-            ConsoleGate::conclude,
-            failure ->
-                host + 1 < hosts.size() && !PgError.from(failure).sqlState().startsWith("28")
-                    ? prove(login, pool, host + 1)
-                    : Future.failedFuture(failure));
+    return ConnectAttempt.firstHost(
+            pool.backend().hosts(),
+            host ->
+                serverLogin.open(
+                    host, pool.backend(), database, login.user(), login.credential(), STARTUP),
+            failure -> !PgError.from(failure).sqlState().startsWith("28"))
+        .compose(ConsoleGate::conclude);
   }
 
   private static Future<Void> conclude(LoginResult session) {
     ByteBuf terminate = session.channel().alloc().buffer();
-    Messages.empty(terminate, 'X');
+    Messages.empty(terminate, ClientMessage.TERMINATE);
     var unused =
         session.channel().writeAndFlush(terminate).addListener(ChannelFutureListener.CLOSE);
     return session.passwordChecked()
@@ -108,21 +104,17 @@ final class ConsoleGate {
                     "Make pg_hba.conf ask Carpool's address for a password, or set auth_file."));
   }
 
-  private final class Seat implements Admitted {
-    private final String user;
+  private Admitted admitted(String user) {
+    return new Admitted() {
+      @Override
+      public void start(Channel channel, ByteBuf unread) {
+        clients.add(channel);
+        var unused = channel.closeFuture().addListener(closed -> clients.remove(channel));
+        console.serve(channel, user, unread);
+      }
 
-    Seat(String user) {
-      this.user = user;
-    }
-
-    @Override
-    public void start(Channel channel, ByteBuf unread) {
-      clients.add(channel);
-      var unused = channel.closeFuture().addListener(closed -> clients.remove(channel));
-      console.serve(channel, user, unread);
-    }
-
-    @Override
-    public void abandon() {}
+      @Override
+      public void abandon() {}
+    };
   }
 }

@@ -33,7 +33,7 @@ public final class Backend {
 
   private final Set<BackendTls> reachedWith = new HashSet<>();
   private int allowance = UNKNOWN_ALLOWANCE;
-  private boolean watched;
+  private boolean probed;
 
   Backend(List<HostPort> hosts) {
     topology = new Topology(hosts, System::nanoTime, changes::incrementAndGet);
@@ -42,6 +42,11 @@ public final class Backend {
 
   public ConnectionCap cap() {
     return cap;
+  }
+
+  /** Says that the cap keeps someone waiting. */
+  public String capReached() {
+    return "all are in use (max_server_connections is %d)".formatted(cap.limit());
   }
 
   /** Every host, with those that are known to suit first. */
@@ -73,7 +78,7 @@ public final class Backend {
 
   /** One slot stands for the probes, because each server sees just one of them. */
   public synchronized ConnectionCap.Slot slotForProbes() {
-    watched = true;
+    probed = true;
     applyLimit();
     return cap.seize();
   }
@@ -88,6 +93,6 @@ public final class Backend {
   }
 
   private void applyLimit() {
-    cap.limit(Math.max(watched ? 2 : 1, caps.isEmpty() ? allowance : caps.firstKey()));
+    cap.limit(Math.max(probed ? 2 : 1, caps.isEmpty() ? allowance : caps.firstKey()));
   }
 }

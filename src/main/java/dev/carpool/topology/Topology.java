@@ -21,7 +21,7 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * Decides from the probes' sightings which hosts may serve. There is one primary at a time: it
+ * Decides from what the probes report which hosts may serve. There is one primary at a time: it
  * keeps its place, reachable or not, until it is seen in recovery or another has a newer timeline.
  * No I/O. Safe on any thread.
  */
@@ -31,7 +31,7 @@ public final class Topology {
   /** Lets every pooler drop its connections to the old primary before the new one takes a write. */
   static final long HANDOVER = TimeUnit.MILLISECONDS.toNanos(150);
 
-  /** Sightings this old, from a time when nobody was watching, are not acted on. */
+  /** Reports this old, from a time when nobody was probing, are not acted on. */
   static final long STALE = TimeUnit.SECONDS.toNanos(1);
 
   private static final int MAX_HISTORY = 4096;
@@ -62,14 +62,14 @@ public final class Topology {
   private @Nullable HostPort primary;
   private @Nullable HostPort lastPrimary;
   private long usableAt;
-  private boolean watched;
-  private long unwatchedSince;
+  private boolean probing;
+  private long unprobedSince;
 
   Topology(List<HostPort> hosts, LongSupplier clock, Runnable onFailover) {
     this.hosts = hosts.stream().distinct().toList();
     this.clock = clock;
     this.onFailover = onFailover;
-    this.unwatchedSince = clock.getAsLong();
+    this.unprobedSince = clock.getAsLong();
   }
 
   /** A lone host is used as it is, unless it has to be a standby within the lag limit. */
@@ -82,20 +82,20 @@ public final class Topology {
   }
 
   /** Makes the caller the one who probes, unless somebody is. */
-  public synchronized boolean beginWatch() {
-    if (watched) {
+  public synchronized boolean beginProbing() {
+    if (probing) {
       return false;
     }
     if (!isCurrent()) {
       heard.clear();
     }
-    watched = true;
+    probing = true;
     return true;
   }
 
-  public synchronized void endWatch() {
-    watched = false;
-    unwatchedSince = clock.getAsLong();
+  public synchronized void endProbing() {
+    probing = false;
+    unprobedSince = clock.getAsLong();
   }
 
   /** Whether every host has been asked lately. Until then, a newer primary may be unseen. */
@@ -226,7 +226,7 @@ public final class Topology {
   }
 
   private boolean isCurrent() {
-    return watched || clock.getAsLong() - unwatchedSince < STALE;
+    return probing || clock.getAsLong() - unprobedSince < STALE;
   }
 
   private boolean isEligible(HostPort host) {
@@ -239,7 +239,7 @@ public final class Topology {
       LOG.warn("{} is no longer the primary", primary);
       primary = null;
     }
-    // Primaries of equal standing are different doors to one server, or unrelated clusters.
+    // Primaries of equal standing are different addresses of one server, or unrelated clusters.
     if (heard.size() < hosts.size() || (primary != null && !unreachable.contains(primary))) {
       return;
     }

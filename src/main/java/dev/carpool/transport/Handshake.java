@@ -29,16 +29,11 @@ public final class Handshake extends ChannelInboundHandlerAdapter {
   private int wanted;
   private long askedAt;
 
-  private Handshake(Channel channel, int maxUnread) {
+  /** Takes over the channel's input, of which at most {@code maxUnread} bytes may pile up. */
+  public Handshake(Channel channel, int maxUnread) {
     this.maxUnread = maxUnread;
     this.channel = channel;
-  }
-
-  /** Takes over the channel's input, of which at most {@code maxUnread} bytes may pile up. */
-  public static Handshake on(Channel channel, int maxUnread) {
-    Handshake handshake = new Handshake(channel, maxUnread);
-    channel.pipeline().addLast(handshake);
-    return handshake;
+    channel.pipeline().addLast(this);
   }
 
   public Channel channel() {

@@ -172,7 +172,7 @@ public final class Listeners {
       turn = (turn + 1) % poolers.size();
       Pooler pooler = poolers.get(turn);
       // A handler is told on the pooler's loop before any byte is read; a listener could be late.
-      client.pipeline().addLast(new Arrival(pooler, listener));
+      client.pipeline().addLast(arrival(pooler));
       var unused = pooler.loop().register(client);
     }
 
@@ -185,29 +185,23 @@ public final class Listeners {
           ctx.executor()
               .schedule(() -> ctx.channel().config().setAutoRead(true), 1, TimeUnit.SECONDS);
     }
-  }
 
-  private static final class Arrival extends ChannelInboundHandlerAdapter {
-    private final Pooler pooler;
-    private final String listener;
+    private ChannelInboundHandlerAdapter arrival(Pooler pooler) {
+      return new ChannelInboundHandlerAdapter() {
+        @Override
+        public void channelActive(ChannelHandlerContext ctx) {
+          Liveness.CLIENT.apply(ctx.channel());
+          ctx.channel().config().setRecvByteBufAllocator(Transports.READ_SIZES);
+          pooler.handler().accept(ctx.channel(), listener);
+          ctx.pipeline().remove(this);
+        }
 
-    Arrival(Pooler pooler, String listener) {
-      this.pooler = pooler;
-      this.listener = listener;
-    }
-
-    @Override
-    public void channelActive(ChannelHandlerContext ctx) {
-      Liveness.CLIENT.apply(ctx.channel());
-      ctx.channel().config().setRecvByteBufAllocator(Transports.READ_SIZES);
-      pooler.handler().accept(ctx.channel(), listener);
-      ctx.pipeline().remove(this);
-    }
-
-    @Override
-    public void exceptionCaught(ChannelHandlerContext ctx, Throwable cause) {
-      LOG.warn("listener {} dropped a new client", listener, cause);
-      var unused = ctx.close();
+        @Override
+        public void exceptionCaught(ChannelHandlerContext ctx, Throwable cause) {
+          LOG.warn("listener {} dropped a new client", listener, cause);
+          var unused = ctx.close();
+        }
+      };
     }
   }
 }

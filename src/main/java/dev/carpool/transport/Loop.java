@@ -1,6 +1,7 @@
 package dev.carpool.transport;
 
 import io.netty.channel.EventLoop;
+import io.vertx.core.Context;
 import java.util.ArrayDeque;
 import java.util.concurrent.TimeUnit;
 import java.util.function.LongSupplier;
@@ -20,6 +21,11 @@ public final class Loop {
   public Loop(EventLoop eventLoop, LongSupplier clock) {
     this.eventLoop = eventLoop;
     this.clock = clock;
+  }
+
+  /** The loop of a verticle, with the system's clock. */
+  public static Loop of(Context context) {
+    return new Loop(Transports.eventLoop(context), System::nanoTime);
   }
 
   /** The time in nanoseconds, on the scale of {@link System#nanoTime}. */

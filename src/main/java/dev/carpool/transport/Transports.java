@@ -37,11 +37,7 @@ public final class Transports {
 
   private Transports() {}
 
-  public static Vertx vertx(Config config) {
-    return builder(config, new VertxOptions()).build();
-  }
-
-  /** As {@link #vertx}, for a caller that has options or metrics to add. */
+  /** Sets up Vert.x for Carpool, on top of the caller's options. */
   public static VertxBuilder builder(Config config, VertxOptions options) {
     options
         .setEventLoopPoolSize(config.poolers() + 1)
@@ -63,7 +59,7 @@ public final class Transports {
   }
 
   /** A Netty future as a Vert.x one, which completes on the same thread. */
-  public static Future<Void> completion(io.netty.util.concurrent.Future<?> netty) {
+  static Future<Void> completion(io.netty.util.concurrent.Future<?> netty) {
     Promise<Void> promise = Promise.promise();
     var unused = netty.addListener(done -> promise.complete(null, done.cause()));
     return promise.future();

@@ -138,7 +138,9 @@ class ConfigLoaderTest {
     "10.0.0.1,10.0.0.0,false",
     "0.0.0.0/0,200.1.1.1,true",
     "0.0.0.0/0,::1,false",
+    "::/0,10.0.0.1,false",
     "fd00::/8,fdff::1,true",
+    "fd00::/8,ff02::1,false",
     "fd00::/8,fe00::1,false"
   })
   void addressBlocks(String block, String address, boolean held) throws IOException {

@@ -18,6 +18,7 @@ import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.SimpleChannelInboundHandler;
 import io.vertx.core.Context;
 import io.vertx.core.Vertx;
+import io.vertx.core.VertxOptions;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
@@ -37,7 +38,7 @@ class ServerLoginTest {
 
   @BeforeAll
   static void start() {
-    vertx = Transports.vertx(ConfigLoader.parse("poolers: 1"));
+    vertx = Transports.builder(ConfigLoader.parse("poolers: 1"), new VertxOptions()).build();
   }
 
   @AfterAll

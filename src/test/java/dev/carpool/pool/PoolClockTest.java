@@ -186,7 +186,7 @@ class PoolClockTest {
     }
 
     @Override
-    protected void shutDown() {
+    protected void close() {
       loop.add(
           () -> {
             slot.release();

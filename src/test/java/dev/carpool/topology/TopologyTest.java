@@ -29,7 +29,7 @@ class TopologyTest {
 
   @BeforeEach
   void watch() {
-    topology.beginWatch();
+    topology.beginProbing();
   }
 
   @Test
@@ -78,9 +78,9 @@ class TopologyTest {
   void sightingsFromBeforeAGapInTheWatchAreNotTrusted() {
     topology.saw(A, new Primary("x", 1, 0));
     topology.saw(B, new Standby(0, 0, 0, now));
-    topology.endWatch();
+    topology.endProbing();
     now += Topology.STALE;
-    topology.beginWatch();
+    topology.beginProbing();
     topology.saw(A, new Primary("x", 1, 0));
     assertThat(topology.choices(PRIMARY)).isEmpty();
   }

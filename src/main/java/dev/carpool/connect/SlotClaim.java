@@ -1,0 +1,77 @@
+package dev.carpool.connect;
+
+import dev.carpool.pool.ConnectionCap;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.transport.Loop;
+import io.vertx.core.Future;
+import java.time.Duration;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/** One connection's slot under the cap, from the wait for it to its release. One event loop. */
+public final class SlotClaim {
+  private static final long RENEW_MILLIS = 50;
+
+  private final Loop loop;
+  private final ConnectionCap cap;
+  private final ConnectionCap.Claim claim;
+  private final long since;
+  private ConnectionCap.@Nullable Slot slot;
+
+  /**
+   * Starts with the slot that a pool has taken, or with none for a connection of Carpool's own.
+   *
+   * @param wake runs on the loop when {@link #take} will succeed
+   */
+  public SlotClaim(Loop loop, ConnectionCap cap, ConnectionCap.@Nullable Slot slot, Runnable wake) {
+    this.loop = loop;
+    this.cap = cap;
+    this.slot = slot;
+    this.since = loop.now();
+    this.claim = new ConnectionCap.Claim(true, () -> loop.after(0, wake));
+  }
+
+  /** Whether the slot is held. If not, the claim stands until it is renewed or withdrawn. */
+  boolean take() {
+    // A claimant with fewer connections than a pool may take one of that pool's at once. The count
+    // given here rules that out, so a pool that has waiters yields only to a claim that has waited.
+    slot = slot != null ? slot : cap.ask(claim, since, 1, Integer.MAX_VALUE);
+    return slot != null;
+  }
+
+  /** Whether the wait has reached a limit, of which zero is none. */
+  boolean hasWaited(Duration limit) {
+    return !limit.isZero() && loop.now() - since >= limit.toNanos();
+  }
+
+  /** Renews the claim until the slot is held, for a caller that has no tick of its own. */
+  public Future<Void> await(Duration limit) {
+    if (take()) {
+      return Future.succeededFuture();
+    }
+    if (hasWaited(limit)) {
+      withdraw();
+      return Future.failedFuture(
+          PgError.fatal(SqlState.TOO_MANY_CONNECTIONS, "max_server_connections leaves no room"));
+    }
+    return Future.<Void>future(later -> loop.after(RENEW_MILLIS, later::complete))
+        .compose(later -> await(limit));
+  }
+
+  void withdraw() {
+    cap.withdraw(claim);
+  }
+
+  /** The server had no room for the connection. */
+  void refused() {
+    Objects.requireNonNull(slot).refused();
+  }
+
+  public void release() {
+    if (slot != null) {
+      slot.release();
+      slot = null;
+    }
+  }
+}
