@@ -11,12 +11,12 @@ import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
 import dev.carpool.stats.ServerCloseReason;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Stream;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 
 /** {@code max_server_connections}, and a server that is full. */
@@ -24,17 +24,11 @@ class CapTest {
   private static final String BUSY = "BEGIN; SELECT pg_sleep(0.005); COMMIT";
   private static final String OURS = "usename LIKE 'role%'";
 
-  private static Cluster server;
+  /** The column of SHOW POOLS that has the longest wait in seconds. */
+  private static final int MAXWAIT = 13;
 
-  @BeforeAll
-  static void start() {
-    server = Postgres.cluster().setting("max_connections", "30").start();
-  }
-
-  @AfterAll
-  static void stop() {
-    server.close();
-  }
+  @AutoClose
+  private static final Cluster server = Postgres.cluster().setting("max_connections", "30").start();
 
   @Test
   void sixUsersAreAllServedAndAnAdministratorStillGetsIn() {
@@ -81,12 +75,15 @@ class CapTest {
   @Test
   void theOldestWaiterWinsAcrossPools() {
     try (EmbeddedCarpool pooler =
-        EmbeddedCarpool.start(server.createDatabase(), "max_server_connections: 1")) {
+        EmbeddedCarpool.start(
+            server.createDatabase(), "max_server_connections: 1", "admin_users: postgres")) {
+      Wire console = pooler.socket(pooler.front().asSuperuser().named("carpool")).login();
       Wire older = newUser(pooler, 1).get(0);
       Wire younger = pooler.client();
       Wire holder = pooler.holder();
       pooler.enqueue(older, query("BEGIN; SELECT 1"));
-      holder.sql("SELECT pg_sleep(1)");
+      // A claim takes a connection from another pool only if it is older by a margin.
+      eventually().until(() -> hasWaitedASecond(console));
       pooler.enqueue(younger, query("BEGIN; SELECT 1"));
       holder.sql("COMMIT");
       older.ready();
@@ -156,16 +153,18 @@ class CapTest {
             server.createDatabase(), AuthQueries.settings("max_server_connections: 1"))) {
       Wire holder = pooler.holder();
       CompletableFuture<Wire> login = CompletableFuture.supplyAsync(pooler::client);
-      holder.sql("SELECT pg_sleep(0.3)");
-      assertThat(
-              pooler
-                  .inspect("SELECT pid FROM pg_stat_activity WHERE application_name ~ 'auth_query'")
-                  .column())
-          .isEmpty();
-      assertThat(login).isNotDone();
+      String authQueries = "SELECT pid FROM pg_stat_activity WHERE application_name ~ 'auth_query'";
+      eventually()
+          .during(Duration.ofMillis(300))
+          .until(() -> !login.isDone() && pooler.inspect(authQueries).column().isEmpty());
       holder.sql("COMMIT");
       assertThat(login.join().value("SELECT 1")).isEqualTo("1");
     }
+  }
+
+  private static boolean hasWaitedASecond(Wire console) {
+    return console.sql("SHOW POOLS").all('D').stream()
+        .anyMatch(row -> !row.values().get(MAXWAIT).equals("0"));
   }
 
   private static List<Wire> newUser(EmbeddedCarpool pooler, int clients) {

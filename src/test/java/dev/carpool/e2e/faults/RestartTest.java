@@ -15,23 +15,12 @@ import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.stats.ServerCloseReason;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 
 /** PostgreSQL goes away and comes back, or does not. */
 class RestartTest {
-  private static Cluster server;
-
-  @BeforeAll
-  static void start() {
-    server = Postgres.cluster().start();
-  }
-
-  @AfterAll
-  static void stop() {
-    server.close();
-  }
+  @AutoClose private static final Cluster server = Postgres.cluster().start();
 
   @Test
   void idleAndReadingClientsSeeOnlyADelay() {

@@ -24,27 +24,16 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Logins follow what PostgreSQL allows just now, and failing ones cost it little. */
 class LoginCheckTest {
-  private static Cluster server;
-
-  @BeforeAll
-  static void start() {
-    server = Postgres.cluster().start();
-  }
-
-  @AfterAll
-  static void stop() {
-    server.close();
-  }
+  @AutoClose private static final Cluster server = Postgres.cluster().start();
 
   @Test
-  void revokedAccessEndsWithinTenSecondsInEveryMode(@TempDir Path directory) throws Exception {
+  void revokedAccessEndsInEveryMode(@TempDir Path directory) throws Exception {
     Database direct = server.createDatabase();
     var revocations = new HashMap<String, String>();
     for (String sql :
@@ -87,9 +76,10 @@ class LoginCheckTest {
         admitted(client);
       }
       revocations.forEach((role, sql) -> server.admin().execute(sql.formatted(role)));
-      // The promise is about a time, so the test waits for exactly that long.
-      Thread.sleep(Duration.ofSeconds(10).toMillis());
-      assertThat(clients).noneMatch(client -> getsIn(client));
+      // LoginCheckClockTest shows that the wait is ten seconds at most.
+      for (Database client : clients) {
+        eventually().pollInterval(Duration.ofMillis(100)).until(() -> !getsIn(client));
+      }
     }
   }
 
