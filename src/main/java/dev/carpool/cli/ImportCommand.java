@@ -3,23 +3,29 @@ package dev.carpool.cli;
 import dev.carpool.config.ConfigException;
 import dev.carpool.config.ConfigLoader;
 import dev.carpool.config.PgBouncerImport;
-import java.nio.file.Path;
-import picocli.CommandLine.Command;
+import java.util.concurrent.Callable;
 import picocli.CommandLine.ExitCode;
-import picocli.CommandLine.Parameters;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Model.PositionalParamSpec;
 
 /** {@code carpool import pgbouncer.ini}: prints the equivalent YAML. Main thread. */
-@Command(
-    name = "import",
-    description = "Print the YAML equivalent of a pgbouncer.ini, and list what has none.")
-final class ImportCommand extends CliCommand {
-  @SuppressWarnings("NullAway.Init")
-  @Parameters(paramLabel = "FILE", description = "The pgbouncer.ini.")
-  Path file;
+final class ImportCommand implements Callable<Integer> {
+  private final PositionalParamSpec file = CommandSpecs.file("The pgbouncer.ini.");
+  private final CommandSpec spec =
+      CommandSpecs.command(
+          this, "import", "Print the YAML equivalent of a pgbouncer.ini, and list what has none.");
+
+  ImportCommand() {
+    spec.addPositional(file);
+  }
+
+  CommandSpec spec() {
+    return spec;
+  }
 
   @Override
   public Integer call() {
-    PgBouncerImport result = new PgBouncerImport(file);
+    PgBouncerImport result = new PgBouncerImport(file.getValue());
     String yaml = result.yaml();
     spec.commandLine().getOut().append(yaml).flush();
     if (!result.notes().isEmpty()) {

@@ -3,12 +3,11 @@ package dev.carpool.cli;
 import dev.carpool.Carpool;
 import dev.carpool.config.ConfigException;
 import dev.carpool.config.Setting;
-import dev.carpool.config.SettingScope;
-import dev.carpool.config.Settings;
 import dev.carpool.config.Spelling;
 import dev.carpool.logging.LogLine;
 import java.io.PrintWriter;
 import java.nio.charset.StandardCharsets;
+import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Objects;
 import picocli.CommandLine;
@@ -18,8 +17,9 @@ import picocli.CommandLine.Model.OptionSpec;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.UnmatchedArgumentException;
 
-/** The command line. Most of its flags come from the table of settings. */
+/** The command line. Its model is built in code, as the flags come from the table of settings. */
 public final class Main {
+
   private Main() {}
 
   public static void main(String[] args) {
@@ -29,17 +29,25 @@ public final class Main {
   }
 
   static CommandLine commandLine(Map<String, String> environment) {
-    CommandSpec spec = CommandSpec.forAnnotatedObject(new RunCommand(environment));
-    Settings.in(SettingScope.GLOBAL).forEach(setting -> spec.addOption(RunCommand.option(setting)));
+    CommandSpec spec = new RunCommand(environment).spec();
     spec.version("Carpool " + Carpool.VERSION)
         .addOption(
             OptionSpec.builder("-V", "--version")
                 .versionHelp(true)
                 .description("Print the version.")
                 .build());
+    Map<String, String> exitCodes = new LinkedHashMap<>();
+    exitCodes.put(Integer.toString(ExitCode.OK), "Success, or a shutdown that was asked for.");
+    exitCodes.put(Integer.toString(ExitCode.SOFTWARE), "Any other failure.");
+    exitCodes.put(
+        Integer.toString(ExitCode.USAGE), "A bad flag, variable or file, or a port in use.");
+    spec.usageMessage()
+        .commandListHeading("%nCommands:%n")
+        .exitCodeListHeading("%nExit status:%n")
+        .exitCodeList(exitCodes);
+    spec.addSubcommand("check", new CheckCommand(environment).spec());
+    spec.addSubcommand("import", new ImportCommand().spec());
     return new CommandLine(spec)
-        .addSubcommand(new CheckCommand(environment))
-        .addSubcommand(new ImportCommand())
         .setExpandAtFiles(false)
         .setOverwrittenOptionsAllowed(true)
         .setUsageHelpWidth(100)

@@ -9,45 +9,47 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import org.jspecify.annotations.Nullable;
-import picocli.CommandLine.Command;
-import picocli.CommandLine.ExitCode;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Model.OptionSpec;
-import picocli.CommandLine.Option;
 
 /** {@code carpool [flags]}: runs the pooler until it is told to stop. Main thread. */
-@Command(
-    name = "carpool",
-    description = {
-      "A PostgreSQL connection pooler. --backend HOST:PORT is a complete set-up.",
-      "",
-      "Each flag is also a YAML key (max_pool_size) and a variable (CARPOOL_MAX_POOL_SIZE). A"
-          + " flag beats a variable, which beats the file. A bare TIME is seconds; 500ms, 10m"
-          + " and 1h work too.",
-      ""
-    },
-    commandListHeading = "%nCommands:%n",
-    exitCodeListHeading = "%nExit status:%n",
-    exitCodeList = {
-      ExitCode.OK + ":Success, or a shutdown that was asked for.",
-      ExitCode.SOFTWARE + ":Any other failure.",
-      ExitCode.USAGE + ":A bad flag, variable or file, or a port in use."
-    })
-final class RunCommand extends CliCommand {
+final class RunCommand implements Callable<Integer> {
   private final Map<String, String> environment;
-
-  @Option(
-      names = {"-c", "--config"},
-      paramLabel = "FILE",
-      description = "A YAML file, watched for changes. Also " + ConfigLoader.CONFIG_VARIABLE + ".")
-  @Nullable String file;
+  private final OptionSpec file =
+      OptionSpec.builder("-c", "--config")
+          .paramLabel("FILE")
+          .type(String.class)
+          .description(
+              "A YAML file, watched for changes. Also " + ConfigLoader.CONFIG_VARIABLE + ".")
+          .build();
+  private final CommandSpec spec =
+      CommandSpecs.command(
+          this,
+          "carpool",
+          "A PostgreSQL connection pooler. --backend HOST:PORT is a complete set-up.",
+          "",
+          "Each flag is also a YAML key (max_pool_size) and a variable (CARPOOL_MAX_POOL_SIZE). A"
+              + " flag beats a variable, which beats the file. A bare TIME is seconds; 500ms, 10m"
+              + " and 1h work too.",
+          "");
 
   RunCommand(Map<String, String> environment) {
     this.environment = environment;
+    spec.addOption(file);
+    Settings.in(SettingScope.GLOBAL).forEach(setting -> spec.addOption(option(setting)));
+  }
+
+  CommandSpec spec() {
+    return spec;
   }
 
   @Override
   public Integer call() {
+    return Daemon.run(loader());
+  }
+
+  private ConfigLoader loader() {
     Map<Setting<?>, String> flags = new LinkedHashMap<>();
     for (Setting<?> setting : Settings.in(SettingScope.GLOBAL)) {
       List<String> given = spec.findOption(setting.flag()).stringValues();
@@ -58,12 +60,11 @@ final class RunCommand extends CliCommand {
     }
     String path =
         Objects.requireNonNullElse(
-            file, environment.getOrDefault(ConfigLoader.CONFIG_VARIABLE, ""));
-    return Daemon.run(new ConfigLoader(path.isEmpty() ? null : Path.of(path), environment, flags));
+            file.getValue(), environment.getOrDefault(ConfigLoader.CONFIG_VARIABLE, ""));
+    return new ConfigLoader(path.isEmpty() ? null : Path.of(path), environment, flags);
   }
 
-  /** The flag for a setting. */
-  static OptionSpec option(Setting<?> setting) {
+  private static OptionSpec option(Setting<?> setting) {
     String help =
         setting.description()
             + (setting.label().equals("WORD") ? " It is " + setting.accepts() + "." : "")

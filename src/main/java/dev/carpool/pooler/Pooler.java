@@ -27,7 +27,6 @@ import dev.carpool.stats.Stats;
 import dev.carpool.topology.Backends;
 import dev.carpool.tracking.StateCapture;
 import dev.carpool.transport.Loop;
-import dev.carpool.transport.Transports;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.vertx.core.Context;
@@ -85,7 +84,7 @@ public final class Pooler {
     this.config = config;
     this.backends = backends;
     this.serverLogin = serverLogin;
-    this.loop = new Loop(Transports.eventLoop(context), System::nanoTime);
+    this.loop = Loop.of(context);
     this.cancelKeys = new CancelKeys(index, config.poolers());
     this.replications = new ReplicationClients(cancelKeys);
   }

@@ -66,7 +66,7 @@ final class WaitLog {
   private static String describe(ClientSnapshot client) {
     return "{%s \"%s\" %s%s for %d ms%s: %s}"
         .formatted(
-            client.link().peer(),
+            client.socket().peer(),
             client.application(),
             client.state().label(),
             client.pin().isEmpty() ? "" : " (" + client.pin() + ")",

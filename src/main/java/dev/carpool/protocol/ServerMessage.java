@@ -4,6 +4,9 @@ package dev.carpool.protocol;
 public final class ServerMessage {
   public static final byte PARSE_COMPLETE = '1';
   public static final byte BIND_COMPLETE = '2';
+  public static final byte CLOSE_COMPLETE = '3';
+  public static final byte EMPTY_QUERY = 'I';
+  public static final byte PORTAL_SUSPENDED = 's';
   public static final byte PARAMETER_DESCRIPTION = 't';
   public static final byte ROW_DESCRIPTION = 'T';
   public static final byte NO_DATA = 'n';
@@ -16,6 +19,7 @@ public final class ServerMessage {
   public static final byte READY_FOR_QUERY = 'Z';
 
   public static final byte NO_TRANSACTION = 'I';
+  public static final byte IN_TRANSACTION = 'T';
   public static final byte FAILED_TRANSACTION = 'E';
 
   private ServerMessage() {}

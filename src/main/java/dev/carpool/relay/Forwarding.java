@@ -14,7 +14,7 @@ abstract class Forwarding implements Reply {
   }
 
   @Override
-  public final Sink sink(byte type) {
+  public final @Nullable Sink sink(byte type) {
     return responses.sink(type);
   }
 

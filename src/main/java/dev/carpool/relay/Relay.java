@@ -126,7 +126,7 @@ public final class Relay {
     return flushed && !pipeline.server().replies.isEmpty();
   }
 
-  /** Deals with the message that {@pipeline RequestReader#next} found; false if it must wait. */
+  /** Deals with the message that {@link RequestReader#next} found; false if it must wait. */
   public boolean relay(long now) {
     byte type = requests.type();
     ServerConnection server = pipeline.server();

@@ -20,8 +20,8 @@ import io.netty.buffer.ByteBuf;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What goes to a client, and the account of its requests. As a {@pipeline Reply} it forwards an
- * answer unchanged. Belongs to the client's event loop.
+ * What goes to a client, and the account of its requests. As a {@link Reply} it forwards an answer
+ * unchanged. Belongs to the client's event loop.
  */
 public final class ResponseWriter implements Reply {
   public static final Counter SQL_ERRORS = Counter.error("sql");

@@ -12,8 +12,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Keeps the server's unnamed statement the client's own. It is never kept prepared for later: it is
- * parsed again only when the client uses it after moving. As a {@pipeline Reply} it serves the
- * messages that replace or destroy the statement. Belongs to the client's event loop.
+ * parsed again only when the client uses it after moving. As a {@link Reply} it serves the messages
+ * that replace or destroy the statement. Belongs to the client's event loop.
  */
 final class UnnamedStatement extends Forwarding {
   static final byte[] NAME = new byte[0];
@@ -54,7 +54,7 @@ final class UnnamedStatement extends Forwarding {
     return unanswered > 0 ? sent : session.unnamed();
   }
 
-  /** Records a message that replaces the statement; its reply must end in {@pipeline #ended}. */
+  /** Records a message that replaces the statement; its reply must end in {@link #ended}. */
   void replacing(@Nullable PreparedStatement statement) {
     sent = statement;
     sentInBatch = pipeline.batchesSent();

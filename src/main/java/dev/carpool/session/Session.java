@@ -30,10 +30,10 @@ public final class Session {
   private boolean hadTemp;
   private SessionDefaults defaults;
 
-  /** What RESET returns to, where that is not the baseline. */
+  /** What RESET returns to, where that is not the default. */
   private Parameters startup;
 
-  /** The settings that differ from the baseline. */
+  /** The settings that differ from the defaults. */
   private Parameters settings;
 
   /** The parameters as the client was last told them. */

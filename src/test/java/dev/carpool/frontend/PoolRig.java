@@ -16,7 +16,6 @@ import dev.carpool.session.Session;
 import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.topology.Backends;
 import dev.carpool.transport.Loop;
-import dev.carpool.transport.Transports;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import io.netty.channel.embedded.EmbeddedChannel;
@@ -69,7 +68,7 @@ public final class PoolRig implements AutoCloseable {
 
   public PoolRig(String... settings) {
     Config config = EmbeddedCarpool.config(database, settings);
-    Loop loop = new Loop(Transports.eventLoop(context), System::nanoTime);
+    Loop loop = Loop.of(context);
     clients =
         on(
             () ->

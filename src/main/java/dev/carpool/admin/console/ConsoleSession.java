@@ -35,11 +35,6 @@ final class ConsoleSession {
 
   private static final String INVALID_CURSOR_NAME = "34000";
 
-  private static final byte CLOSE_COMPLETE = '3';
-  private static final byte EMPTY_QUERY = 'I';
-  private static final byte PORTAL_SUSPENDED = 's';
-  private static final byte IN_TRANSACTION = 'T';
-
   /** What a Describe or Close names, if not a portal. */
   private static final byte STATEMENT = 'S';
 
@@ -105,7 +100,8 @@ final class ConsoleSession {
     if (!inTransaction) {
       portals.clear();
     }
-    Messages.readyForQuery(out, inTransaction ? IN_TRANSACTION : ServerMessage.NO_TRANSACTION);
+    Messages.readyForQuery(
+        out, inTransaction ? ServerMessage.IN_TRANSACTION : ServerMessage.NO_TRANSACTION);
   }
 
   private Future<Object> report(byte type, Throwable failure) {
@@ -135,7 +131,7 @@ final class ConsoleSession {
       case ClientMessage.DESCRIBE -> describe(body.readByte(), string(body));
       case ClientMessage.CLOSE -> {
         (body.readByte() == STATEMENT ? statements : portals).remove(string(body));
-        Messages.empty(out, CLOSE_COMPLETE);
+        Messages.empty(out, ServerMessage.CLOSE_COMPLETE);
       }
       case ClientMessage.SYNC, ClientMessage.FLUSH -> {}
       default ->
@@ -242,7 +238,7 @@ final class ConsoleSession {
           .removeIf(name -> deallocate.name() == null || name.equals(deallocate.name()));
       Messages.text(out, ServerMessage.COMMAND_COMPLETE, deallocate.tag());
     } else {
-      Messages.empty(out, EMPTY_QUERY);
+      Messages.empty(out, ServerMessage.EMPTY_QUERY);
     }
     return Future.succeededFuture();
   }
@@ -252,7 +248,7 @@ final class ConsoleSession {
       rows.next().accept(out);
     }
     if (rows.hasNext()) {
-      Messages.empty(out, PORTAL_SUSPENDED);
+      Messages.empty(out, ServerMessage.PORTAL_SUSPENDED);
     } else {
       Messages.text(out, ServerMessage.COMMAND_COMPLETE, "SHOW");
     }

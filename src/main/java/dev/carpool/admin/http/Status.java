@@ -127,7 +127,7 @@ final class Status {
         .put("database", client.pool().database())
         .put("user", client.pool().user())
         .put("application", client.application())
-        .put("address", client.link().peer())
+        .put("address", client.socket().peer())
         .put("state", client.state().label() + (client.pin().isEmpty() ? "" : ": " + client.pin()))
         .put("seconds", client.nanos() / 1e9)
         .put("statement", client.statement());

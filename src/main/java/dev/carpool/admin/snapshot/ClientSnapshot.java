@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
 public record ClientSnapshot(
     int pooler,
     PoolKey pool,
-    SocketInfo link,
+    SocketInfo socket,
     String application,
     ClientStatus state,
     long nanos,

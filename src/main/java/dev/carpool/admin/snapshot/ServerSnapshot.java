@@ -11,7 +11,7 @@ import java.time.Instant;
  */
 public record ServerSnapshot(
     PoolKey pool,
-    SocketInfo link,
+    SocketInfo socket,
     ServerStatus state,
     int pid,
     boolean retired,
