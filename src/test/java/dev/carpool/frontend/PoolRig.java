@@ -23,6 +23,7 @@ import io.vertx.core.Context;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import io.vertx.core.Vertx;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
@@ -52,7 +53,7 @@ public final class PoolRig implements AutoCloseable {
           0,
           Credential.password(database.password()),
           true,
-          new InetSocketAddress("127.0.0.1", 1),
+          new InetSocketAddress(InetAddress.getLoopbackAddress(), 1),
           false,
           "main");
   private final List<EmbeddedChannel> sockets = new ArrayList<>();
