@@ -40,15 +40,18 @@ public final class InternalQuery {
 
   /** Adds a constant statement. The list holds its rows once {@link #send} has succeeded. */
   public List<String[]> query(String sql, String... values) {
-    if (!begun) {
-      // Under a serializable, deferrable default, a query would wait for other transactions.
-      server.statements.runKept(
-          "SET transaction_isolation = 'read committed'", false, collector, null);
-    }
-    begun = true;
+    readCommitted();
+
     Rows rows = new Rows(new ArrayList<>());
     server.statements.runKept(sql, false, collector, rows, values);
     return rows.list;
+  }
+
+  /** Adds a check for DDL, whose outcome the connection's {@link DdlWatch} gets. */
+  public InternalQuery checkForDdl() {
+    readCommitted();
+    server.checkForDdl();
+    return this;
   }
 
   /** Adds a statement whose text varies. */
@@ -74,6 +77,15 @@ public final class InternalQuery {
       server.replies.abandon();
     }
     return done.future();
+  }
+
+  /** Under a serializable, deferrable default, a query would wait for other transactions. */
+  private void readCommitted() {
+    if (!begun) {
+      begun = true;
+      server.statements.runKept(
+          "SET transaction_isolation = 'read committed'", false, collector, null);
+    }
   }
 
   private final class Collector implements Reply {

@@ -6,9 +6,7 @@ import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
-import java.util.Collection;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -25,6 +23,11 @@ public final class Restore implements Reply {
   public static final Counter SCRUBS =
       Counter.of("scrubs", "Times that a server connection was cleaned for another client.");
 
+  private static final Counter PLAN_DISCARDS =
+      Counter.of(
+          "plan_discards",
+          "Times that a server connection's cached plans were dropped for another client.");
+
   private static final String ROLE = "role";
   private static final String AUTHORIZATION = "session_authorization";
   private static final String TIMEOUT = "statement_timeout";
@@ -35,6 +38,8 @@ public final class Restore implements Reply {
           + " pg_catalog.getdatabaseencoding()), false) IS NULL";
 
   private static final String RESET = "SELECT pg_catalog.set_config($1, NULL, false) IS NULL";
+  private static final String DEFINE =
+      RESET + " WHERE pg_catalog.current_setting($1, true) IS NULL";
   private static final List<String> RESET_ROLES =
       List.of("RESET SESSION AUTHORIZATION", "RESET ROLE");
   private static final List<String> SCRUB =
@@ -47,58 +52,55 @@ public final class Restore implements Reply {
 
   private final ServerConnection server;
 
+  private boolean begun;
+
   private Restore(ServerConnection server) {
     this.server = server;
   }
 
-  /** Sends what a client needs, which is often nothing. */
-  public static void forClient(ServerConnection server, Session session, Stats stats) {
-    boolean sequences = server.state.hasOtherSequenceValues(session);
-    send(server, session.id(), session.settings(), sequences, session.channels, stats);
-  }
-
-  /** Shared reads do not read sequence state, and leave it as it is. */
-  public static void forSharedReads(ServerConnection server, Parameters settings, Stats stats) {
-    send(server, 0, settings, false, List.of(), stats);
-  }
-
-  private static void send(
-      ServerConnection server,
-      long client,
-      Parameters settings,
-      boolean discardSequences,
-      Collection<String> channels,
-      Stats stats) {
+  /**
+   * Sends what a client needs, which is often nothing.
+   *
+   * @param begin a BEGIN that the client has been told succeeded, if there is one
+   */
+  public static void forClient(
+      ServerConnection server, Session session, @Nullable String begin, Stats stats) {
     ServerSessionState state = server.state;
-    boolean scrub = state.needsScrubFor(client);
-    if (scrub) {
-      state.scrubbed();
-    }
-    state.serves(client);
-    if (!scrub && !discardSequences && state.settings() == settings && channels.isEmpty()) {
+    boolean sequences = state.sequences.mustDiscardFor(session);
+    boolean plans = state.hasWrongPlansFor(session);
+    if (!sequences
+        && !plans
+        && begin == null
+        && session.channels.isEmpty()
+        && isInPlace(state, session.id(), session.settings())) {
       return;
     }
     Restore restore = new Restore(server);
-    state.restoring(true);
-    restore.run("BEGIN ISOLATION LEVEL READ COMMITTED");
-    if (scrub) {
-      stats.count(SCRUBS);
-      RESET_ROLES.forEach(restore::run);
-      SCRUB.forEach(restore::run);
-    }
-    if (scrub || discardSequences) {
+    restore.settings(session.id(), session.settings(), stats);
+    if (sequences) {
       restore.run("DISCARD SEQUENCES");
-      state.sequencesDiscarded();
+      state.sequences.discarded();
     }
-    if (state.settings() != settings) {
-      stats.count(RESTORES);
-      restore.change(state.settings(), settings);
-      state.settingsAre(settings);
+    if (plans) {
+      stats.count(PLAN_DISCARDS);
+      restore.run("DISCARD PLANS");
+      state.plansDiscarded();
+      server.statements.plansDiscarded();
     }
-    for (String channel : channels) {
+    for (String channel : session.channels) {
+      restore.open();
       server.statements.runOnce("LISTEN " + Sql.identifier(channel), Reply.SWALLOW);
     }
-    server.statements.runKept("COMMIT", false, restore, restore);
+    restore.end(begin);
+  }
+
+  /** Shared reads run no routine and read no sequence, so they leave plans and sequences be. */
+  public static void forSharedReads(ServerConnection server, Parameters settings, Stats stats) {
+    if (!isInPlace(server.state, 0, settings)) {
+      Restore restore = new Restore(server);
+      restore.settings(0, settings, stats);
+      restore.end(null);
+    }
   }
 
   @Override
@@ -106,10 +108,34 @@ public final class Restore implements Reply {
     return null;
   }
 
-  /** Only the Execute of the COMMIT has a subject. */
+  /** Only the Execute of the last statement has a subject. */
   @Override
   public void ended(Outcome outcome, @Nullable Object subject) {
     server.state.restoring(subject == null);
+  }
+
+  private static boolean isInPlace(ServerSessionState state, long client, Parameters settings) {
+    if (state.needsScrubFor(client) || state.settings() != settings) {
+      return false;
+    }
+    state.serves(client);
+    return true;
+  }
+
+  private void settings(long client, Parameters settings, Stats stats) {
+    ServerSessionState state = server.state;
+    if (state.needsScrubFor(client)) {
+      stats.count(SCRUBS);
+      RESET_ROLES.forEach(this::run);
+      SCRUB.forEach(this::run);
+      state.scrubbed();
+    }
+    state.serves(client);
+    if (state.settings() != settings) {
+      stats.count(RESTORES);
+      change(state.settings(), settings);
+      state.settingsAre(settings);
+    }
   }
 
   /**
@@ -123,16 +149,29 @@ public final class Restore implements Reply {
     if (from.get(ROLE) != null || from.get(AUTHORIZATION) != null) {
       RESET_ROLES.forEach(this::run);
     }
-    for (String name : from.asMap().keySet()) {
-      if (to.get(name) == null && !isOrdered(name)) {
-        run(RESET, name);
-      }
+    if (server.state.traits.resetValues().get(ROLE) != null) {
+      run("SET ROLE NONE");
     }
-    for (Map.Entry<String, String> entry : to.asMap().entrySet()) {
-      if (!entry.getValue().equals(from.get(entry.getKey())) && !isOrdered(entry.getKey())) {
-        run(SET, entry.getKey(), entry.getValue());
-      }
-    }
+    from.asMap()
+        .forEach(
+            (name, value) -> {
+              if (!value.equals(Parameters.UNSET)
+                  && to.get(name, Parameters.UNSET).equals(Parameters.UNSET)
+                  && !isOrdered(name)) {
+                run(RESET, name);
+              }
+            });
+    to.asMap()
+        .forEach(
+            (name, value) -> {
+              if (value.equals(Parameters.UNSET)) {
+                if (!server.state.traits.defined().contains(name)) {
+                  run(DEFINE, name);
+                }
+              } else if (!value.equals(from.get(name)) && !isOrdered(name)) {
+                run(SET, name, value);
+              }
+            });
     for (String name : List.of(AUTHORIZATION, ROLE, TIMEOUT)) {
       String value = to.get(name);
       if (value != null && !(name.equals(TIMEOUT) && value.equals(from.get(name)))) {
@@ -145,7 +184,26 @@ public final class Restore implements Reply {
     return name.equals(ROLE) || name.equals(AUTHORIZATION) || name.equals(TIMEOUT);
   }
 
+  private void open() {
+    if (!begun) {
+      begun = true;
+      server.statements.runKept("BEGIN ISOLATION LEVEL READ COMMITTED", true, Reply.SWALLOW, null);
+    }
+  }
+
   private void run(String sql, String... values) {
+    open();
     server.statements.runKept(sql, true, Reply.SWALLOW, null, values);
+  }
+
+  /** A BEGIN is part of the restore, since what follows it must not run if it fails. */
+  private void end(@Nullable String begin) {
+    server.state.restoring(begun || begin != null);
+    if (begun) {
+      server.statements.runKept("COMMIT", false, this, begin == null ? this : null);
+    }
+    if (begin != null) {
+      server.statements.runKept(begin, false, this, this);
+    }
   }
 }

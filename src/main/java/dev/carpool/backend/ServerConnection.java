@@ -46,6 +46,8 @@ public final class ServerConnection extends PoolEntry {
   public final ServerStatements statements = new ServerStatements(this);
   public final ServerSessionState state = new ServerSessionState();
 
+  public final DdlWatch ddl;
+
   private final LoginResult session;
   private final Loop loop;
   private final Interner<Parameters> values;
@@ -64,6 +66,7 @@ public final class ServerConnection extends PoolEntry {
       LoginResult session, Loop loop, Interner<Parameters> values, Listener listener) {
     this.session = session;
     this.loop = loop;
+    this.ddl = new DdlWatch(loop);
     this.values = values;
     this.listener = listener;
     this.out = new Outbox(session.channel(), loop);
@@ -135,6 +138,14 @@ public final class ServerConnection extends PoolEntry {
   public void sync(Reply reply, @Nullable Object subject) {
     Messages.empty(out.buffer(), ClientMessage.SYNC);
     replies.expect(ClientMessage.SYNC, reply, subject);
+  }
+
+  /** Adds a check for DDL to the open batch. */
+  public void checkForDdl() {
+    String sql = ddl.begin();
+    if (sql != null) {
+      statements.runKept(sql, false, ddl, ddl);
+    }
   }
 
   /** Asks the server to send the replies that it has so far. */

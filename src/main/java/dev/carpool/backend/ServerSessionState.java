@@ -2,30 +2,36 @@ package dev.carpool.backend;
 
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /** What past clients have left on a server connection. Belongs to its event loop. */
 public final class ServerSessionState {
+  public final BackendTraits traits = new BackendTraits();
+  public final ServerSequences sequences = new ServerSequences();
+
   private Parameters settings = Parameters.NONE;
 
   /** The id of the last client; zero for none, or for shared reads. */
   private long client;
 
   private boolean suspect;
-
-  /** The client that last used a sequence here, or zero, and its count of such uses by then. */
-  private long sequenceUser;
-
-  private long sequenceUse;
-  private boolean hadTemp;
   private boolean restoring;
 
-  /** The settings that differ from the defaults. */
+  /** The client for which alone some cached plan is right, or zero. */
+  private long plansOwner;
+
+  /** The settings under which routines' cached plans read their literals, if any did. */
+  private @Nullable Map<String, String> planLiterals;
+
+  /** As {@link Session#settings}. */
   public Parameters settings() {
     return settings;
   }
 
   public void settingsAre(Parameters present) {
     settings = present;
+    present.asMap().keySet().forEach(traits::define);
   }
 
   /** Whether nobody has used the connection since this client did. */
@@ -35,7 +41,7 @@ public final class ServerSessionState {
 
   /** Whether the connection still holds something of this client's that is worth coming back to. */
   public boolean belongsTo(Session session) {
-    return lastServed(session) || (sequenceUser != 0 && !hasOtherSequenceValues(session));
+    return lastServed(session) || sequences.areOf(session);
   }
 
   /** The last client ran something unknown, so nobody else may come before a scrub. */
@@ -43,46 +49,41 @@ public final class ServerSessionState {
     suspect = true;
   }
 
-  public void noteSequenceUse(Session session) {
-    session.sequences.used();
-    sequenceUser = session.id();
-    sequenceUse = session.sequences.uses();
+  /** Records cached plans that are right only for this client, or only under its settings. */
+  public void notePlans(Session session, boolean clientsOwn) {
+    Map<String, String> literals = session.parseContext().literals();
+    if (clientsOwn || (planLiterals != null && !planLiterals.equals(literals))) {
+      plansOwner = session.id();
+    }
+    planLiterals = literals;
   }
 
-  /** Whether some client may have had a temporary table here, which fixes temp_buffers for good. */
-  public boolean hadTemp() {
-    return hadTemp;
-  }
-
-  public void noteTemp() {
-    hadTemp = true;
-  }
-
-  /** Whether a restore has been sent whose COMMIT is not yet confirmed. */
+  /** Whether a restore has been sent whose end is not yet confirmed. */
   public boolean isRestoring() {
     return restoring;
   }
 
   /** Records a scrub, or DISCARD ALL. */
   public void scrubbed() {
-    settings = Parameters.NONE;
+    settings = traits.resetValues();
     client = 0;
     suspect = false;
-    sequenceUser = 0;
+  }
+
+  public void plansDiscarded() {
+    plansOwner = 0;
+    planLiterals = null;
+  }
+
+  boolean hasWrongPlansFor(Session session) {
+    if (plansOwner != 0 || planLiterals == null) {
+      return plansOwner != 0 && plansOwner != session.id();
+    }
+    return !planLiterals.equals(session.parseContext().literals());
   }
 
   boolean needsScrubFor(long next) {
     return suspect && client != next;
-  }
-
-  /** Whether currval or lastval would give this client anything but its own latest value. */
-  boolean hasOtherSequenceValues(Session session) {
-    return sequenceUser != 0
-        && (sequenceUser != session.id() || sequenceUse != session.sequences.uses());
-  }
-
-  void sequencesDiscarded() {
-    sequenceUser = 0;
   }
 
   void serves(long next) {

@@ -128,6 +128,13 @@ public final class ServerStatements {
     collectGarbage();
   }
 
+  /** Records DISCARD PLANS, after which a statement is read under the settings of its next run. */
+  void plansDiscarded() {
+    List.copyOf(prepared.values()).stream()
+        .filter(entry -> entry.statement.kind() == PreparedStatement.Kind.PRIVATE)
+        .forEach(this::discard);
+  }
+
   /** Closes the exposed statements that are not what these names now stand for. */
   public void keepExposedOnly(NameTable wanted) {
     if (!exposed.isEmpty()) {
@@ -163,7 +170,7 @@ public final class ServerStatements {
    * Runs one of Carpool's constant statements, between a client's transactions. The reply gets the
    * subject only with the Execute.
    */
-  void runKept(
+  public void runKept(
       String sql, boolean binary, Reply reply, @Nullable Object subject, String... values) {
     byte[] name = own.get(sql);
     if (name == null) {

@@ -86,6 +86,8 @@ final class Lookup {
         node.add(Effects.ADVANCES_SEQUENCE);
         sequence(node, detail);
       }
+      case "copy" -> node.copy();
+      case "cached" -> node.add(Effects.CACHED_SEQUENCE);
       case "foreign" -> node.add(Effects.UNKNOWN);
       case "system" -> node.add(Effects.DDL);
       case "locks" -> node.add(Effects.UNSHAREABLE);
@@ -119,11 +121,11 @@ final class Lookup {
     }
   }
 
-  private static String text(@Nullable String hex) {
+  static String text(@Nullable String hex) {
     return hex == null ? "" : new String(HexFormat.of().parseHex(hex), ISO_8859_1);
   }
 
-  private static String load(String file) {
+  static String load(String file) {
     try (InputStream in = Lookup.class.getResourceAsStream(file)) {
       return new String(Objects.requireNonNull(in).readAllBytes(), ISO_8859_1)
           .replaceAll("(?m)^ *--.*\\R", "")

@@ -2,24 +2,32 @@ package dev.carpool.catalog;
 
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.SettingUses;
+import dev.carpool.sql.Use;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Locale;
 import java.util.Set;
 
-/** What one use of one name does by itself, and the names that it leads to. Immutable. */
+/**
+ * What one use of one name does by itself, and the names that it leads to. Immutable.
+ *
+ * @param copies how many schemas have a routine, or a declared type, of this name
+ */
 record Node(
     int effects,
-    List<String> settings,
+    SettingUses settings,
     List<Long> sequences,
     List<String> names,
-    List<Analysis> quoted) {
+    List<Analysis> quoted,
+    int copies) {
 
   /** More than this are not worth asking about after each statement. */
   static final int MAX_SEQUENCES = 64;
 
-  static final Node NOTHING = new Node(0, List.of(), List.of(), List.of(), List.of());
+  static final Node NOTHING = new Node(0, SettingUses.NONE, List.of(), List.of(), List.of(), 0);
 
   /** Returns how many items this retains. */
   int weight() {
@@ -29,7 +37,9 @@ record Node(
   /** Unites what several things do. Belongs to one thread. */
   static final class Builder {
     private int effects;
-    private final Set<String> settings = new LinkedHashSet<>();
+    private int argumentEffects;
+    private int copies;
+    private final SettingUses settings = new SettingUses();
     private final Set<Long> sequences = new LinkedHashSet<>();
     private final Set<String> names = new LinkedHashSet<>();
     private final List<Analysis> quoted = new ArrayList<>();
@@ -40,7 +50,37 @@ record Node(
 
     void add(Analysis text) {
       add(text.effects());
-      settings.addAll(text.settings());
+      addNames(text);
+    }
+
+    /** Adds a routine's body. Its declarations count only if they follow the caller's path. */
+    void add(Analysis body, boolean declarations) {
+      List<String> added =
+          declarations
+              ? List.of()
+              : body.names().stream()
+                  .filter(
+                      name ->
+                          Use.withLetter(name.charAt(0)) == Use.DECLARED && !names.contains(name))
+                  .toList();
+      add(body);
+      added.forEach(names::remove);
+    }
+
+    /** Adds a string that something may run as SQL. */
+    void addArgument(Analysis text) {
+      add(Effects.ofArguments(text.effects(), 0));
+      argumentEffects |= text.effects();
+      addNames(text);
+    }
+
+    /** Counts one of the routines, or of the types, that have the name. */
+    void copy() {
+      copies++;
+    }
+
+    private void addNames(Analysis text) {
+      settings.addAll(text.settings(), 0);
       names.addAll(text.names());
       if (text.quoted() != null) {
         quoted.add(text.quoted());
@@ -50,9 +90,17 @@ record Node(
     /** Adds a node, but not the names that it leads to. */
     void add(Node node) {
       add(node.effects);
-      settings.addAll(node.settings);
+      settings.addAll(node.settings, 0);
       node.sequences.forEach(this::sequence);
       quoted.addAll(node.quoted);
+    }
+
+    void readsSetting(String name) {
+      boolean custom = SettingUses.isCustom(name) && Use.isAscii(name);
+      add(custom ? 0 : Effects.UNSHAREABLE);
+      if (custom) {
+        settings.add(name.toLowerCase(Locale.ROOT), SettingUses.READ);
+      }
     }
 
     void name(String name) {
@@ -81,19 +129,22 @@ record Node(
       Node node =
           new Node(
               effects,
-              List.copyOf(settings),
+              settings.orNone(),
               List.copyOf(sequences),
               List.copyOf(names),
-              List.copyOf(quoted));
+              List.copyOf(quoted),
+              copies);
       return node.equals(NOTHING) ? NOTHING : node;
     }
 
     Reach reach() {
+      add(Effects.ofArguments(argumentEffects, effects));
       // An expression can name a sequence without advancing it.
       boolean advances = (effects & Effects.ADVANCES_SEQUENCE) != 0;
       return new Reach(
-          Effects.implied(advances ? effects : effects & ~Effects.ANY_SEQUENCE),
-          List.copyOf(settings),
+          Effects.implied(
+              advances ? effects : effects & ~(Effects.ANY_SEQUENCE | Effects.CACHED_SEQUENCE)),
+          settings.orNone(),
           advances ? List.copyOf(sequences) : List.of());
     }
   }

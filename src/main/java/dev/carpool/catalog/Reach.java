@@ -1,12 +1,22 @@
 package dev.carpool.catalog;
 
+import dev.carpool.session.Parameters;
+import dev.carpool.session.SessionDefaults;
+import dev.carpool.sql.SettingUses;
 import java.util.List;
 
 /**
  * What a text may do, itself and through all that it names.
  *
  * @param effects bits of {@link dev.carpool.sql.Effects}
- * @param settings the settings that it may leave changed, in lower case
+ * @param settings the settings that it may change or read
  * @param sequences the OIDs of the sequences that it may advance
  */
-public record Reach(int effects, List<String> settings, List<Long> sequences) {}
+public record Reach(int effects, SettingUses settings, List<Long> sequences) {
+  /** Whether each custom setting that it reads exists under these settings. */
+  public boolean readsOnlyDefined(Parameters own, SessionDefaults defaults) {
+    return !settings.has(SettingUses.READ)
+        || settings.allMatch(
+            SettingUses.READ, name -> own.get(name) != null || defaults.value(name) != null);
+  }
+}

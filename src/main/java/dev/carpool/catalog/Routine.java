@@ -3,6 +3,7 @@ package dev.carpool.catalog;
 import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Effects;
 import java.util.Set;
+import java.util.regex.Pattern;
 
 /**
  * A function or procedure that is not built in.
@@ -12,6 +13,7 @@ import java.util.Set;
  * @param internal whether it takes an argument that SQL cannot supply, as index support does
  * @param plumbing whether it implements an operator, a cast or a type, or is an immutable function
  *     of an extension
+ * @param ownPath whether it sets search_path for itself
  * @param library the file name of a C function's library
  */
 record Routine(
@@ -19,6 +21,7 @@ record Routine(
     char volatility,
     boolean internal,
     boolean plumbing,
+    boolean ownPath,
     String language,
     String library) {
 
@@ -31,6 +34,15 @@ record Routine(
   private static final Set<String> STICKY_SYMBOLS =
       Set.of("dblink_connect", "set_limit", "accept_weak_input");
 
+  /** Anything by which a body could give one client another result than the next. */
+  private static final Pattern CONTEXT =
+      Pattern.compile(
+          "(?i)current_|\\buser\\b|session_user|\\bnow\\b|\\bfrom\\b|\\bshow\\b|timestamp|to_char|random");
+
+  private static final Pattern CLOCK_LITERAL =
+      Pattern.compile("(?i)'[ \\d:]*(now|today|tomorrow|yesterday)[ \\d:+-]*'");
+  private static final Pattern LITERAL = Pattern.compile("(?i)'|\\$\\w*\\$|=\\s*null|null\\s*=");
+
   static Routine parse(String source, String description) {
     String[] fields = description.split(" ", -1);
     return new Routine(
@@ -38,8 +50,9 @@ record Routine(
         fields[0].charAt(0),
         fields[1].equals("t"),
         fields[2].equals("t"),
-        fields[3],
-        fields.length > 4 ? fields[4] : "");
+        fields[3].equals("t"),
+        fields[4],
+        fields.length > 5 ? fields[5] : "");
   }
 
   void addTo(Node.Builder node, boolean utf8) {
@@ -59,7 +72,13 @@ record Routine(
     node.add(inlined ? 0 : Effects.UNKNOWN);
     // A body in standard SQL has no source; its tree is among the other facts.
     if (!source.isEmpty()) {
-      node.add(Analyzer.routine(language, source, utf8));
+      node.add(Analyzer.routine(language, source, utf8), !ownPath);
+    }
+    if (!inlined) {
+      node.add(volatility == 'i' && !plumbing ? Effects.FOLDS : 0);
+      node.add(source.isEmpty() || CONTEXT.matcher(source).find() ? Effects.READS_CONTEXT : 0);
+      node.add(LITERAL.matcher(source).find() ? Effects.KEEPS_LITERALS : 0);
+      node.add(CLOCK_LITERAL.matcher(source).find() ? Effects.KEEPS_OWN_VALUES : 0);
     }
   }
 }

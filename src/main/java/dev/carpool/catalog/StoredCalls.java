@@ -37,7 +37,7 @@ final class StoredCalls {
       }
     } else if (function.equals("current_setting")) {
       String name = text(tree.substring(arguments + ARGUMENTS.length()));
-      node.add(name.contains(".") ? 0 : Effects.UNSHAREABLE);
+      node.readsSetting(name);
     } else {
       // PostgreSQL records a dependency on a sequence that a constant names.
       boolean named = tree.startsWith("{CONST ", arguments + ARGUMENTS.length());
@@ -59,7 +59,7 @@ final class StoredCalls {
         "SELECT set_config(%s, %s, %s)"
             .formatted(
                 name.matches("[\\w.$]+") ? "'" + name + "'" : "$1",
-                isNull ? "NULL" : "$2",
+                isNull ? "NULL" : value.startsWith("{CONST ") ? "''" : "$2",
                 flag.isEmpty() ? "$3" : String.valueOf(flag.indexOf(1) >= 0));
     node.add(Analyzer.routine("sql", sql, true));
   }

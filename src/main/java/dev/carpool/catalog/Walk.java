@@ -8,8 +8,10 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Deque;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
@@ -25,6 +27,11 @@ final class Walk {
   private final Node.Builder total = new Node.Builder();
   private final Set<String> seen = new HashSet<>();
   private final Deque<String> pending = new ArrayDeque<>();
+
+  /** By declared name: how many types have it, and the fewest copies of a routine that uses it. */
+  private final Map<String, Integer> types = new HashMap<>(0);
+
+  private final Map<String, Integer> routines = new HashMap<>(0);
   private long checked;
 
   Walk(Analysis analysis, long now) {
@@ -46,12 +53,13 @@ final class Walk {
         missing.add(name);
         continue;
       }
-      entry.used = true;
-      checked = entry.checked - checked < 0 ? entry.checked : checked;
-      total.add(entry.node);
-      follow(entry.node.names());
+
+      checked = entry.checked() - checked < 0 ? entry.checked() : checked;
+      total.add(entry.node());
+      follow(entry.node().names());
+      noteDeclared(name, entry.node());
       for (Analysis argument : total.takeQuoted()) {
-        total.add(argument);
+        total.addArgument(argument);
         follow(argument.names());
       }
     }
@@ -71,7 +79,29 @@ final class Walk {
     }
   }
 
+  /**
+   * A declared name that more schemas have than have the routine is one that the caller's search
+   * path decides. Where each tenant has its own copy of both, each copy is compiled for its tenant.
+   */
+  private void noteDeclared(String name, Node node) {
+    if (isDeclared(name)) {
+      types.put(name, node.copies());
+    }
+    for (String next : node.names()) {
+      if (isDeclared(next)) {
+        routines.merge(next, node.copies(), Math::min);
+      }
+    }
+  }
+
+  private static boolean isDeclared(String name) {
+    return Use.withLetter(name.charAt(0)) == Use.DECLARED;
+  }
+
   Reach reach() {
+    routines.forEach(
+        (name, copies) ->
+            total.add(types.getOrDefault(name, 0) > Math.max(1, copies) ? Effects.KEEPS_TYPES : 0));
     return total.reach();
   }
 

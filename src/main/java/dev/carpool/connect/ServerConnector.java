@@ -7,6 +7,7 @@ import dev.carpool.backend.ServerConnection;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.pool.ConnectionCap;
 import dev.carpool.pool.Pool;
+import dev.carpool.pool.Waiter;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.session.Interner;
@@ -283,9 +284,15 @@ public final class ServerConnector implements ServerConnection.Listener {
 
   private void openPooled(ConnectionCap.Slot slot) {
     HostSelector asked = hosts;
-    open(Objects.requireNonNull(credential), Map.of(), slot)
+    Waiter<ServerConnection> waiter = pool.openingFor();
+    Map<String, String> startup = waiter == null ? Map.of() : waiter.startup();
+    open(Objects.requireNonNull(credential), startup, slot)
         .map(this::adopt)
-        .compose(server -> learnDefaults(server).map(server).onFailure(e -> server.close()))
+        .compose(
+            server ->
+                startup.isEmpty()
+                    ? learnDefaults(server).map(server).onFailure(e -> server.close())
+                    : Future.succeededFuture(withStartup(server, startup)))
         .onComplete(
             server -> {
               lastFailure = null;
@@ -294,7 +301,25 @@ public final class ServerConnector implements ServerConnection.Listener {
               }
               server.join(pool, slot);
             },
-            failure -> openFailed(PgError.from(failure), asked.isReplaced()));
+            failure -> {
+              PgError error = PgError.from(failure);
+              openFailed(error, asked.isReplaced() || !startup.isEmpty());
+              if (waiter != null
+                  && !startup.isEmpty()
+                  && !Outage.isTemporary(error)
+                  && pool.waiters().contains(waiter)) {
+                pool.withdraw(waiter);
+                waiter.refused(error);
+              }
+            });
+  }
+
+  /** Such a connection cannot show the defaults that its own values hide. */
+  private ServerConnection withStartup(ServerConnection server, Map<String, String> startup) {
+    server.defaults(Objects.requireNonNull(defaults));
+    server.state.traits.openedWith(Parameters.NONE.edit(values, map -> map.putAll(startup)));
+    server.state.scrubbed();
+    return server;
   }
 
   private void openFailed(PgError error, boolean outdated) {

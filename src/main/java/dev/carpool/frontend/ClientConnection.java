@@ -30,7 +30,9 @@ import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.vertx.core.Future;
+import java.util.Locale;
 import java.util.Objects;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -55,6 +57,9 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
 
   /** Long enough for a request to have started, so that a cancel finds it. */
   private static final int CANCEL_DELAY_MILLIS = 10;
+
+  /** How long a BEGIN waits for the first statement of its transaction. */
+  private static final int BEGIN_MILLIS = 20;
 
   /** Whoever keeps the list of clients. */
   interface Owner {
@@ -85,6 +90,7 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
   private long replayedAt;
   private boolean cancelWanted;
   private boolean inGrace;
+  private boolean beginTimer;
   private boolean reportedBusy;
   private boolean advancing;
 
@@ -158,9 +164,10 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
     return session.parseContext().dialect().clientEncoding();
   }
 
-  /** Whether it neither has a server connection nor wants one. */
+  /** Whether it has no transaction and no server connection, and wants none. */
   boolean checkIdle() {
-    reportedBusy = state != CLOSED && (state.isWaiting() || server() != null);
+    reportedBusy =
+        state != CLOSED && (state.isWaiting() || server() != null || session.isInTransaction());
     return !reportedBusy;
   }
 
@@ -187,9 +194,7 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
 
   /** What a client sent before its Terminate is still run, as PostgreSQL would run it. */
   void onDisconnected() {
-    if (state == LINKED) {
-      leaveOnceAnswered();
-    } else if (!requests.endsWithTerminate()) {
+    if (state != LINKED && !requests.endsWithTerminate()) {
       close(ClientCloseReason.LEFT, null);
     }
     advance();
@@ -203,7 +208,7 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
       if (canFailForCancel() && pending.withdraw()) {
         fail(canceled());
       }
-    } else if (!server.replies.isEmpty()) {
+    } else if (!server.replies.isEmpty() && responses.hasOpenRequest()) {
       cancelWanted = true;
       return server.cancel();
     }
@@ -212,10 +217,10 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
 
   @Override
   public void onGranted(ServerConnection server) {
-    if (expect(state.isWaiting(), "a server connection")) {
+    if (expect(state.isWaiting() || isDeferring(), "a server connection")) {
       long now = group.loop.now();
       group.stats.waitTime.record(now - pending.since());
-      link(server, now);
+      link(server, now, pending.isForOneRequest());
       advance();
     } else {
       server.release();
@@ -409,13 +414,48 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
     if (canFailForCancel()) {
       fail(canceled());
     } else if (pinned != null) {
-      link(pinned, activeAt);
+      link(pinned, activeAt, false);
     } else {
       Route route = pending.route(activeAt);
-      if (transition(route == Route.SHARED ? SHARING : QUEUED)) {
+      if (route == Route.DEFERRED) {
+        deferBegin();
+      } else if (transition(route == Route.SHARED ? SHARING : QUEUED)) {
         pending.await(route);
       }
     }
+  }
+
+  /**
+   * The first statement says more about which connection suits, and can share the BEGIN's write.
+   */
+  private void deferBegin() {
+    Analysis begin = Objects.requireNonNull(preview.analysis());
+    boolean start = begin.shape().toLowerCase(Locale.ROOT).contains("start");
+    preview.answer(responses.out.buffer(), start ? "START TRANSACTION" : "BEGIN");
+    preview.consume();
+    lease.unnamedDisplaced();
+    session.deferredBegin(begin.shape());
+    onRequestEnd(ServerMessage.IN_TRANSACTION, begin);
+    if (!beginTimer) {
+      beginTimer = true;
+      group.loop.after(BEGIN_MILLIS, this::sendLoneBegin);
+    }
+  }
+
+  /** A transaction's clock must not start long after its BEGIN was answered. */
+  private void sendLoneBegin() {
+    long idleMillis = TimeUnit.NANOSECONDS.toMillis(group.loop.now() - activeAt);
+    beginTimer =
+        isDeferring() && (idleMillis < BEGIN_MILLIS || !pending.lendIdle(group.loop.now()));
+    if (beginTimer) {
+      group.loop.after(
+          idleMillis < BEGIN_MILLIS ? BEGIN_MILLIS - idleMillis : BEGIN_MILLIS,
+          this::sendLoneBegin);
+    }
+  }
+
+  private boolean isDeferring() {
+    return state == READY && session.deferredBegin() != null && !session.isInFailedTransaction();
   }
 
   private void queueAgain() {
@@ -426,10 +466,16 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
     }
   }
 
-  private void link(ServerConnection server, long now) {
+  private void link(ServerConnection server, long now, boolean oneRequest) {
     transition(LINKED);
-    responses.expect(preview.analysis() == null ? RequestOutcome.RELAYED : RequestOutcome.ALONE);
-    lease.begin(server, now);
+    if (responses.hasOpenRequest()) {
+      responses.requestStarts(now);
+    }
+    responses.expect(
+        preview.analysis() == null || session.isInTransaction()
+            ? RequestOutcome.RELAYED
+            : RequestOutcome.ALONE);
+    lease.begin(server, oneRequest);
     if (cancelWanted) {
       group.loop.after(CANCEL_DELAY_MILLIS, this::cancelIfStillWanted);
     }
@@ -445,6 +491,8 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
       leaveOnceAnswered();
     } else if (hasMessage && lease.relay(activeAt)) {
       return true;
+    } else if (!channel.isActive()) {
+      leaveOnceAnswered();
     }
     if (state != LINKED || !lease.checkOver()) {
       return false;
@@ -492,27 +540,40 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
 
   private void endDiscarding() {
     if (transition(READY)) {
-      onRequestEnd(ServerMessage.NO_TRANSACTION, null);
+      onRequestEnd(
+          session.isInTransaction()
+              ? ServerMessage.FAILED_TRANSACTION
+              : ServerMessage.NO_TRANSACTION,
+          null);
     }
   }
 
   /** The client has said goodbye or gone. An open batch or transaction will never be finished. */
   private void leaveOnceAnswered() {
-    if (!responses.owesReady() && !Objects.requireNonNull(server()).isFree()) {
+    if (!lease.isFinishing()) {
       close(ClientCloseReason.LEFT, null);
     } else if (!channel.isActive() && !inGrace) {
       startGrace();
     }
   }
 
-  /** A write that was followed by a Terminate is meant to happen, however long it takes. */
+  /** What may commit runs to its end, as on a direct connection. Anything else is cancelled. */
   private void startGrace() {
     inGrace = true;
     group.loop.after(
         GRACE_MILLIS,
         () -> {
-          if (state == LINKED && !(requests.endsWithTerminate() && lease.mayHaveWritten())) {
-            close(ClientCloseReason.LEFT, null);
+          if (state == LINKED && requests.hasMore()) {
+            startGrace();
+          } else if (state == LINKED) {
+            lease
+                .isDispensable()
+                .onSuccess(
+                    dispensable -> {
+                      if (dispensable && state == LINKED) {
+                        close(ClientCloseReason.LEFT, null);
+                      }
+                    });
           }
         });
   }

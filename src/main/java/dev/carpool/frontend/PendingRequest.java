@@ -2,16 +2,15 @@ package dev.carpool.frontend;
 
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.protocol.PgError;
+import dev.carpool.routing.ConnectionNeeds;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.routing.Router.Route;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
 import dev.carpool.sharing.ReadClient;
 import dev.carpool.sharing.SharedRead;
-import dev.carpool.sql.Analysis;
-import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.transport.Outbox;
-import java.util.Objects;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,7 +18,6 @@ import org.jspecify.annotations.Nullable;
  * connection. The request stays in the inbox meanwhile. Belongs to the client's event loop.
  */
 final class PendingRequest implements ReadClient {
-  private static final String TEMP_BUFFERS = "temp_buffers";
 
   /** Hears how each wait ends, once. */
   interface Listener {
@@ -42,7 +40,13 @@ final class PendingRequest implements ReadClient {
   private final RequestPreview preview;
   private final ServerLease lease;
   private final SharedRead read;
+  private final ConnectionNeeds needs;
   private @Nullable Route waitingFor;
+
+  /** The connection on which the catalog is being asked before the request may start. */
+  private @Nullable ServerConnection consulting;
+
+  private boolean consulted;
   private long since;
 
   PendingRequest(
@@ -57,12 +61,30 @@ final class PendingRequest implements ReadClient {
     this.session = session;
     this.preview = preview;
     this.lease = lease;
+    this.needs = new ConnectionNeeds(group, session);
     this.read = new SharedRead(this, preview, out);
   }
 
   Route route(long arrivedAt) {
     since = arrivedAt;
-    return group.router.choose(session, preview, read);
+    consulted = false;
+    Route route = group.router.choose(session, preview, read);
+    needs.update(preview);
+    return route;
+  }
+
+  /** Takes a connection for a BEGIN that no statement has followed, if one is there to be had. */
+  boolean lendIdle(long now) {
+    since = now;
+    consulted = true;
+    preview.clear();
+    needs.update(preview);
+    return group.pool().lendIdle(this);
+  }
+
+  /** Whether the connection that was granted suits only the request that it was asked for. */
+  boolean isForOneRequest() {
+    return needs.isForOneRequest();
   }
 
   /** Starts to wait, which may end before this returns. */
@@ -88,7 +110,9 @@ final class PendingRequest implements ReadClient {
 
   /** Ends the wait with no callback, unless the request has been sent in a batch. */
   boolean withdraw() {
-    if (waitingFor == Route.DEDICATED) {
+    if (consulting != null) {
+      consulting = null;
+    } else if (waitingFor == Route.DEDICATED) {
       group.pool().withdraw(this);
     } else if (waitingFor == null || !read.withdraw()) {
       return false;
@@ -120,12 +144,45 @@ final class PendingRequest implements ReadClient {
   }
 
   @Override
+  public Fit fit(ServerConnection server) {
+    return needs.fit(server);
+  }
+
+  @Override
+  public Map<String, String> startup() {
+    return needs.startup();
+  }
+
+  @Override
   public void granted(ServerConnection server) {
-    if (server.state.hadTemp() && changesTempBuffers(server)) {
-      server.discard(ServerCloseReason.UNCLEAN);
-      ended().onRunAlone();
-    } else {
+    if (consulted || !needs.needsFacts(server)) {
+      take(server);
+      return;
+    }
+    consulted = true;
+    consulting = server;
+    needs
+        .refreshFacts(server)
+        .onComplete(
+            done -> {
+              if (consulting == server) {
+                consulting = null;
+                needs.update(preview);
+                take(server);
+              } else if (server.isOpen()) {
+                server.release();
+              }
+            });
+  }
+
+  private void take(ServerConnection server) {
+    if (server.isOpen() && needs.fit(server) != Fit.NONE) {
       ended().onGranted(server);
+      return;
+    }
+    ended().onRunAlone();
+    if (server.isOpen()) {
+      server.release();
     }
   }
 
@@ -152,12 +209,5 @@ final class PendingRequest implements ReadClient {
   private Listener ended() {
     waitingFor = null;
     return listener;
-  }
-
-  private boolean changesTempBuffers(ServerConnection server) {
-    Analysis statement = preview.analysis();
-    return (statement != null && statement.settings().contains(TEMP_BUFFERS))
-        || !Objects.equals(
-            session.settings().get(TEMP_BUFFERS), server.state.settings().get(TEMP_BUFFERS));
   }
 }

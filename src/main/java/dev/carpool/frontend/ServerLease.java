@@ -22,6 +22,7 @@ import dev.carpool.tracking.ServerReset;
 import dev.carpool.tracking.StateCapture;
 import dev.carpool.tracking.TransactionEffects;
 import io.netty.buffer.ByteBuf;
+import io.vertx.core.Future;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
@@ -69,6 +70,7 @@ final class ServerLease implements LeaseHolder {
   /** A listener's ReadyForQuery waits for its channels and notifications. */
   private boolean readyHeld;
 
+  private boolean oneRequest;
   private boolean ended;
 
   ServerLease(
@@ -113,8 +115,15 @@ final class ServerLease implements LeaseHolder {
     return responses.owesReady() || relay.awaitsFlushedReplies();
   }
 
-  boolean mayHaveWritten() {
-    return effects.shows(Effects.WRITES);
+  /** Whether stopping all that a departed client has sent would lose nothing. */
+  Future<Boolean> isDispensable() {
+    return effects.isDispensable();
+  }
+
+  /** Whether the server has something to finish that needs no more from the client. */
+  boolean isFinishing() {
+    return (responses.owesReady() || capture.isFollowing() || linked().isFree())
+        && !(linked().replies.awaitsCopyData() && !requests.hasMore());
   }
 
   /** The session's unnamed statement has changed with no server connection of its own. */
@@ -129,21 +138,33 @@ final class ServerLease implements LeaseHolder {
     }
   }
 
-  /** Starts a transaction on a connection that has just been lent, or that is pinned. */
-  void begin(ServerConnection to, long now) {
+  /**
+   * Starts a transaction on a connection that has just been lent, or that is pinned.
+   *
+   * @param oneRequest the connection suits only the request at the head of the inbox
+   */
+  void begin(ServerConnection to, boolean oneRequest) {
+    this.oneRequest = oneRequest;
     server = to;
     to.holder(this);
     session.rebase(to.defaults());
     group.pin(session, Pin.SESSION_MODE, session.isSessionMode());
-    responses.requestStarts(now);
-    replayPoint.set();
+    if (responses.hasOpenRequest()) {
+      replayPoint.set();
+    }
     relay.join(to, to == last && to.state.lastServed(session));
     last = to;
     Subscription subscription = capture.subscription();
     if (subscription != null) {
       subscription.transactionBegins();
     }
-    Restore.forClient(to, session, group.stats);
+    Restore.forClient(to, session, session.deferredBegin(), group.stats);
+    if (session.deferredBegin() != null) {
+      effects.noteBegin();
+      if (session.isInFailedTransaction() || !responses.hasOpenRequest()) {
+        relay.confirmBegin(session.isInFailedTransaction());
+      }
+    }
   }
 
   /** Whether the client has sent another message, and the server has room for it. */
@@ -153,7 +174,20 @@ final class ServerLease implements LeaseHolder {
 
   /** Relays that message; false if it must wait, or belongs to the next transaction. */
   boolean relay(long now) {
-    return !readyHeld && !relay.isOver() && relay.relay(now);
+    int batches = relay.batchesSent();
+    // Until the connection is free, it is not known whether the last transaction is over.
+    boolean mayBeOver =
+        (capture.isFollowing() && !responses.hasOpenRequest())
+            || (oneRequest
+                && batches > 0
+                && (responses.hasOpenRequest() || !session.isInTransaction()));
+    if (readyHeld || mayBeOver || relay.isOver() || !relay.relay(now)) {
+      return false;
+    }
+    if (relay.batchesSent() > batches && relay.endedCleanly() && requests.isDrained()) {
+      capture.followRequest(linked());
+    }
+    return true;
   }
 
   /** Whether the transaction has ended. If that is in doubt, it sends what will tell. */
@@ -274,6 +308,7 @@ final class ServerLease implements LeaseHolder {
   public void lost(PgError error, boolean ranNothing) {
     server = null;
     settling = null;
+    group.router.distrustBegins();
     if (ended) {
       end();
     } else {
@@ -289,8 +324,12 @@ final class ServerLease implements LeaseHolder {
     ServerConnection linked = linked();
     boolean over = linked.status() == ServerMessage.NO_TRANSACTION;
     replayPoint.drop();
+    session.deferredBegin(null);
+    if (responses.hasFailed()) {
+      effects.noteFailure();
+    }
     if (over && effects.shows(Effects.DDL)) {
-      group.catalog().changed();
+      group.catalog.changed();
     }
     responses.report(linked.reported());
     boolean listens = capture.subscription() != null || effects.shows(Effects.LISTEN);

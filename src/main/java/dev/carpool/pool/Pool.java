@@ -15,8 +15,9 @@ import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The server connections of one database and user: reuse an idle one, else open one below the
- * limit, else wait in arrival order. Belongs to one event loop.
+ * The server connections of one database and user: reuse an idle one that fits, else open one below
+ * the limit or in place of one that does not fit, else wait in arrival order. Belongs to one event
+ * loop.
  */
 public final class Pool<M extends PoolEntry> {
   private static final double LIFETIME_JITTER = 0.1;
@@ -40,6 +41,7 @@ public final class Pool<M extends PoolEntry> {
   /** A successor for which there is no room until another connection closes. */
   private @Nullable M incoming;
 
+  private int closing;
   private boolean paused;
 
   /**
@@ -110,7 +112,7 @@ public final class Pool<M extends PoolEntry> {
     if (!entry.closing) {
       markClosing(entry, ServerCloseReason.LOST);
     }
-    entries.remove(entry);
+    closing -= entries.remove(entry) ? 1 : 0;
     admitSuccessor();
     grow();
   }
@@ -238,29 +240,69 @@ public final class Pool<M extends PoolEntry> {
     return paused;
   }
 
-  private boolean lendIdle(Waiter<M> waiter) {
-    if (idle.isEmpty()) {
-      return false;
+  /** Lends an idle connection that fits, if there is one, and never makes the waiter wait. */
+  public boolean lendIdle(Waiter<M> waiter) {
+    int at = choose(waiter);
+    if (at >= 0) {
+      lend(idle.remove(at), waiter);
     }
-    M entry = idle.remove(choose(waiter));
+    return at >= 0;
+  }
+
+  /** The waiter for whom the latest attempt to open a connection was made, if for any. */
+  public @Nullable Waiter<M> openingFor() {
+    return filler.opening() <= waiters.size() && outgoing == null
+        ? waiters.get(filler.opening() - 1)
+        : null;
+  }
+
+  private void lend(M entry, Waiter<M> waiter) {
     entry.idle = false;
     entry.changedAt = clock.getAsLong();
     waiter.granted(entry);
-    return true;
   }
 
   /** With no match the least recently used is taken, so that busy keys keep their connections. */
   private int choose(Waiter<M> waiter) {
-    @Nullable M preferred = waiter.preferred();
-    if (preferred != null && preferred.idle) {
+    @Nullable M preferred = idle.isEmpty() ? null : waiter.preferred();
+    if (preferred != null && preferred.idle && waiter.fit(preferred) != Waiter.Fit.NONE) {
       return idle.lastIndexOf(preferred);
     }
-    Object key = waiter.key();
-    int at = idle.size() - 1;
-    while (at > 0 && idle.get(at).key() != key) {
-      at--;
+    Object key = idle.isEmpty() ? null : waiter.key();
+    for (int at = idle.size() - 1; at >= 0; at--) {
+      if (idle.get(at).key() == key && waiter.fit(idle.get(at)) == Waiter.Fit.FULL) {
+        return at;
+      }
     }
-    return at;
+    int spoiled = -1;
+    for (int at = 0; at < idle.size(); at++) {
+      Waiter.Fit fit = waiter.fit(idle.get(at));
+      if (fit == Waiter.Fit.FULL) {
+        return at;
+      }
+      spoiled = fit == Waiter.Fit.SPOILS && spoiled < 0 ? at : spoiled;
+    }
+    return spoiled;
+  }
+
+  /**
+   * Connections are idle while some wait only if they do not fit, so they make way for new ones.
+   */
+  private void replaceMisfits() {
+    while (!idle.isEmpty() && !waiters.isEmpty()) {
+      Waiter<M> first = waiters.get(0);
+      int at = choose(first);
+      if (at >= 0) {
+        waiters.remove(first);
+        lend(idle.remove(at), first);
+      } else if (waiters.size() > filler.opening() + closing
+          && !filler.isFailing()
+          && (filler.isClaiming() || entries.size() + filler.opening() >= config.maxPoolSize())) {
+        close(idle.get(0), ServerCloseReason.UNSUITABLE);
+      } else {
+        return;
+      }
+    }
   }
 
   private void place(M entry, long now) {
@@ -275,10 +317,14 @@ public final class Pool<M extends PoolEntry> {
       close(entry, ServerCloseReason.SURPLUS);
     } else {
       entry.changedAt = now;
-      Waiter<M> next = waiters.poll();
+      Waiter<M> next =
+          waiters.isEmpty() ? null : waiters.poll(entry, now, filler.opening() > 0 || closing > 0);
       if (next == null) {
         entry.idle = true;
         idle.add(entry);
+        if (!waiters.isEmpty()) {
+          grow();
+        }
       } else {
         next.granted(entry);
       }
@@ -292,6 +338,7 @@ public final class Pool<M extends PoolEntry> {
   private void markClosing(M entry, ServerCloseReason reason) {
     stats.count(reason.counter);
     entry.closing = true;
+    closing++;
     incoming = entry == incoming ? null : incoming;
     if (entry.idle) {
       entry.idle = false;
@@ -382,7 +429,9 @@ public final class Pool<M extends PoolEntry> {
 
   /** A standing claim is renewed by the tick, which keeps the cap's lock off the query path. */
   private void growUnlessClaiming() {
-    if (!filler.isClaiming()) {
+    if (filler.isClaiming()) {
+      replaceMisfits();
+    } else {
       grow();
     }
   }
@@ -392,6 +441,7 @@ public final class Pool<M extends PoolEntry> {
       filler.withdraw();
     } else {
       filler.fill(config, entries, waiters);
+      replaceMisfits();
     }
   }
 }

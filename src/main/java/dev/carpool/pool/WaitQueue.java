@@ -3,13 +3,22 @@ package dev.carpool.pool;
 import java.util.ArrayDeque;
 import java.util.Collection;
 import java.util.Collections;
+import java.util.Iterator;
+import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /** Those who wait for one pool's connections, in order of arrival. Belongs to its event loop. */
 final class WaitQueue<M extends PoolEntry> {
+  /** About what it takes to replace a connection, which passing a waiter over may save. */
+  private static final long PASSING_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
+
+  private static final int LOOK_AHEAD = 64;
+
   private final ArrayDeque<Waiter<M>> waiters = new ArrayDeque<>();
+  private @Nullable Waiter<M> passed;
+  private long passedSince;
 
   void add(Waiter<M> waiter) {
     waiters.addLast(waiter);
@@ -29,9 +38,45 @@ final class WaitQueue<M extends PoolEntry> {
     waiters.remove(waiter);
   }
 
-  /** Removes the waiter whose turn it is. */
-  @Nullable Waiter<M> poll() {
-    return waiters.pollFirst();
+  /**
+   * Removes the waiter who should get a connection, if any should. That is the first, unless the
+   * connection suits one a little further back better, and the first can be passed over.
+   *
+   * @param replacing a new connection is on its way, which will suit the first
+   */
+  @Nullable Waiter<M> poll(M entry, long now, boolean replacing) {
+    Waiter<M> first = waiters.peekFirst();
+    if (first == null) {
+      return null;
+    }
+    Waiter.Fit fit = first.fit(entry);
+    Waiter<M> chosen = fit == Waiter.Fit.NONE ? null : first;
+    if (fit != Waiter.Fit.FULL && (mayPass(first, now) || (chosen == null && replacing))) {
+      Iterator<Waiter<M>> others = waiters.iterator();
+      for (int left = LOOK_AHEAD; left > 0 && fit != Waiter.Fit.FULL && others.hasNext(); left--) {
+        Waiter<M> other = others.next();
+        Waiter.Fit its = other.fit(entry);
+        if (its.compareTo(fit) > 0) {
+          fit = its;
+          chosen = other;
+        }
+      }
+    }
+    if (chosen == first) {
+      passed = null;
+      waiters.removeFirst();
+    } else if (chosen != null) {
+      waiters.remove(chosen);
+    }
+    return chosen;
+  }
+
+  private boolean mayPass(Waiter<M> first, long now) {
+    if (passed != first) {
+      passed = first;
+      passedSince = now;
+    }
+    return now - passedSince < PASSING_NANOS;
   }
 
   /** Ends waits from the front while they meet a condition. The callback may add new ones. */
@@ -43,10 +88,11 @@ final class WaitQueue<M extends PoolEntry> {
 
   /** When the wait began of the waiter who has this many ahead of it. */
   long since(int ahead) {
-    return (ahead == 0
-            ? waiters.getFirst()
-            : waiters.stream().skip(ahead).findFirst().orElseThrow())
-        .since();
+    return get(ahead).since();
+  }
+
+  Waiter<M> get(int ahead) {
+    return ahead == 0 ? waiters.getFirst() : waiters.stream().skip(ahead).findFirst().orElseThrow();
   }
 
   int size() {

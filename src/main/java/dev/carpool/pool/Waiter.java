@@ -1,9 +1,27 @@
 package dev.carpool.pool;
 
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /** Someone who wants a connection. Exactly one of the callbacks ends each wait. */
 public interface Waiter<M extends PoolEntry> {
+  /** How a connection suits a waiter. */
+  enum Fit {
+    NONE,
+    /** The waiter would leave it unfit for some others. */
+    SPOILS,
+    FULL
+  }
+
+  default Fit fit(M entry) {
+    return Fit.FULL;
+  }
+
+  /** The startup parameters of a new connection that would fit. */
+  default Map<String, String> startup() {
+    return Map.of();
+  }
+
   /** See {@link PoolEntry#key}. */
   Object key();
 

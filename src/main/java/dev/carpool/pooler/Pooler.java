@@ -2,6 +2,7 @@ package dev.carpool.pooler;
 
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerStatements;
+import dev.carpool.catalog.Catalog;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
@@ -54,6 +55,7 @@ public final class Pooler {
           ListenConnection.class,
           PoolGroup.class,
           StateCapture.class,
+          Catalog.class,
           ResponseWriter.class,
           ClientConnection.class);
 

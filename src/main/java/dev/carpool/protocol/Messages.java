@@ -101,17 +101,25 @@ public final class Messages {
     end(out.writeShort(0), start);
   }
 
-  /** A parameter of a whole Bind whose formats start at {@code at}; null if it has none such. */
-  public static @Nullable String parameter(ByteBuf in, int at, long end, int index) {
+  /** Where a parameter's length is, in a Bind whose formats start at {@code at}; -1 if nowhere. */
+  public static int findParameter(ByteBuf in, int at, long end, int index) {
     long next = at + 2 > end ? end : at + 4L + 2L * in.getUnsignedShort(at);
-    for (int i = 0; next + 4 <= end; i++) {
-      int length = Math.max(0, in.getInt((int) next));
-      if (i == index) {
-        return next + 4 + length > end ? null : in.toString((int) next + 4, length, ISO_8859_1);
-      }
-      next += 4L + length;
+    if (index < 0 || next > end || index >= in.getUnsignedShort((int) next - 2)) {
+      return -1;
     }
-    return null;
+    for (int i = 0; i < index && next + 4 <= end; i++) {
+      next += 4L + Math.max(0, in.getInt((int) next));
+    }
+    return next + 4 <= end ? (int) next : -1;
+  }
+
+  /** That parameter's value; null if it is NULL, or not wholly there. */
+  public static @Nullable String parameter(ByteBuf in, int at, long end, int index) {
+    int found = findParameter(in, at, end, index);
+    int length = found < 0 ? -1 : in.getInt(found);
+    return length < 0 || found + 4L + length > end
+        ? null
+        : in.toString(found + 4, length, ISO_8859_1);
   }
 
   /** An Execute with no row limit. */

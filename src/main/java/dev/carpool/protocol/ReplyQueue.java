@@ -86,6 +86,11 @@ public final class ReplyQueue {
     return copyingIn;
   }
 
+  /** Whether the server waits for COPY data whose end has not been sent. */
+  public boolean awaitsCopyData() {
+    return copyingIn && owed.stream().noneMatch(entry -> entry.request == COPY_END);
+  }
+
   /** Whether more ReadyForQuery messages may come than are owed. */
   public boolean inDoubt() {
     return doubtfulSyncs > 0;

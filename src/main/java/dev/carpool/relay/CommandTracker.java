@@ -7,20 +7,19 @@ import dev.carpool.protocol.Reply;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.ParseContext;
 import dev.carpool.session.PreparedStatement;
-import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.SettingUses;
 import dev.carpool.tracking.TransactionEffects;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.Set;
 
 /**
- * Follows the SQL commands that touch what Carpool carries: those on prepared statements, those
- * that reset a setting, and currval and lastval. Belongs to the client's event loop.
+ * Follows the SQL commands that touch what Carpool carries: those on prepared statements, and those
+ * that reset a setting. Belongs to the client's event loop.
  */
 final class CommandTracker {
 
@@ -77,7 +76,10 @@ final class CommandTracker {
         .forEach(
             (name, value) -> {
               if (resets(command, name)) {
-                sets.add(Sql.set(name, value, command.kind() == Command.Kind.RESET_LOCAL));
+                // Session authorization clears the role, so it goes first.
+                sets.add(
+                    name.equals("session_authorization") ? 0 : sets.size(),
+                    Sql.set(name, value, command.kind() == Command.Kind.RESET_LOCAL));
               }
             });
     return sets;
@@ -125,20 +127,6 @@ final class CommandTracker {
     }
   }
 
-  /** Adds the edits that answer currval and lastval from what the session has kept. */
-  void answerSequenceCalls(Analysis analysis, Rewrite rewrite) {
-    TransactionEffects.Summary soFar = effects.lastKnown();
-    if (soFar == null || !soFar.has(Effects.ADVANCES_SEQUENCE)) {
-      group.sequencesAreRead();
-    }
-    if (soFar == null
-        && effects.namesOnly(Set.of("currval", "lastval", "pg_get_serial_sequence"))) {
-      session.sequences.answer(analysis.sequenceCalls(), Set.of(), rewrite);
-    } else if (soFar != null && soFar.sequences() != null && !soFar.has(Effects.DDL)) {
-      session.sequences.answer(analysis.sequenceCalls(), soFar.sequences(), rewrite);
-    }
-  }
-
   /** DISCARD ALL has committed, so its sequel needs a transaction that nothing can undo. */
   private void restoreStartup(Command command) {
     List<String> sets = sequel(command);
@@ -152,7 +140,8 @@ final class CommandTracker {
 
   private void noteRun(Analysis analysis) {
     effects.note(analysis);
-    if (analysis.settingParameters().length > 0) {
+    if (analysis.settingCalls().stream()
+        .anyMatch(call -> call.name() == null && (call.uses() & SettingUses.LASTING) != 0)) {
       effects.note(Effects.COMPUTED_SETTING);
     }
   }
@@ -163,7 +152,10 @@ final class CommandTracker {
 
   private static boolean resets(Command command, String setting) {
     return switch (command.kind()) {
-      case RESET, RESET_LOCAL -> setting.equals(command.name());
+      // Returning to the login's own authorization also returns to its startup role.
+      case RESET, RESET_LOCAL ->
+          setting.equals(command.name())
+              || (setting.equals("role") && command.name().equals("session_authorization"));
       case RESET_ALL -> !setting.equals("role") && !setting.equals("session_authorization");
       case DISCARD_ALL -> true;
       default -> false;

@@ -35,6 +35,7 @@ final class ExtendedRelay {
   private final NamedStatements named;
   private final SqlNamedStatements sqlNames;
   private final CommandTracker commands;
+  private final Statements statements;
   private final NameTable names;
 
   /** The portals whose statement is a command that Carpool must follow. */
@@ -49,7 +50,9 @@ final class ExtendedRelay {
       UnnamedStatement unnamed,
       NamedStatements named,
       SqlNamedStatements sqlNames,
-      CommandTracker commands) {
+      CommandTracker commands,
+      Statements statements) {
+    this.statements = statements;
     this.pipeline = pipeline;
     this.requests = requests;
     this.session = session;
@@ -87,7 +90,7 @@ final class ExtendedRelay {
               ? previewed
               : group.statementCache.parse(
                   requests.in(), nameEnd + 1, requests.end(), session.parseContext());
-      if (!sqlNames.prepareFor(statement.analysis())) {
+      if (!statements.prepareToRead(statement.analysis())) {
         return false;
       }
     }
@@ -113,7 +116,7 @@ final class ExtendedRelay {
     String name = names.name(requests.in(), portalEnd + 1, nameEnd);
     PreparedStatement statement = name.isEmpty() ? unnamed.current() : names.get(name);
     if ((name.isEmpty() && unnamed.isUndecided())
-        || (statement != null && !sqlNames.prepareFor(statement.analysis()))
+        || (statement != null && !statements.prepareToRun(statement.analysis()))
         || (name.isEmpty() && !unnamed.bringInStep())) {
       return false;
     }
@@ -162,7 +165,7 @@ final class ExtendedRelay {
       describeFromMemory(statement);
       return true;
     }
-    if ((statement != null && !sqlNames.prepareFor(statement.analysis()))
+    if ((statement != null && !statements.prepareToRead(statement.analysis()))
         || (isUnnamed && !unnamed.bringInStep())) {
       return false;
     }
@@ -246,22 +249,15 @@ final class ExtendedRelay {
    */
   private byte @Nullable [] noteBound(PreparedStatement statement, int parameters) {
     Analysis analysis = statement.analysis();
-    pipeline.runs(analysis);
-    effects.note(analysis);
-    for (int index : analysis.settingParameters()) {
-      effects.noteBoundSetting(
-          requests.isWhole()
-              ? Messages.parameter(requests.in(), parameters, requests.end(), index)
-              : null);
-    }
+    statements.bound(analysis, requests.in(), parameters, requests.end());
     if (!analysis.commands().isEmpty()) {
       commands.noteExecuted(analysis, statement.sql());
     }
-    if (analysis.sequenceCalls().isEmpty() || statement.kind() == PreparedStatement.Kind.SQL) {
+    if (!statements.isEdited(analysis) || statement.kind() == PreparedStatement.Kind.SQL) {
       return null;
     }
     Rewrite rewrite = new Rewrite(statement.sql());
-    commands.answerSequenceCalls(analysis, rewrite);
+    statements.edit(analysis, rewrite);
     return rewrite.isEmpty() ? null : named.prepare(statement.rewritten(rewrite.apply()), false);
   }
 

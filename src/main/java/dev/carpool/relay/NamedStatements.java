@@ -81,7 +81,7 @@ final class NamedStatements {
         reparse.isContextInDoubt() && statement.isPlanned() ? reparse.captureLiterals() : null;
     PreparedStatement sent =
         literals == null ? statement : statement.madePrivate(statement.context());
-    long settledSince = group.catalog().settledSince();
+    long settledSince = group.catalog.settledSince();
     ServerConnection server = pipeline.server();
     Reply reply = change(name, sent, server.statements.exposed.get(name));
     Prepared entry = server.statements.prepare(sent, limit(), reply, group.stats);

@@ -58,11 +58,9 @@ final class QueryRelay implements Reply {
   }
 
   /** Consumes the Query. */
-  void send() {
+  void send(Statements statements) {
     commands.noteExecuted(analysis, text);
-    if (!analysis.sequenceCalls().isEmpty()) {
-      commands.answerSequenceCalls(analysis, rewrite);
-    }
+    statements.edit(analysis, rewrite);
     Set<String> mentioned = new HashSet<>();
     boolean wiped = false;
     int added = 0;

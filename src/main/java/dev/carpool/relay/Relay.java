@@ -12,6 +12,7 @@ import static dev.carpool.protocol.ClientMessage.QUERY;
 import static dev.carpool.protocol.ClientMessage.SYNC;
 
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.backend.ServerStatements;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
@@ -61,10 +62,13 @@ public final class Relay {
   private final NamedStatements named;
   private final SqlNamedStatements sqlNames;
   private final CommandTracker commands;
+  private final Statements statements;
   private final ExtendedRelay extended;
   private final Reply syncEnd;
   private final Reply queryEnd;
   private boolean flushed;
+  private boolean cleanEnd;
+  private byte lastType;
 
   /** {@code onReady} gets the request's statement at each ReadyForQuery that the client is owed. */
   public Relay(
@@ -88,9 +92,19 @@ public final class Relay {
     named = new NamedStatements(pipeline, session, group, reparse, replayPoint);
     sqlNames = new SqlNamedStatements(pipeline, session, reparse, group.stats);
     commands = new CommandTracker(pipeline, session, group, effects, replayPoint);
+    statements = new Statements(pipeline, session, group, effects, sqlNames);
     extended =
         new ExtendedRelay(
-            pipeline, requests, session, group, effects, unnamed, named, sqlNames, commands);
+            pipeline,
+            requests,
+            session,
+            group,
+            effects,
+            unnamed,
+            named,
+            sqlNames,
+            commands,
+            statements);
     syncEnd = new RequestEnd(responses, onReady);
     queryEnd = syncEnd.then(outcome -> unnamed.ended(outcome, null));
   }
@@ -100,6 +114,7 @@ public final class Relay {
     pipeline.join(server);
     dialect.clear();
     extended.transactionBegins();
+    statements.transactionBegins();
     if (!returning) {
       unnamed.displaced();
       server.statements.keepExposedOnly(session.statements);
@@ -114,6 +129,24 @@ public final class Relay {
   /** Whether a transaction has begun and ended, and nothing of the next has been sent. */
   public boolean isOver() {
     return pipeline.batchesSent() > 0 && pipeline.server().isFree() && !pipeline.wasHelped();
+  }
+
+  /** The number of requests that have been sent since the client joined. */
+  public int batchesSent() {
+    return pipeline.batchesSent();
+  }
+
+  /** Whether the last request is sure to end in a ReadyForQuery, and skips nothing behind that. */
+  public boolean endedCleanly() {
+    return cleanEnd;
+  }
+
+  /** Ends a BEGIN that was sent with the restore, and leaves its transaction open or failed. */
+  public void confirmBegin(boolean fail) {
+    if (fail) {
+      pipeline.server().target(DESCRIBE, ServerStatements.NO_SUCH_NAME, Reply.SWALLOW, null);
+    }
+    pipeline.server().sync(pipeline.blocking(Reply.SWALLOW), null);
   }
 
   /** A shared read has replaced the unnamed statement. */
@@ -164,6 +197,7 @@ public final class Relay {
   private boolean mustWait(ServerConnection server) {
     return (!server.replies.isCopyingIn()
             && (pipeline.isBlocked()
+                || statements.holdsNextBatch()
                 || server.replies.size() > MAX_UNANSWERED
                 || dialect.holds(pipeline.batchesSent(), server.replies)))
         || named.isUndecided()
@@ -183,6 +217,7 @@ public final class Relay {
         && (effects.shows(Effects.TEMP) || session.pins.contains(Pin.TEMP_OBJECTS))) {
       noteTemp();
     }
+    pipeline.server().ddl.expire();
     boolean sent = true;
     switch (type) {
       case PARSE -> sent = extended.parse(isPreviewed() ? preview.statement() : null);
@@ -197,6 +232,11 @@ public final class Relay {
     if (sent && (type == QUERY || type == BIND)) {
       dialect.sent(pipeline.running(), pipeline.batchesSent());
     }
+    if (sent) {
+      // A Query in an open batch may be skipped, and a Bind with no Execute ends no transaction.
+      cleanEnd = type == SYNC ? lastType == EXECUTE : type == QUERY && !pipeline.isBatchOpen();
+      lastType = type;
+    }
     if (sent && ClientMessage.endsRequest(type)) {
       endBatch();
     } else if (sent) {
@@ -210,7 +250,7 @@ public final class Relay {
    * may hide another. That does not happen on a connection that has had one before.
    */
   private void noteTemp() {
-    if (session.noteTemp() && pipeline.server().state.hadTemp()) {
+    if (session.noteTemp() && pipeline.server().state.traits.hadTemp()) {
       pipeline.server().statements.closePrivate();
     }
   }
@@ -234,18 +274,17 @@ public final class Relay {
     if (analysis == null) {
       analysis = group.statementCache.analyze(requests.in(), body, end, session.parseContext());
     }
-    if (!sqlNames.prepareFor(analysis)) {
+    if (!statements.prepareToRun(analysis)) {
       return false;
     }
-    pipeline.runs(analysis);
-    effects.note(analysis);
+    statements.sent(analysis);
     unnamed.replacing(null);
-    if (analysis.commands().isEmpty() && analysis.sequenceCalls().isEmpty()) {
+    if (analysis.commands().isEmpty() && !statements.isEdited(analysis)) {
       pipeline.forward(queryEnd, analysis);
     } else {
       byte[] text = ByteBufUtil.getBytes(requests.in(), body, end - body);
       new QueryRelay(pipeline, commands, sqlNames, queryEnd, analysis, text, session.parseContext())
-          .send();
+          .send(statements);
     }
     return true;
   }
@@ -266,6 +305,7 @@ public final class Relay {
 
   /** A Query that fails still ends in ReadyForQuery, so a Sync goes in its place. */
   private void fail(byte type) {
+    cleanEnd = false;
     pipeline.sendRefusal();
     requests.drop();
     if (type == QUERY) {

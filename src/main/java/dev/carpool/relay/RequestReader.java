@@ -150,6 +150,18 @@ public final class RequestReader {
     return false;
   }
 
+  /** Whether nothing is left to relay, but perhaps a Terminate. */
+  public boolean isDrained() {
+    return streamLeft == 0
+        && (inbox.available() == 0
+            || (inbox.available() == Messages.HEADER && endsWithTerminate()));
+  }
+
+  /** Whether a whole message other than Terminate is next. */
+  public boolean hasMore() {
+    return next() && type != TERMINATE;
+  }
+
   /** Whether the last thing that arrived is a Terminate. */
   public boolean endsWithTerminate() {
     int at = inbox.limit() - Messages.HEADER;

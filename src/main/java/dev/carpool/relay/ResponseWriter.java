@@ -125,6 +125,16 @@ public final class ResponseWriter implements Reply {
     return open > (unsealed ? 1 : 0);
   }
 
+  /** Whether any request has begun and not ended. */
+  public boolean hasOpenRequest() {
+    return open > 0;
+  }
+
+  /** Whether the oldest open request has had an error. */
+  public boolean hasFailed() {
+    return outcome == RequestOutcome.FAILED;
+  }
+
   /** Whether replies may come with no ReadyForQuery behind them. */
   public boolean isFlowing() {
     return unsealed;

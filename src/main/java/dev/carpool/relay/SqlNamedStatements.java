@@ -41,11 +41,11 @@ final class SqlNamedStatements {
     return exposed().get(name) == statement;
   }
 
-  /** Sends what a text needs; false if the client's message must wait for that. */
-  boolean prepareFor(Analysis analysis) {
+  /** Sends the helpers that a text needs, and returns whether it sent any. */
+  boolean sendFor(Analysis analysis) {
     boolean lists = (analysis.effects() & Effects.READS_PREPARED) != 0;
-    if ((analysis.commands().isEmpty() && !lists) || pipeline.wasHelped()) {
-      return true;
+    if (analysis.commands().isEmpty() && !lists) {
+      return false;
     }
     Set<String> mentioned = new HashSet<>();
     Map<String, Boolean> mustRun = new LinkedHashMap<>();
@@ -65,7 +65,7 @@ final class SqlNamedStatements {
     if (lists && !session.isSessionMode()) {
       showOnlyTheClients();
     } else if (mustRun.isEmpty()) {
-      return true;
+      return false;
     }
     mustRun.forEach(
         (name, runs) -> {
@@ -75,8 +75,7 @@ final class SqlNamedStatements {
             occupy(name);
           }
         });
-    pipeline.awaitHelpers();
-    return false;
+    return true;
   }
 
   /**
@@ -120,7 +119,7 @@ final class SqlNamedStatements {
   /** A statement that no longer parses is left out, so each goes under a Sync of its own. */
   private void showOnlyTheClients() {
     pipeline.server().statements.closePrivate();
-    if (!pipeline.isUntouched()) {
+    if (!pipeline.isUntouched() || session.isInTransaction()) {
       return;
     }
     session

@@ -25,13 +25,10 @@ import dev.carpool.stats.Stats;
 import dev.carpool.topology.Backends;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
-import java.util.Collection;
 import java.util.EnumMap;
 import java.util.HashMap;
-import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.stream.Collectors;
@@ -45,7 +42,6 @@ public final class PoolGroup {
       Counter.of("clients_admitted", "Clients that logged in.");
   public static final Counter LOGINS_REFUSED = Counter.error("login_refused");
 
-  private static final int MAX_CUSTOM_SETTINGS = 256;
   private static final long UNUSED_NANOS = TimeUnit.MINUTES.toNanos(1);
 
   public final Stats stats = new Stats();
@@ -53,17 +49,15 @@ public final class PoolGroup {
   public final Loop loop;
   public final ServerConnector connector;
   public final Router router;
+  public final Catalog catalog;
+  public final SequenceUsage sequenceUsage = new SequenceUsage();
+  public final CustomSettings customSettings = new CustomSettings();
 
   private final LoginCheck logins;
   private final StartupCheck startups;
   private final Map<String, ListenConnection> listenConnections = new HashMap<>();
 
-  /** Names to try after code that was not read, since PostgreSQL cannot list custom settings. */
-  private final Set<String> customSettings = new LinkedHashSet<>();
-
-  private Catalog catalog;
   private int maxClientStatements;
-  private boolean sequencesRead;
   private int admitting;
   private long usedAt;
 
@@ -89,8 +83,8 @@ public final class PoolGroup {
             disconnectAll);
     logins = new LoginCheck(connector);
     startups = new StartupCheck(connector, logins, vocabulary);
-    catalog = new Catalog(connector.changes(), loop::now);
-    router = new Router(connector, new Sharing(connector, vocabulary.values()), this::catalog);
+    catalog = new Catalog(connector::changes, loop::now, stats);
+    router = new Router(connector, new Sharing(connector, catalog, vocabulary.values()), catalog);
     maxClientStatements = config.get(Settings.MAX_CLIENT_STATEMENTS);
     usedAt = loop.now();
   }
@@ -105,10 +99,6 @@ public final class PoolGroup {
 
   public Stats stats() {
     return stats;
-  }
-
-  public Catalog catalog() {
-    return catalog;
   }
 
   public int maxClientStatements() {
@@ -139,7 +129,7 @@ public final class PoolGroup {
   public void reconfigure(Config next) {
     maxClientStatements = next.get(Settings.MAX_CLIENT_STATEMENTS);
     if (connector.reconfigure(next.pool(config().database(), config().user()))) {
-      catalog = new Catalog(connector.changes(), loop::now);
+
       PgError moved = PgError.fatal(SqlState.ADMIN_SHUTDOWN, "the backend has changed");
       listenConnections.values().forEach(connection -> connection.close(moved));
     }
@@ -213,26 +203,5 @@ public final class PoolGroup {
     return listenConnections.computeIfAbsent(
         session.parseContext().dialect().clientEncoding(),
         encoding -> new ListenConnection(connector, encoding));
-  }
-
-  /** From now on, the values of currval and lastval are kept after each transaction. */
-  public void sequencesAreRead() {
-    sequencesRead = true;
-  }
-
-  public boolean areSequencesRead() {
-    return sequencesRead;
-  }
-
-  public void rememberCustomSettings(Collection<String> names) {
-    for (String name : names) {
-      if (name.indexOf('.') > 0 && customSettings.size() < MAX_CUSTOM_SETTINGS) {
-        customSettings.add(name);
-      }
-    }
-  }
-
-  public Set<String> customSettings() {
-    return customSettings;
   }
 }

@@ -10,8 +10,10 @@ import dev.carpool.sharing.SharedRead;
 import dev.carpool.sharing.Sharing;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.StatementKind;
+import java.util.HashSet;
 import java.util.Objects;
-import java.util.function.Supplier;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,15 +26,19 @@ public final class Router {
     /** In a batch with other clients' reads. */
     SHARED,
     /** On a connection that the client has to itself. */
-    DEDICATED
+    DEDICATED,
+    /** A BEGIN, which is answered at once and sent with the transaction's first statement. */
+    DEFERRED
   }
+
+  private static final int MAX_BEGINS = 64;
 
   private final ServerConnector connector;
   private final Sharing sharing;
-  private final Supplier<Catalog> catalog;
-  private boolean refreshAsked;
+  private final Catalog catalog;
+  private final Set<String> acceptedBegins = new HashSet<>();
 
-  Router(ServerConnector connector, Sharing sharing, Supplier<Catalog> catalog) {
+  Router(ServerConnector connector, Sharing sharing, Catalog catalog) {
     this.connector = connector;
     this.sharing = sharing;
     this.catalog = catalog;
@@ -44,13 +50,19 @@ public final class Router {
     if (session.isSessionMode()) {
       return Route.DEDICATED;
     }
-    NotShared obstacle = obstacle(request.read());
+    Analysis analysis = request.read();
+    if (session.isInTransaction()) {
+      return Route.DEDICATED;
+    }
+    NotShared obstacle = obstacle(analysis, session);
     obstacle = obstacle != null ? obstacle : sharing.obstacle(session, read);
     if (obstacle == null) {
       return Route.SHARED;
     }
     connector.stats().count(obstacle.counter);
-    return Route.DEDICATED;
+    boolean accepted =
+        analysis != null && isBegin(analysis) && acceptedBegins.contains(analysis.shape());
+    return accepted && request.hasNoParameters() ? Route.DEFERRED : Route.DEDICATED;
   }
 
   /**
@@ -64,15 +76,29 @@ public final class Router {
     connector.stats().queryTime.record(nanos);
     if (outcome == RequestOutcome.ALONE && analysis != null) {
       sharing.ranAlone(analysis, nanos, bytes);
+      if (isBegin(analysis) && acceptedBegins.size() < MAX_BEGINS) {
+        acceptedBegins.add(analysis.shape());
+      }
     }
   }
 
+  /** A connection has been lost or has refused a restore, so the server may be another by now. */
+  public void distrustBegins() {
+    acceptedBegins.clear();
+  }
+
+  /** Such a text has only keywords, so its shape is all of it, if that is not cut short. */
+  private static boolean isBegin(Analysis analysis) {
+    return analysis.kind() == StatementKind.BEGIN
+        && analysis.statements() == 1
+        && !analysis.shape().endsWith("...");
+  }
+
   void tick() {
-    refreshAsked = false;
     sharing.tick();
   }
 
-  private @Nullable NotShared obstacle(@Nullable Analysis analysis) {
+  private @Nullable NotShared obstacle(@Nullable Analysis analysis, Session session) {
     if (analysis == null) {
       return NotShared.PROTOCOL;
     }
@@ -82,15 +108,15 @@ public final class Router {
     if (connector.config().maxStreamsPerConnection() == 1) {
       return NotShared.DISABLED;
     }
-    Reach reach = catalog.get().reach(analysis);
+    Reach reach = catalog.lastKnown(analysis);
     if (reach == null) {
       return NotShared.CATALOG;
     }
-    // One read is enough to refresh a verdict that still holds, so the others go on sharing.
-    if (!refreshAsked && catalog.get().refreshDue(analysis)) {
-      refreshAsked = true;
-      return NotShared.CATALOG;
+    if (!Effects.isPlainRead(reach.effects())) {
+      return NotShared.NOT_A_READ;
     }
-    return Effects.isPlainRead(reach.effects()) ? null : NotShared.NOT_A_READ;
+    return reach.readsOnlyDefined(session.settings(), session.defaults())
+        ? null
+        : NotShared.SESSION;
   }
 }

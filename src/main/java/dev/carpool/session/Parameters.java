@@ -13,6 +13,9 @@ import org.jspecify.annotations.Nullable;
 public final class Parameters {
   public static final Parameters NONE = new Parameters(Map.of());
 
+  /** The value of a custom setting that exists and has been given none. No real value has a NUL. */
+  public static final String UNSET = "\0";
+
   private final Map<String, String> map;
   private final int hash;
 

@@ -3,8 +3,10 @@ package dev.carpool.session;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Inbox;
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.SettingUses;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import org.jspecify.annotations.Nullable;
@@ -88,6 +90,37 @@ public final class RequestPreview {
   /** Whether it is owed a description of its rows. */
   public boolean describes() {
     return describes || source == Source.QUERY;
+  }
+
+  /** The uses of settings that its Bind adds to those of its text. */
+  public SettingUses boundSettings() {
+    int head = inbox.start();
+    return analysis == null || source == Source.QUERY
+        ? SettingUses.NONE
+        : BoundSettings.of(analysis, inbox.buffer(), head + bindNamesEnd, head + bindEnd);
+  }
+
+  /** Whether it neither declares nor binds a parameter. */
+  public boolean hasNoParameters() {
+    int formats = inbox.start() + bindNamesEnd;
+    return statement == null
+        || (statement.types().length == 2
+            && bindEnd - bindNamesEnd >= 6
+            && inbox.buffer().getInt(formats) == 0);
+  }
+
+  /** Writes the replies, all but ReadyForQuery, of a statement that returns no rows. */
+  public void answer(ByteBuf out, String tag) {
+    if (source == Source.PARSE) {
+      Messages.empty(out, ServerMessage.PARSE_COMPLETE);
+    }
+    if (source != Source.QUERY) {
+      Messages.empty(out, ServerMessage.BIND_COMPLETE);
+    }
+    if (source != Source.QUERY && describes) {
+      Messages.empty(out, ServerMessage.NO_DATA);
+    }
+    Messages.text(out, ServerMessage.COMMAND_COMPLETE, tag);
   }
 
   /** Sends an extended request on, without its Sync, from its Parse or else from its Bind. */

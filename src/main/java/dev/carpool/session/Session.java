@@ -2,8 +2,8 @@ package dev.carpool.session;
 
 import dev.carpool.config.PoolMode;
 import dev.carpool.protocol.ServerMessage;
+import dev.carpool.sql.SettingUses;
 import java.util.EnumSet;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.Map;
@@ -16,6 +16,10 @@ import org.jspecify.annotations.Nullable;
  * to the client's event loop.
  */
 public final class Session {
+  /** The settings whose defaults the server's config file does not change. */
+  private static final Set<String> FIXED_DEFAULTS =
+      Set.of("client_encoding", "role", "session_authorization");
+
   public final NameTable statements = new NameTable();
   public final Sequences sequences = new Sequences();
   public final Set<Pin> pins = EnumSet.noneOf(Pin.class);
@@ -27,13 +31,16 @@ public final class Session {
   private long id;
   private PoolMode mode = PoolMode.TRANSACTION;
   private byte transactionStatus = ServerMessage.NO_TRANSACTION;
+  private @Nullable String deferredBegin;
   private boolean hadTemp;
   private SessionDefaults defaults;
 
   /** What RESET returns to, where that is not the default. */
   private Parameters startup;
 
-  /** The settings that differ from the defaults. */
+  private Parameters resetValues = Parameters.NONE;
+
+  /** The settings that have a value of their own, or that are {@link Parameters#UNSET}. */
   private Parameters settings;
 
   /** The parameters as the client was last told them. */
@@ -79,6 +86,7 @@ public final class Session {
     this.reported = reported;
     this.settings = Parameters.NONE;
     carry(startup.asMap());
+    findResetValues();
   }
 
   /** Gives a session that has been admitted its number in the pooler, and its mode for life. */
@@ -100,6 +108,19 @@ public final class Session {
     return transactionStatus != ServerMessage.NO_TRANSACTION;
   }
 
+  public boolean isInFailedTransaction() {
+    return transactionStatus == ServerMessage.FAILED_TRANSACTION;
+  }
+
+  /** The BEGIN that the client has been answered, until a server has confirmed it. */
+  public @Nullable String deferredBegin() {
+    return deferredBegin;
+  }
+
+  public void deferredBegin(@Nullable String sql) {
+    deferredBegin = sql;
+  }
+
   public void transactionStatus(byte told) {
     transactionStatus = told;
   }
@@ -117,6 +138,21 @@ public final class Session {
 
   public Parameters startup() {
     return startup;
+  }
+
+  /** The startup values that a backend must have been opened with, if RESET is to find them. */
+  public Parameters resetValues() {
+    return resetValues;
+  }
+
+  /** A setting's value between transactions, or the empty string. */
+  public String value(String name) {
+    return settings.get(name, defaultOf(defaults, name));
+  }
+
+  /** Whether a custom setting exists for this client, so that it does not read as NULL. */
+  public boolean defines(String name) {
+    return settings.get(name) != null || defaults.value(name) != null;
   }
 
   public Parameters settings() {
@@ -147,30 +183,56 @@ public final class Session {
     return parseContext;
   }
 
-  /** Records the present values of some settings. */
+  /** Records the present values of some settings. One that is reset goes to its startup value. */
   public void carry(Map<String, String> values) {
-    settings =
-        settings.edit(
-            vocabulary.values,
-            map ->
-                values.forEach(
-                    (name, value) -> {
-                      if (value.equals(defaults.value(name))) {
-                        map.remove(name);
-                      } else {
-                        map.put(name, value);
-                      }
-                    }));
+    settings = with(settings, values, true);
     parseContext = null;
   }
 
+  /** The settings of a server connection that had this session's, and now has these values. */
+  public Parameters settingsWith(Map<String, String> values) {
+    return with(settings, values, false);
+  }
+
   /**
-   * Of these present values, takes those that are defaults to have been meant as startup values.
+   * A value that equals the default is kept too, since a reload of the server must not change it.
    */
-  public void returnToStartup(Map<String, String> values) {
-    Map<String, String> meant = new HashMap<>(startup.asMap());
-    meant.keySet().removeIf(name -> !defaultOf(defaults, name).equals(values.get(name)));
-    carry(meant);
+  private Parameters with(Parameters before, Map<String, String> values, boolean toStartup) {
+    return before.edit(
+        vocabulary.values,
+        map ->
+            values.forEach(
+                (name, given) -> {
+                  String value =
+                      toStartup && given.equals(Parameters.UNSET)
+                          ? startup.get(name, given)
+                          : given;
+                  boolean none =
+                      value.equals(Parameters.UNSET)
+                          && (!SettingUses.isCustom(name) || defaults.value(name) != null);
+                  boolean fixed =
+                      FIXED_DEFAULTS.contains(name)
+                          && value.equals(defaults.value(name))
+                          && value.equals(startup.get(name, value));
+                  if (none || fixed) {
+                    map.remove(name);
+                  } else {
+                    map.put(name, value);
+                  }
+                }));
+  }
+
+  /** Any client may have an application_name of its own, and no result depends on it. */
+  private void findResetValues() {
+    resetValues =
+        startup.edit(
+            vocabulary.values,
+            map ->
+                map.entrySet()
+                    .removeIf(
+                        entry ->
+                            entry.getKey().equals("application_name")
+                                || entry.getValue().equals(defaults.value(entry.getKey()))));
   }
 
   /** Whether a routine of another role has left a value that could not be restored. */
@@ -192,15 +254,19 @@ public final class Session {
     names.addAll(next.roleDefaults());
     names.removeIf(
         name -> next.isPrivileged(name) || Objects.equals(old.value(name), next.value(name)));
-    Parameters before = settings;
-    startup = startup.edit(vocabulary.values, map -> keep(old, names, map));
+    startup = startup.edit(vocabulary.values, map -> keep(old, next, names, map));
+    settings = settings.edit(vocabulary.values, map -> keep(old, next, names, map));
     defaults = next;
-    settings = Parameters.NONE;
-    carry(before.edit(vocabulary.values, map -> keep(old, names, map)).asMap());
+    parseContext = null;
+    findResetValues();
   }
 
-  private static void keep(SessionDefaults old, Set<String> names, Map<String, String> map) {
-    names.forEach(name -> map.putIfAbsent(name, defaultOf(old, name)));
+  private static void keep(
+      SessionDefaults old, SessionDefaults next, Set<String> names, Map<String, String> map) {
+    for (String name : names) {
+      map.putIfAbsent(name, defaultOf(old, name));
+      map.remove(name, defaultOf(next, name));
+    }
   }
 
   private static String defaultOf(SessionDefaults defaults, String name) {

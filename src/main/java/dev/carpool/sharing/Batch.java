@@ -3,11 +3,15 @@ package dev.carpool.sharing;
 import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.catalog.Catalog;
+import dev.carpool.catalog.Reach;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.RequestPreview.Source;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Effects;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
@@ -32,6 +36,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   private static final long EVACUATE_NANOS = TimeUnit.MILLISECONDS.toNanos(400);
 
   private final ServerConnector connector;
+  private final Catalog catalog;
   private final Stats stats;
   private final RepeatBudget repeats;
   private final ReadQueue queue;
@@ -40,20 +45,25 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   /** A seat is emptied when its read is answered, because the client may then reuse the read. */
   private final List<@Nullable SharedRead> seats;
 
-  private final List<ShapeHistory> shapes;
+  private final List<Analysis> shapes;
   private final long sentAt;
   private long estimate;
   private @Nullable PreparedStatement unnamed;
   private int bindsLeft;
   private boolean hadNotice;
+  private int succeeded;
+  private boolean named;
+  private boolean ended;
 
   Batch(
       ServerConnector connector,
+      Catalog catalog,
       RepeatBudget repeats,
       ReadQueue queue,
       ServerConnection server,
       int expected) {
     this.connector = connector;
+    this.catalog = catalog;
     this.stats = connector.stats();
     this.repeats = repeats;
     this.sentAt = connector.loop().now();
@@ -86,14 +96,14 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   }
 
   void add(SharedRead read) {
-    ShapeHistory history = read.history();
-    estimate += history.cost();
-    if (shapes.isEmpty() || shapes.get(shapes.size() - 1) != history) {
-      shapes.add(history);
+    Analysis shape = read.analysis();
+    estimate += ShapeHistory.of(shape).cost();
+    if (shapes.isEmpty() || shapes.get(shapes.size() - 1) != shape) {
+      shapes.add(shape);
+      named |= !shape.names().isEmpty();
     }
     stats.waitTime.record(sentAt - read.client.since());
-    read.send(
-        server, this, seats.size(), Math.max(1, connector.config().maxPreparedStatements()), stats);
+    read.send(server, this, Math.max(1, connector.config().maxPreparedStatements()), stats);
     seats.add(read);
   }
 
@@ -117,43 +127,104 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     hadNotice = true;
   }
 
+  void readSucceeded() {
+    succeeded++;
+  }
+
   boolean hadNotice() {
     return hadNotice;
   }
 
   void send() {
+    server.ddl.expire();
+    if (named) {
+      server.checkForDdl();
+    }
     server.sync(Reply.SWALLOW, null);
     stats.count(SENT);
     stats.batchSize.record(seats.size());
   }
 
-  void answered(int seat) {
-    seats.set(seat, null);
-    stats.count(Stats.SHARED_READS);
-    repeats.answered();
-  }
-
+  /** No read is answered until it is certain that its verdict held when it ran. */
   @Override
   public void progressed() {
-    if (!server.replies.isIdle()) {
+    if (ended || !server.replies.isIdle()) {
       return;
     }
-    long now = connector.loop().now();
-    connector.answeredIn(now - sentAt);
-    long work = now - sentAt - connector.roundTrip();
-    boolean complete = dismiss(now, false);
-    for (int i = 0; complete && i < shapes.size(); i++) {
-      shapes.get(i).ranShared((double) work / estimate);
+    ended = true;
+    measure();
+    if (!named || (server.ddl.isCurrent() && verdictsHold())) {
+      finish();
+      return;
+    }
+    catalog
+        .resolve(shapes, server)
+        .onComplete(
+            reaches -> {
+              if (server.isOpen()
+                  && reaches.succeeded()
+                  && reaches.result().stream().allMatch(this::mayShare)) {
+                finish();
+              } else if (server.isOpen()) {
+                // Whatever the reads left, such as a lock, must be gone before they run again.
+                server.discard(ServerCloseReason.UNCLEAN);
+                var unused =
+                    server
+                        .channel()
+                        .closeFuture()
+                        .addListener(closed -> dismiss(connector.loop().now(), true));
+              }
+            });
+  }
+
+  private void measure() {
+    long nanos = connector.loop().now() - sentAt;
+    connector.answeredIn(nanos);
+    long work = nanos - connector.roundTrip();
+    for (int i = 0; isComplete() && i < shapes.size(); i++) {
+      ShapeHistory history = ShapeHistory.of(shapes.get(i));
+      history.ranShared((double) work / estimate);
       if (work > 2 * ShapeHistory.SLOW_NANOS + size() * ALLOWANCE_NANOS) {
-        shapes.get(i).doubt();
+        history.doubt();
       }
     }
+  }
 
+  private boolean isComplete() {
+    return succeeded == seats.size();
+  }
+
+  private boolean verdictsHold() {
+    for (int i = 0; i < shapes.size(); i++) {
+      Reach reach = catalog.reach(shapes.get(i), server.ddl.changedAt());
+      if (reach == null || !mayShare(reach)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  private boolean mayShare(Reach reach) {
+    return Effects.isPlainRead(reach.effects())
+        && reach.readsOnlyDefined(queue.settings, queue.defaults);
+  }
+
+  private void finish() {
+    for (int seat = 0; seat < seats.size(); seat++) {
+      SharedRead read = seats.get(seat);
+      if (read != null && read.hasSucceeded()) {
+        seats.set(seat, null);
+        stats.count(Stats.SHARED_READS);
+        repeats.answered();
+        read.answer();
+      }
+    }
+    dismiss(connector.loop().now(), false);
     if (server.isFree() && queue.explains(server.reported())) {
       server.release();
     } else {
-      // A read did what its verdict ruled out.
-      connector.changes().incrementAndGet();
+      // The server's settings have been reloaded, or a read did what its verdict ruled out.
+      catalog.changed();
       server.discard(ServerCloseReason.UNCLEAN);
     }
   }
@@ -167,17 +238,17 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   @Override
   public void tick(long now) {
     if (now - sentAt > EVACUATE_NANOS + 2 * connector.roundTrip()) {
-      shapes.forEach(shape -> shape.lose(now));
+      shapes.forEach(shape -> ShapeHistory.of(shape).lose(now));
       server.discard(ServerCloseReason.ABANDONED);
       dismiss(now, true);
     }
   }
 
-  /** Finds another way for each unanswered read, and returns whether there were none. */
-  private boolean dismiss(long now, boolean allAlone) {
+  /** Finds another way for each unanswered read. */
+  private void dismiss(long now, boolean allAlone) {
 
     queue.ended(this);
-    boolean complete = true;
+
     boolean skipped = false;
     // Backwards, because each goes to the front of a queue.
     for (int seat = seats.size() - 1; seat >= 0; seat--) {
@@ -185,7 +256,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       if (read == null) {
         continue;
       }
-      complete = false;
+
       if (read.isSpoiled()) {
         read.history().lose(now);
         repeats.repeated();
@@ -204,6 +275,5 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     if (skipped) {
       queue.goFirst();
     }
-    return complete;
   }
 }

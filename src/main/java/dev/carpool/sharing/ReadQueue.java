@@ -1,6 +1,7 @@
 package dev.carpool.sharing;
 
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.catalog.Catalog;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.pool.Waiter;
 import dev.carpool.session.Parameters;
@@ -10,6 +11,7 @@ import java.util.ArrayDeque;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -27,8 +29,9 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   /** The settings of the shared connections. */
   final Parameters settings;
 
-  private final SessionDefaults defaults;
+  final SessionDefaults defaults;
   private final ServerConnector connector;
+  private final Catalog catalog;
   private final RepeatBudget repeats;
   private final Loop loop;
   private final ArrayDeque<SharedRead> reads = new ArrayDeque<>();
@@ -47,10 +50,12 @@ public final class ReadQueue implements Waiter<ServerConnection> {
 
   ReadQueue(
       ServerConnector connector,
+      Catalog catalog,
       RepeatBudget repeats,
       Parameters settings,
       SessionDefaults defaults) {
     this.connector = connector;
+    this.catalog = catalog;
     this.repeats = repeats;
     this.loop = connector.loop();
     this.busyUntil = loop.now();
@@ -114,6 +119,16 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     return found;
   }
 
+  /** A batch is checked afterwards, so it can do with a connection that its clients could not. */
+  @Override
+  public Fit fit(ServerConnection server) {
+    Fit own = reads.getFirst().client.fit(server);
+    Set<String> opened = server.state.traits.resetValues().asMap().keySet();
+    return own != Fit.NONE
+        ? own
+        : settings.asMap().keySet().containsAll(opened) ? Fit.FULL : Fit.NONE;
+  }
+
   @Override
   public Object key() {
     return isAlone() ? reads.getFirst().client.key() : settings;
@@ -132,7 +147,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   @Override
   public void granted(ServerConnection server) {
     state = State.RESTING;
-    if (isAlone()) {
+    if (isAlone() && reads.getFirst().client.fit(server) != Fit.NONE) {
       connector.stats().count(NotShared.ALONE.counter);
       reads.removeFirst().client.granted(server);
     } else if (!reads.getFirst().history().isGood() || server.defaults() != defaults) {
@@ -181,7 +196,8 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   private void sendBatch(ServerConnection server) {
     int limit =
         Math.min(connector.config().maxStreamsPerConnection(), pacer.batchSize(reads.size()));
-    Batch batch = new Batch(connector, repeats, this, server, Math.min(limit, reads.size()));
+    Batch batch =
+        new Batch(connector, catalog, repeats, this, server, Math.min(limit, reads.size()));
     if (reads.size() > 1) {
       busyUntil = batch.sentAt() + BUSY_NANOS;
     }

@@ -15,6 +15,7 @@ import dev.carpool.session.RequestPreview;
 import dev.carpool.session.RequestPreview.Source;
 import dev.carpool.session.Session;
 import dev.carpool.session.SessionDefaults;
+import dev.carpool.sql.Analysis;
 import dev.carpool.stats.Stats;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
@@ -42,10 +43,11 @@ public final class SharedRead implements Reply, Sink {
   private @Nullable SessionDefaults queueDefaults;
   private final Outbox out;
   private @Nullable Batch batch;
-  private int seat;
+
   private @Nullable Prepared prepared;
   private long mark;
   private boolean borrowsParse;
+  private boolean succeeded;
   private boolean spoiled;
   private boolean withdrawn;
 
@@ -93,7 +95,11 @@ public final class SharedRead implements Reply, Sink {
   }
 
   ShapeHistory history() {
-    return ShapeHistory.of(Objects.requireNonNull(request.analysis()));
+    return ShapeHistory.of(analysis());
+  }
+
+  Analysis analysis() {
+    return Objects.requireNonNull(request.analysis());
   }
 
   /** Whether it failed, rather than merely did not run. */
@@ -111,9 +117,9 @@ public final class SharedRead implements Reply, Sink {
   }
 
   /** Appends the read, without its Sync, to a batch. */
-  void send(ServerConnection server, Batch into, int position, int statementLimit, Stats stats) {
+  void send(ServerConnection server, Batch into, int statementLimit, Stats stats) {
     batch = into;
-    seat = position;
+    succeeded = false;
     spoiled = false;
     prepared = null;
     out.hold();
@@ -166,13 +172,22 @@ public final class SharedRead implements Reply, Sink {
     spoiled |= prepared != null && prepared.isSpoiled();
     spoiled |= borrowsParse && batch != null && batch.hadNotice();
     if (subject == LAST && outcome == Outcome.COMPLETED && !spoiled && batch != null) {
-      batch.answered(seat);
-      batch = null;
-      if (!withdrawn) {
-        request.consume();
-        out.letGo();
-        client.answered();
-      }
+      succeeded = true;
+      batch.readSucceeded();
+    }
+  }
+
+  boolean hasSucceeded() {
+    return succeeded;
+  }
+
+  /** Lets the client have the replies of a read that has succeeded. */
+  void answer() {
+    batch = null;
+    if (!withdrawn) {
+      request.consume();
+      out.letGo();
+      client.answered();
     }
   }
 

@@ -1,12 +1,12 @@
 package dev.carpool.sharing;
 
+import dev.carpool.catalog.Catalog;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.session.Interner;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
-import java.util.Objects;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -24,12 +24,14 @@ public final class Sharing {
   private static final Set<String> QUIET = Set.of("info", "notice", "warning", "error");
 
   private final ServerConnector connector;
+  private final Catalog catalog;
   private final Interner<Parameters> values;
   private final Interner<ReadQueue> queues = new Interner<>();
   private final RepeatBudget repeats = new RepeatBudget();
 
-  public Sharing(ServerConnector connector, Interner<Parameters> values) {
+  public Sharing(ServerConnector connector, Catalog catalog, Interner<Parameters> values) {
     this.connector = connector;
+    this.catalog = catalog;
     this.values = values;
   }
 
@@ -61,8 +63,8 @@ public final class Sharing {
 
   /** Null for a session that could tell: by serializable's checks, or by the server's own log. */
   private @Nullable ReadQueue queueOf(Session session) {
-    if (value(session, "default_transaction_isolation").equalsIgnoreCase("serializable")
-        || !QUIET.contains(value(session, "client_min_messages"))) {
+    if (session.value("default_transaction_isolation").equalsIgnoreCase("serializable")
+        || !QUIET.contains(session.value("client_min_messages"))) {
       return null;
     }
     Parameters shared =
@@ -78,17 +80,11 @@ public final class Sharing {
                       "statement_timeout",
                       cap(session, "statement_timeout", STATEMENT_TIMEOUT_MILLIS));
                 });
-    return queues.intern(new ReadQueue(connector, repeats, shared, session.defaults()));
+    return queues.intern(new ReadQueue(connector, catalog, repeats, shared, session.defaults()));
   }
 
   private static String cap(Session session, String name, int millis) {
-    Matcher own = MILLIS.matcher(value(session, name));
+    Matcher own = MILLIS.matcher(session.value(name));
     return (own.matches() ? Math.min(millis, Integer.parseInt(own.group(1))) : millis) + "ms";
-  }
-
-  private static String value(Session session, String name) {
-    return session
-        .settings()
-        .get(name, Objects.requireNonNullElse(session.defaults().value(name), ""));
   }
 }

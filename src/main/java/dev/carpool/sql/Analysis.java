@@ -9,8 +9,9 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Analysis {
   private final int effects;
-  private final List<String> settings;
-  private final int[] settingParameters;
+  private final int flow;
+  private final SettingUses settings;
+  private final List<SettingCall> settingCalls;
   private final List<String> names;
   private final int statements;
   private final StatementKind kind;
@@ -27,8 +28,9 @@ public final class Analysis {
     this.shape = shape;
     this.quoted = quoted;
     kind = found.kind;
-    settings = List.copyOf(found.settings);
-    settingParameters = found.settingParameters.stream().mapToInt(Integer::intValue).toArray();
+    flow = found.flow;
+    settings = found.settings.orNone();
+    settingCalls = List.copyOf(found.settingCalls);
     names = List.copyOf(found.names);
     commands = List.copyOf(found.commands);
     sequenceCalls = List.copyOf(found.sequenceCalls);
@@ -39,14 +41,18 @@ public final class Analysis {
     return effects;
   }
 
-  /** Returns the settings that the text may leave changed, in lower case. */
-  public List<String> settings() {
+  /** Returns its {@link Flow} bits. */
+  public int flow() {
+    return flow;
+  }
+
+  public SettingUses settings() {
     return settings;
   }
 
-  /** Returns the zero-based parameters that name a session-level setting. Do not modify it. */
-  public int[] settingParameters() {
-    return settingParameters;
+  /** Returns the calls of set_config that only a Bind completes. */
+  public List<SettingCall> settingCalls() {
+    return settingCalls;
   }
 
   /**

@@ -1,5 +1,8 @@
 package dev.carpool.sql;
 
+import java.nio.charset.StandardCharsets;
+import org.jspecify.annotations.Nullable;
+
 /**
  * Says what SQL texts name and may do, and remembers the answers. Belongs to one event loop.
  *
@@ -48,6 +51,17 @@ public final class Analyzer {
   public static Analysis routine(String language, String body, boolean utf8) {
     Findings found = new Findings(utf8, body.length());
     BodyScanner.routine(found, language, body, 1);
+    return found.finish(0, "");
+  }
+
+  /** Returns what a parameter's value would do if a routine ran it; null if it is no command. */
+  public static @Nullable Analysis argument(String value) {
+    byte[] text = value.getBytes(StandardCharsets.ISO_8859_1);
+    if ((Literals.classify(text, 0, text.length) & Literals.COMMAND) == 0) {
+      return null;
+    }
+    Findings found = new Findings(false, value.length());
+    BodyScanner.argument(found, value);
     return found.finish(0, "");
   }
 

@@ -5,7 +5,10 @@ import static dev.carpool.sql.Effects.RUNS_UNSEEN_CODE;
 
 import dev.carpool.sql.ScanContext.Level;
 import java.util.BitSet;
+import java.util.HashSet;
+import java.util.Set;
 import java.util.regex.Pattern;
+import java.util.stream.IntStream;
 
 /** Scans the code inside strings: routine bodies and dynamic SQL. Belongs to one thread. */
 final class BodyScanner {
@@ -14,12 +17,18 @@ final class BodyScanner {
   /** The variables in which PL/Python, PL/Perl and PL/Tcl keep data for the whole session. */
   private static final Pattern GLOBALS = Pattern.compile("\\b(GD|SD|_SHARED)\\b");
 
+  private static final Set<String> JOINERS = Set.of("format", "concat");
+  private static final Pattern HAS_SET_CLAUSE = Pattern.compile("(?i)\\b(update|alter|merge)\\b");
+
   private final ScanContext context;
   private final Tokens tokens;
   private final StatementScanner statements;
 
   /** The tokens of RAISE statements, whose strings are prose. */
   private final BitSet messages = new BitSet();
+
+  /** The variables that the body declares or assigns. */
+  private final Set<String> built = new HashSet<>();
 
   private boolean dynamic;
 
@@ -44,10 +53,38 @@ final class BodyScanner {
     }
   }
 
-  /** Scans the string at this index as SQL that may be run. */
-  static void fragment(ScanContext context, int i, Findings into) {
-    Level level = context.tokens().is(i - 1, "||") ? Level.APPENDED_FRAGMENT : Level.FRAGMENT;
-    fragment(into, context.tokens().value(i), level, context.depth() + 1);
+  /**
+   * Scans the string at this index as SQL that may be run.
+   *
+   * @param updates other strings hold an UPDATE or ALTER, of which a SET is probably a clause
+   */
+  static void fragment(ScanContext context, int i, boolean updates, Findings into) {
+    Tokens tokens = context.tokens();
+    boolean joined = tokens.kind(i - 1) == '(' && JOINERS.contains(tokens.word(i - 2));
+    int before = joined ? i - 3 : i - 1;
+    boolean inBody = context.level() == Level.PLPGSQL_BODY;
+    boolean listed = inBody && (tokens.kind(before) == ',' || tokens.kind(before) == '[');
+    Level level;
+    if (tokens.is(before, "||")
+        || ((listed || updates)
+            && !tokens.is(before, "execute")
+            && startsWithSet(tokens.value(i)))) {
+      level = Level.APPENDED_FRAGMENT;
+    } else {
+      boolean continued = tokens.is(i + 1, "||") || (joined && !tokens.is(i - 2, "format"));
+      boolean variable = inBody && tokens.value(i).matches("(?s).*[ .\"]");
+      level = continued || variable ? Level.FRAGMENT : Level.WHOLE_FRAGMENT;
+    }
+    fragment(into, tokens.value(i), level, context.depth() + 1);
+  }
+
+  /** Scans a parameter's value as SQL that a routine may run. */
+  static void argument(Findings found, String value) {
+    fragment(found, value, Level.WHOLE_FRAGMENT, 1);
+  }
+
+  private static boolean startsWithSet(String text) {
+    return text.stripLeading().regionMatches(true, 0, "set", 0, 3);
   }
 
   private static void fragment(Findings found, String text, Level level, int depth) {
@@ -96,6 +133,8 @@ final class BodyScanner {
       } else if (tokens.is(i, "declare") || tokens.is(i, "begin")) {
         declaring = tokens.is(i++, "declare");
       } else if (declaring || isAssignment(i)) {
+        built.add(tokens.word(i));
+        declare(i + 1, declaring ? statements.end(i) : i);
         i = expression(i, statements.end(i));
       } else {
         i = statement(i);
@@ -103,10 +142,24 @@ final class BodyScanner {
     }
     if (dynamic) {
       context.found().add(RUNS_UNSEEN_CODE);
-      for (int at = 0; at < tokens.count(); at++) {
-        if (tokens.kind(at) == Lexer.STRING && !messages.get(at)) {
-          fragment(context, at, context.found());
-        }
+      int[] strings =
+          IntStream.range(0, tokens.count())
+              .filter(at -> tokens.kind(at) == Lexer.STRING && !messages.get(at))
+              .toArray();
+      boolean updates =
+          IntStream.of(strings).anyMatch(at -> HAS_SET_CLAUSE.matcher(tokens.value(at)).find());
+      IntStream.of(strings).forEach(at -> fragment(context, at, updates, context.found()));
+    }
+  }
+
+  /** Notes the words of a declaration that may be the unqualified name of a type or a table. */
+  private void declare(int from, int to) {
+    for (int i = from;
+        i < to && !tokens.is(i, "=") && !tokens.is(i, "default") && !tokens.is(i, "cursor");
+        i++) {
+      boolean qualifier = tokens.kind(i + 1) == '.' && !tokens.is(i + 3, "%", "type");
+      if (tokens.isName(i) && tokens.kind(i - 1) != '.' && !tokens.is(i - 1, "%") && !qualifier) {
+        context.found().name(Use.DECLARED, tokens.name(i));
       }
     }
   }
@@ -146,7 +199,14 @@ final class BodyScanner {
   }
 
   private int runnable(int from, int to) {
-    dynamic |= tokens.find(from, to, "execute") < to;
+    int text = tokens.find(from, to, "execute") + 1;
+    if (text <= to) {
+      dynamic = true;
+      boolean variable = tokens.isName(text) && tokens.kind(text + 1) != '(';
+      boolean given =
+          tokens.kind(text) == Lexer.PARAMETER || (variable && !built.contains(tokens.word(text)));
+      context.found().add(given ? Effects.RUNS_DATA : 0);
+    }
     return expression(from + 1, to);
   }
 

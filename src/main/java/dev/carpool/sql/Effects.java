@@ -78,11 +78,35 @@ public final class Effects {
   /** May advance sequences other than those listed. Comes with {@link #ADVANCES_SEQUENCE}. */
   public static final int ANY_SEQUENCE = 1 << 23;
 
+  /** Executes a text that it was given or has read, rather than one that it builds. */
+  public static final int RUNS_DATA = 1 << 24;
+
+  /** May advance a sequence with CACHE above 1, whose unused values the backend keeps. */
+  public static final int CACHED_SEQUENCE = 1 << 25;
+
+  /** A routine's plans stay in the backend, with literals read under {@link #PARSE_SETTINGS}. */
+  public static final int KEEPS_LITERALS = 1 << 26;
+
+  /** A plan may keep a value that is right for this client alone, such as 'now'. */
+  public static final int KEEPS_OWN_VALUES = 1 << 27;
+
+  /** Calls a routine that is marked IMMUTABLE, which the planner replaces by its result. */
+  public static final int FOLDS = 1 << 28;
+
+  /** A routine reads a table, a setting, the role or the clock. */
+  public static final int READS_CONTEXT = 1 << 29;
+
+  /** A routine's variables keep for good the types that this search path gives their names. */
+  public static final int KEEPS_TYPES = 1 << 30;
+
   /** What running SQL or code that cannot be read amounts to. */
   public static final int RUNS_UNSEEN_CODE = OPAQUE | ADVANCES_SEQUENCE | ANY_SEQUENCE;
 
   /** Stands for all bits where the catalog must first be asked. */
   public static final int UNRESOLVED = -1;
+
+  /** What pins a client for good, since PostgreSQL cannot be asked whether it happened. */
+  public static final int UNVERIFIABLE = COMPUTED_SETTING | LOAD | SEED;
 
   /** The settings that change how SQL text and its literals are parsed, in lower case. */
   public static final Set<String> PARSE_SETTINGS =
@@ -124,7 +148,14 @@ public final class Effects {
           "UNKNOWN",
           "UNSHAREABLE",
           "CLOCK_LITERAL",
-          "ANY_SEQUENCE");
+          "ANY_SEQUENCE",
+          "RUNS_DATA",
+          "CACHED_SEQUENCE",
+          "KEEPS_LITERALS",
+          "KEEPS_OWN_VALUES",
+          "FOLDS",
+          "READS_CONTEXT",
+          "KEEPS_TYPES");
 
   private Effects() {}
 
@@ -143,10 +174,19 @@ public final class Effects {
     return (effects & ~CLOCK_LITERAL) == 0;
   }
 
+  /**
+   * Returns which effects of string arguments count, given those of the code that gets them. Words
+   * in a string are no reason to pin a client, unless the code executes what it is given.
+   */
+  public static int ofArguments(int arguments, int code) {
+    return arguments & ~CLOCK_LITERAL & ~((code & RUNS_DATA) == 0 ? UNVERIFIABLE : 0);
+  }
+
   /** Returns the bits with those that they imply. */
   public static int implied(int effects) {
     int unknown = (effects & (OPAQUE | DDL)) != 0 ? UNKNOWN : 0;
-    return effects | unknown | ((effects & ~CLOCK_LITERAL) != 0 ? UNSHAREABLE : 0);
+    int folded = (effects & FOLDS) != 0 && (effects & READS_CONTEXT) != 0 ? KEEPS_OWN_VALUES : 0;
+    return effects | unknown | folded | ((effects & ~CLOCK_LITERAL) != 0 ? UNSHAREABLE : 0);
   }
 
   /** Returns the bit with this name. */

@@ -29,6 +29,8 @@ final class ExpressionScanner {
   private static final Set<String> AFTER_LOCKING = Set.of("of", "nowait", "skip", "loop");
   private static final Set<String> LOSSLESS_CASTS = Set.of("text", "varchar", "regclass");
   private static final Set<String> TRUE_STRINGS = Set.of("t", "true", "on", "yes", "1");
+  private static final Set<String> SETTER_WORDS =
+      Set.of("pg_catalog", "set_config", "as", "true", "false", "null");
   private static final int MAX_PARAMETER = 65_535;
 
   private final ScanContext context;
@@ -42,6 +44,7 @@ final class ExpressionScanner {
   private boolean upsertsOrDefaults;
   private boolean modifies;
   private boolean runsStrings;
+  private boolean onlySets;
   private int targetEnd = -1;
   private int callEnd = -1;
 
@@ -63,6 +66,8 @@ final class ExpressionScanner {
   }
 
   private void scan(int from, int to) {
+    onlySets = direct && onlySets(from, to);
+    found.ranCode |= !onlySets;
     for (int i = from; i < to; i++) {
       switch (tokens.kind(i)) {
         case Lexer.WORD -> word(i);
@@ -78,6 +83,17 @@ final class ExpressionScanner {
         found.name(Use.MODIFY, target);
       }
     }
+  }
+
+  /** Whether this is a SELECT of calls of set_config, with nothing that could skip one. */
+  private boolean onlySets(int from, int to) {
+    for (int i = from + 1; i < to; i++) {
+      boolean named = tokens.is(i - 1, "as") || tokens.kind(i - 1) == ':';
+      if (tokens.isName(i) && !named && !SETTER_WORDS.contains(tokens.word(i))) {
+        return false;
+      }
+    }
+    return tokens.is(from, "select") && (from == 0 || tokens.kind(from - 1) == ';');
   }
 
   private void word(int i) {
@@ -190,16 +206,16 @@ final class ExpressionScanner {
       case "set_config" -> setConfig(first, close);
       case "current_setting" -> {
         // Clients share a connection only with equal settings, and Carpool sets no custom ones.
-        if (!isLone(first, Lexer.STRING) || tokens.value(first).indexOf('.') < 0) {
-          found.add(UNSHAREABLE);
-        }
+        String setting = isLone(first, Lexer.STRING) ? tokens.value(first) : SettingUses.ANY;
+        found.add(SettingUses.isCustom(setting) ? 0 : UNSHAREABLE);
+        found.readsSetting(setting);
       }
       case "nextval", "setval" -> advance(first);
       case "currval", "lastval" -> sequenceCall(i, name.equals("lastval"), close);
       default -> {
         int effects = Builtins.function(name);
         runsStrings |= (effects & OPAQUE) != 0;
-        found.add(effects);
+        found.add(effects | ((effects & OPAQUE) != 0 ? Effects.RUNS_DATA : 0));
       }
     }
   }
@@ -213,21 +229,32 @@ final class ExpressionScanner {
     if (!local && !(tokens.is(flag, "false") && flag + 1 == close)) {
       found.add(SETS_LOCAL);
     }
+    // A NULL resets, and any expression may be one. Of a parameter, the Bind tells.
+    boolean isNull = tokens.is(value, "null") && isLone(value, Lexer.WORD);
+    int valueParameter = parameter(value);
+    boolean literal = isLone(value, Lexer.STRING) || isLone(value, Lexer.NUMBER);
+    int uses = found.change(local, !isNull, onlySets && (local || tokens.is(flag, "false")));
+    uses |= literal || valueParameter >= 0 ? 0 : SettingUses.RESET_UNSEEN;
+    String setting = isLone(name, Lexer.STRING) ? tokens.value(name) : null;
     boolean lasting = !local;
-    if (isLone(name, Lexer.STRING)) {
-      lasting = found.setting(tokens.value(name), local);
-    } else if (!local && direct && isLone(name, Lexer.PARAMETER) && parameter(name) >= 0) {
-      found.add(SETS | SETS_PARSE);
-      found.settingParameters.add(parameter(name));
+    if (setting != null) {
+      lasting = found.setting(setting, uses);
+    } else if (parameter(name) >= 0) {
+      found.add(SETS_PARSE | (local ? SETS_LOCAL : SETS));
     } else {
       found.computedSetting(local);
     }
-    if (lasting && tokens.is(value, "null") && isLone(value, Lexer.WORD)) {
-      found.add(RESETS);
+    if (setting != null ? valueParameter >= 0 : parameter(name) >= 0) {
+      found.settingCalls.add(new SettingCall(setting, parameter(name), valueParameter, uses));
     }
+    found.add(lasting && isNull ? RESETS : 0);
   }
 
+  /** Returns the index of the parameter that a client's whole argument is, or -1. */
   private int parameter(int i) {
+    if (!direct || !isLone(i, Lexer.PARAMETER)) {
+      return -1;
+    }
     String digits = tokens.name(i).substring(1);
     int number = digits.length() <= 9 ? Integer.parseInt(digits) : 0;
     return number <= MAX_PARAMETER ? number - 1 : -1;
@@ -287,7 +314,7 @@ final class ExpressionScanner {
     }
     if (i < callEnd && (runsStrings || (bits & Literals.COMMAND) != 0)) {
       BodyScanner.fragment(
-          context, i, runsStrings || context.isFragment() ? found : found.quoted());
+          context, i, false, runsStrings || context.isFragment() ? found : found.quoted());
     }
   }
 

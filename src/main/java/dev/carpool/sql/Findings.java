@@ -1,6 +1,5 @@
 package dev.carpool.sql;
 
-import static dev.carpool.sql.Effects.CLOCK_LITERAL;
 import static dev.carpool.sql.Effects.COMPUTED_SETTING;
 import static dev.carpool.sql.Effects.OPAQUE;
 import static dev.carpool.sql.Effects.PARSE_SETTINGS;
@@ -21,7 +20,6 @@ import org.jspecify.annotations.Nullable;
 /** What the scanners have found in a text and the bodies inside it. Belongs to one thread. */
 final class Findings {
   private static final int MAX_NAMES = 10_000;
-  private static final int MAX_SETTINGS = 1000;
   private static final int MAX_SETTING_NAME = 256;
 
   /** Every transaction starts these afresh, however they were set. */
@@ -29,12 +27,17 @@ final class Findings {
       Set.of("transaction_isolation", "transaction_read_only", "transaction_deferrable");
 
   final boolean utf8;
-  final Set<String> settings = new LinkedHashSet<>();
-  final Set<Integer> settingParameters = new LinkedHashSet<>();
+  final SettingUses settings = new SettingUses();
+  final Set<SettingCall> settingCalls = new LinkedHashSet<>();
   final Set<String> names = new LinkedHashSet<>();
   final List<Command> commands = new ArrayList<>();
   final List<SequenceCall> sequenceCalls = new ArrayList<>();
   StatementKind kind = StatementKind.OTHER;
+  int flow;
+
+  /** Whether a statement has been scanned that does more than change settings. */
+  boolean ranCode;
+
   private int effects;
   private @Nullable Findings quoted;
 
@@ -65,36 +68,56 @@ final class Findings {
   /**
    * Notes that a setting is changed, and returns whether the change can outlive the transaction.
    */
-  boolean setting(String spelling, boolean local) {
+  boolean setting(String spelling, int uses) {
     String name = spelling.toLowerCase(Locale.ROOT);
     add(PARSE_SETTINGS.contains(name) ? SETS_PARSE : 0);
-    if (name.equals("seed")) {
-      add(SEED);
+    if (name.equals("seed") || TRANSACTION_SETTINGS.contains(name)) {
+      add(name.equals("seed") ? SEED : SETS_LOCAL);
       return false;
     }
-    if (local || TRANSACTION_SETTINGS.contains(name)) {
-      add(SETS_LOCAL);
-      return false;
-    }
-    add(SETS);
+    boolean lasting = (uses & SettingUses.LASTING) != 0;
+    add(lasting ? SETS : SETS_LOCAL);
     // No real name has a percent sign: this one is a template for format().
-    if (name.contains("%")
-        || !Use.isAscii(name)
-        || name.length() > MAX_SETTING_NAME
-        || settings.size() >= MAX_SETTINGS) {
-      computedSetting(false);
+    if (name.contains("%") || !Use.isAscii(name) || name.length() > MAX_SETTING_NAME) {
+      computedSetting(!lasting);
     } else if (!name.isEmpty()) {
-      settings.add(name);
+      settings.add(name, uses);
     }
     if (name.equals("session_authorization")) {
-      settings.add("role");
+      settings.add("role", uses);
     }
-    return true;
+    add(lasting && settings.has(SettingUses.ANY, SettingUses.ASSIGNED) ? COMPUTED_SETTING : 0);
+    return lasting;
+  }
+
+  /**
+   * The bits for a change of a setting.
+   *
+   * @param certain the change happens whenever the statement succeeds
+   */
+  int change(boolean local, boolean assigns, boolean certain) {
+    int lasting =
+        local ? 0 : SettingUses.LASTING | (assigns ? SettingUses.ASSIGNED : SettingUses.RESET);
+    return SettingUses.CHANGED
+        | lasting
+        | (!certain ? SettingUses.MAYBE : ranCode ? 0 : SettingUses.FIRST);
+  }
+
+  /** Notes that a setting is read. Only a custom one can be missing, and so needs its name kept. */
+  void readsSetting(String spelling) {
+    if (spelling.equals(SettingUses.ANY)
+        || !Use.isAscii(spelling)
+        || spelling.length() > MAX_SETTING_NAME) {
+      settings.add(SettingUses.ANY, SettingUses.READ);
+    } else if (SettingUses.isCustom(spelling)) {
+      settings.add(spelling.toLowerCase(Locale.ROOT), SettingUses.READ);
+    }
   }
 
   /** Notes that a setting with an unknown name is changed. */
   void computedSetting(boolean local) {
     add(SETS_PARSE | (local ? SETS_LOCAL : SETS | COMPUTED_SETTING));
+    settings.add(SettingUses.ANY, SettingUses.CHANGED | SettingUses.MAYBE);
   }
 
   /** Returns whether a nested text of this length may be lexed. */
@@ -115,10 +138,9 @@ final class Findings {
   Analysis finish(int statements, String shape) {
     Analysis arguments = quoted == null ? null : quoted.finish(0, "");
     if (arguments != null && has(OPAQUE)) {
-      add(arguments.effects() & ~CLOCK_LITERAL);
-      arguments.settings().forEach(name -> setting(name, false));
+      add(Effects.ofArguments(arguments.effects(), effects));
+      settings.addAll(arguments.settings(), 0);
       names.addAll(arguments.names());
-      arguments = null;
     }
     return new Analysis(this, implied(effects), statements, shape, arguments);
   }

@@ -27,7 +27,7 @@ final class Literals {
     return classify(text, from, to);
   }
 
-  private static int classify(byte[] text, int from, int to) {
+  static int classify(byte[] text, int from, int to) {
     int bits = 0;
     int wordStart = from;
     for (int at = from; at <= to; at++) {

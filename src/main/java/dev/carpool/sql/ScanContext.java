@@ -13,6 +13,8 @@ record ScanContext(Tokens tokens, Findings found, Level level, int depth) {
     PLPGSQL_BODY,
     /** A string that may be run as SQL, or be the start of what is run. */
     FRAGMENT,
+    /** Such a string to which nothing is appended. */
+    WHOLE_FRAGMENT,
     /** Such a string that is appended to another, so that it may start in mid-statement. */
     APPENDED_FRAGMENT
   }
@@ -22,6 +24,8 @@ record ScanContext(Tokens tokens, Findings found, Level level, int depth) {
   }
 
   boolean isFragment() {
-    return level == Level.FRAGMENT || level == Level.APPENDED_FRAGMENT;
+    return level == Level.FRAGMENT
+        || level == Level.WHOLE_FRAGMENT
+        || level == Level.APPENDED_FRAGMENT;
   }
 }

@@ -12,7 +12,7 @@ import java.util.Locale;
 import java.util.StringJoiner;
 import java.util.function.BiConsumer;
 
-/** Reads one SET or RESET statement, in any of its forms. Belongs to one thread. */
+/** Reads one SET, RESET or SHOW statement, in any of its forms. Belongs to one thread. */
 final class SetScanner {
   private final ScanContext context;
   private final Tokens tokens;
@@ -72,6 +72,11 @@ final class SetScanner {
   void reset(int i) {
     if (tokens.is(i, "all")) {
       found.add(SETS | SETS_PARSE | RESETS | RESETS_ALL);
+      found.settings.add(
+          SettingUses.ANY,
+          SettingUses.LASTING
+              | SettingUses.RESET
+              | (context.isClient() ? 0 : SettingUses.RESET_UNSEEN | SettingUses.MAYBE));
       commands.accept(Kind.RESET_ALL, "");
     } else if (tokens.is(i, "time", "zone")) {
       change("timezone", true);
@@ -83,6 +88,13 @@ final class SetScanner {
       change(dottedName(i), true);
     } else {
       unreadable(i);
+    }
+  }
+
+  /** Reads what follows SHOW. */
+  void show(int i) {
+    if (tokens.isName(i)) {
+      found.readsSetting(dottedName(i));
     }
   }
 
@@ -113,7 +125,9 @@ final class SetScanner {
   }
 
   private void change(String name, boolean toDefault) {
-    boolean lasting = found.setting(name, local);
+    int unseen = toDefault && !context.isClient() ? SettingUses.RESET_UNSEEN : 0;
+    boolean lasting =
+        found.setting(name, found.change(local, !toDefault, context.isClient()) | unseen);
     if (toDefault && (lasting || local)) {
       found.add(lasting ? RESETS : 0);
       commands.accept(local ? Kind.RESET_LOCAL : Kind.RESET, name);
@@ -127,7 +141,8 @@ final class SetScanner {
     boolean cutShort = i >= tokens.count() || tokens.is(i, "%") || tokens.kind(i) == Lexer.OTHER;
     // At the very start of an appended string, SET more likely continues an UPDATE.
     boolean continues = context.level() == ScanContext.Level.APPENDED_FRAGMENT && from == 1;
-    if (context.isFragment() && cutShort && !continues) {
+    boolean ends = context.level() == ScanContext.Level.WHOLE_FRAGMENT && i >= tokens.count();
+    if (context.isFragment() && cutShort && !continues && !ends) {
       found.computedSetting(local);
     } else if (!context.isFragment()) {
       found.add(UNKNOWN);

@@ -93,9 +93,11 @@ final class StatementScanner {
     to = end;
     int i = tokens.is(from, "explain") ? afterExplain(from + 1) : from;
     String verb = tokens.kind(i) == '(' ? "select" : tokens.word(i);
-    if (index == 0 && context.isClient() && i == from) {
-      found.kind = kind(verb, i);
+    if (context.isClient() && i == from) {
+      found.kind = index == 0 ? kind(verb, i) : found.kind;
+      found.flow = Flow.then(found.flow, flow(verb, i));
     }
+    found.ranCode |= i != from;
     switch (verb) {
       case "select", "with", "values", "table", "insert", "update", "delete", "merge" ->
           ExpressionScanner.query(context, i, to);
@@ -118,6 +120,18 @@ final class StatementScanner {
     };
   }
 
+  private int flow(String verb, int i) {
+    boolean ends = kind(verb, i) != StatementKind.OTHER;
+    return switch (verb) {
+      case "begin", "start" -> Flow.OPENS;
+      case "commit", "end" -> Flow.COMMITS | (ends ? Flow.CLOSES : 0);
+      case "rollback", "abort" -> Flow.ROLLS_BACK | (ends ? Flow.CLOSES : 0);
+      case "prepare" -> tokens.is(i + 1, "transaction") ? Flow.COMMITS : 0;
+      case "copy" -> Flow.COPIES_IN;
+      default -> 0;
+    };
+  }
+
   private int afterExplain(int from) {
     found.add(UNSHAREABLE);
     int i = from;
@@ -137,21 +151,24 @@ final class StatementScanner {
     switch (verb) {
       case "begin", "start", "end", "abort", "rollback", "savepoint", "release" -> {}
       // What a cursor runs was counted when it was declared.
-      case "show", "lock", "checkpoint", "fetch", "move" -> {}
+      case "lock", "checkpoint", "fetch", "move" -> {}
       case "commit" -> found.add(tokens.is(i + 1, "prepared") ? DDL : 0);
       case "set" -> new SetScanner(context, to, this::command).set(i + 1);
+      case "show" -> new SetScanner(context, to, this::command).show(i + 1);
       case "reset" -> new SetScanner(context, to, this::command).reset(i + 1);
       case "discard" -> discard(tokens.word(i + 1));
       case "listen", "unlisten" -> found.add(LISTEN);
       case "notify" -> found.add(NOTIFY);
       case "load" -> {
         boolean file = tokens.kind(i + 1) == Lexer.STRING || tokens.is(i + 1, "%");
-        found.add(file || i + 1 == tokens.count() ? LOAD : 0);
+        boolean appended = i + 1 == tokens.count() && context.level() == ScanContext.Level.FRAGMENT;
+        found.add(file || appended ? LOAD : 0);
       }
       case "prepare" -> prepare(i + 1);
       case "deallocate" -> deallocate(tokens.is(i + 1, "prepare") && i + 2 < to ? i + 2 : i + 1);
       case "execute" -> {
         execute(i + 1);
+        found.ranCode = true;
         ExpressionScanner.query(context, i + 2, to);
       }
       case "declare" -> {
@@ -167,6 +184,7 @@ final class StatementScanner {
       }
       case "do" -> {
         found.add(UNKNOWN);
+        found.ranCode = true;
         body(i + 1, "plpgsql", false);
       }
       case "truncate" -> {
@@ -200,7 +218,8 @@ final class StatementScanner {
       case "all" -> {
         found.add(SETS_PARSE | RESETS | RESETS_ALL | TEMP | CURSOR | ADVISORY | LISTEN);
         found.add(ADVANCES_SEQUENCE | ANY_SEQUENCE);
-        found.setting("session_authorization", false);
+        found.setting("session_authorization", found.change(false, false, context.isClient()));
+        found.settings.add(SettingUses.ANY, SettingUses.LASTING | SettingUses.RESET);
         command(Kind.DISCARD_ALL, "");
       }
       case "temp", "temporary" -> found.add(TEMP);

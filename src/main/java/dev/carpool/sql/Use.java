@@ -21,6 +21,8 @@ public enum Use {
   OPERATOR('o'),
   /** As a sequence that is advanced. */
   SEQUENCE('s'),
+  /** In a PL/pgSQL declaration, where it may be a type. */
+  DECLARED('d'),
   /** With no name: the event triggers. */
   EVENT('e'),
   /** With no name: casts between built-in types, which any expression may apply. */

@@ -10,6 +10,7 @@ public enum ServerCloseReason {
   YIELDED,
   ABANDONED,
   UNCLEAN,
+  UNSUITABLE,
   FAILOVER,
   LOST;
 

@@ -44,6 +44,8 @@ public final class ServerReset {
                 if (result.succeeded() && result.result() && server.isFree()) {
                   server.statements.wiped();
                   server.state.scrubbed();
+                  server.state.plansDiscarded();
+                  server.state.sequences.discarded();
                   server.release();
                 } else {
                   server.discard(ServerCloseReason.UNCLEAN);
@@ -59,6 +61,7 @@ public final class ServerReset {
             : new InternalQuery(server).once("ROLLBACK").send();
     return rolledBack
         .compose(done -> capture.resolve(server))
+        .onSuccess(left -> capture.noteLasting(server, left))
         .compose(
             left ->
                 left.has(LASTING)

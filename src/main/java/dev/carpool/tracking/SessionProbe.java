@@ -3,7 +3,6 @@ package dev.carpool.tracking;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements;
-import dev.carpool.backend.Sql;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.NameTable;
 import dev.carpool.session.Pin;
@@ -12,13 +11,10 @@ import dev.carpool.sql.Effects;
 import io.vertx.core.Future;
 import java.util.ArrayList;
 import java.util.HashSet;
-import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
 import java.util.function.Consumer;
-import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -27,22 +23,6 @@ import org.jspecify.annotations.Nullable;
  * session. It asks only about what its effects make possible. Used once, on the client's loop.
  */
 final class SessionProbe {
-  private static final List<String> ROLES = List.of("role", "session_authorization");
-  private static final Pattern SETTING_NAME = Pattern.compile("[a-z0-9_$.]+");
-  private static final Map<String, String> OLD_NAMES =
-      Map.of("sort_mem", "work_mem", "vacuum_mem", "maintenance_work_mem");
-
-  /** By name, because pg_settings is slow and omits custom settings and the role. */
-  private static final String NAMED_SETTINGS =
-      "SELECT name, %s FROM pg_catalog.unnest($1::pg_catalog.text[]) name"
-          .formatted(Sql.hex("pg_catalog.current_setting(name, true)"));
-
-  private static final String SESSION_SETTINGS =
-      """
-      SELECT pg_catalog.lower(name COLLATE pg_catalog."C"), %s FROM pg_catalog.pg_settings
-      WHERE source OPERATOR(pg_catalog.=) 'session'
-      """
-          .formatted(Sql.hex("pg_catalog.current_setting(name)"));
 
   private static final String TEMP_OBJECTS =
       """
@@ -54,19 +34,6 @@ final class SessionProbe {
       "SELECT FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid() LIMIT 1";
   private static final String STATEMENTS = "SELECT name FROM pg_prepared_statements";
   private static final String CHANNELS = "SELECT pg_listening_channels()";
-
-  /** A sequence that has not been used raises an error, which only a block can pass over. */
-  private static final String SEQUENCES =
-      """
-      DO $$DECLARE s oid; BEGIN
-        BEGIN RAISE INFO '0 %%', lastval();
-        EXCEPTION WHEN SQLSTATE '55000' THEN NULL; WHEN OTHERS THEN RAISE INFO '0'; END;
-        FOREACH s IN ARRAY '{%s}'::oid[] LOOP
-          BEGIN RAISE INFO '%% %%', s, currval(s);
-          EXCEPTION WHEN SQLSTATE '55000' THEN NULL; WHEN OTHERS THEN RAISE INFO '%%', s; END;
-        END LOOP;
-      END$$
-      """;
 
   private final PoolGroup group;
   private final Session session;
@@ -91,11 +58,10 @@ final class SessionProbe {
     return channels;
   }
 
-  Future<Void> run(boolean listens) {
+  Future<Void> run(boolean listens, SequenceCapture sequences) {
     // Settings come first, since the shield changes some.
-    if (left.has(Effects.SETS | Effects.OPAQUE)) {
-      askSettings();
-    }
+    SettingsProbe settings = new SettingsProbe(group, session, server, left);
+    boolean asked = settings.ask(query);
     boolean mayDrop = left.has(~TransactionEffects.STATELESS | Effects.UNKNOWN);
     askPin(Pin.TEMP_OBJECTS, Effects.TEMP | Effects.DDL, mayDrop, TEMP_OBJECTS);
     askPin(Pin.HELD_CURSOR, Effects.CURSOR, true, HELD_CURSORS);
@@ -103,28 +69,26 @@ final class SessionProbe {
     if (listens || left.has(Effects.LISTEN | Effects.OPAQUE)) {
       ask(CHANNELS, rows -> channels = firstColumn(rows));
     }
-    if (left.has(Effects.DDL) || left.settings().stream().anyMatch(ROLES::contains)) {
-      // A kept value may be of a sequence that is gone, or that may no longer be read.
-      session.sequences.forget();
-    }
-    if (left.has(Effects.ADVANCES_SEQUENCE) && group.areSequencesRead()) {
-      askSequences();
+    sequences.forgetIfInDoubt(left);
+    if (sequences.mustAsk(left.effects())) {
+      shield();
+      conclusions.add(sequences.ask(query, left));
     }
     // Last, so that the list has the statements that this probe prepares.
     if (left.has(Effects.PREPARES | Effects.OPAQUE)
         || session.pins.contains(Pin.PREPARED_STATEMENT)) {
       ask(STATEMENTS, rows -> compareStatements(firstColumn(rows)));
     }
-    if (conclusions.isEmpty()) {
-      return Future.succeededFuture();
+    if (conclusions.isEmpty() && !asked) {
+      return settings.conclude();
     }
     group.stats.count(StateCapture.PROBES);
     return query
         .send()
-        .map(
+        .compose(
             done -> {
               conclusions.forEach(Runnable::run);
-              return null;
+              return settings.conclude();
             });
   }
 
@@ -147,52 +111,6 @@ final class SessionProbe {
     }
   }
 
-  private void askSettings() {
-    Set<String> suspects = new LinkedHashSet<>();
-    left.settings().forEach(name -> suspects.add(OLD_NAMES.getOrDefault(name, name)));
-    group.rememberCustomSettings(suspects);
-    if (suspects.contains("session_authorization")) {
-      suspects.add("role");
-    }
-    if (left.has(Effects.RESETS_ALL | Effects.OPAQUE)) {
-      suspects.addAll(session.settings().asMap().keySet());
-      suspects.addAll(session.startup().asMap().keySet());
-    }
-    Set<String> names = new LinkedHashSet<>(suspects);
-    List<String[]> unnamed = List.of();
-    if (left.has(Effects.OPAQUE)) {
-      names.addAll(ROLES);
-      names.addAll(group.customSettings());
-      unnamed = query.query(SESSION_SETTINGS);
-    }
-    String array =
-        names.stream()
-            .filter(
-                name -> SETTING_NAME.matcher(name).matches() && session.defaults().isSettable(name))
-            .collect(Collectors.joining(",", "{", "}"));
-    List<List<String[]>> answers = List.of(unnamed, query.query(NAMED_SETTINGS, array));
-    conclusions.add(() -> carry(answers, suspects));
-  }
-
-  private void carry(List<List<String[]>> answers, Set<String> suspects) {
-    Map<String, String> values = new LinkedHashMap<>();
-    for (List<String[]> rows : answers) {
-      for (String[] row : rows) {
-        // An empty custom setting that this client never named is a trace of someone else's.
-        boolean trace = "".equals(row[1]) && row[0].contains(".") && !suspects.contains(row[0]);
-        if (row[1] != null && !trace && session.defaults().isSettable(row[0])) {
-          values.put(row[0], Sql.fromHex(row[1]));
-        }
-      }
-    }
-    session.carry(values);
-    server.state.settingsAre(session.settings());
-    if (left.resetsUnseen()) {
-      session.returnToStartup(values);
-    }
-    group.pin(session, Pin.PRIVILEGED_SETTING, session.holdsPrivilegedSetting());
-  }
-
   /** A routine may have prepared statements that Carpool has no text for, or dropped some. */
   private void compareStatements(Set<String> present) {
     NameTable exposed = server.statements.exposed;
@@ -205,30 +123,6 @@ final class SessionProbe {
     server.statements.keepOnly(present);
     present.removeIf(ServerStatements::isPrivate);
     group.pin(session, Pin.PREPARED_STATEMENT, !present.isEmpty());
-  }
-
-  private void askSequences() {
-    Set<Long> sequences = left.sequences();
-    shield();
-    query.once(
-        SEQUENCES.formatted(
-            sequences == null
-                ? ""
-                : sequences.stream().map(String::valueOf).collect(Collectors.joining(","))));
-    conclusions.add(
-        () -> {
-          if (sequences == null) {
-            session.sequences.forget();
-          }
-          for (String info : query.infos()) {
-            String[] words = info.split(" ", 2);
-            if (words.length == 1) {
-              session.sequences.forget(Long.parseLong(info));
-            } else {
-              session.sequences.keep(Long.parseLong(words[0]), Long.parseLong(words[1]));
-            }
-          }
-        });
   }
 
   private static Set<String> firstColumn(List<String[]> rows) {

@@ -1,8 +1,6 @@
 package dev.carpool.tracking;
 
-import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.catalog.SqlRunner;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.notify.Subscription;
 import dev.carpool.protocol.ClientMessage;
@@ -16,11 +14,12 @@ import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.SettingUses;
 import dev.carpool.stats.Counter;
 import io.vertx.core.Future;
-import java.util.List;
 import java.util.Set;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -33,16 +32,17 @@ public final class StateCapture {
   public static final Counter PROBES =
       Counter.of(
           "probes", "Times that a server connection was asked what state a transaction left.");
-  public static final Counter CATALOG_LOOKUPS =
-      Counter.of("catalog_lookups", "Times that the catalog was asked what names reach.");
 
   private static final Logger LOG = LoggerFactory.getLogger(StateCapture.class);
 
   private final PoolGroup group;
   private final Session session;
   private final TransactionEffects effects;
+  private final SequenceCapture sequences;
   private final Supplier<Subscription> subscriber;
+  private final Reply followed = Reply.SWALLOW.then(outcome -> this.following--);
   private @Nullable Subscription subscription;
+  private int following;
 
   /** {@code subscriber} subscribes the client to its pool's listening connection. */
   public StateCapture(
@@ -53,6 +53,7 @@ public final class StateCapture {
     this.group = group;
     this.session = session;
     this.effects = effects;
+    this.sequences = new SequenceCapture(group, session);
     this.subscriber = subscriber;
     this.subscription = session.channels.isEmpty() ? null : subscriber.get();
   }
@@ -61,15 +62,44 @@ public final class StateCapture {
     return subscription;
   }
 
+  /**
+   * Sends, in the same write as a request that ends its transaction, the questions that would
+   * otherwise cost a round trip after it.
+   */
+  public void followRequest(ServerConnection server) {
+    if (effects.hasNames()
+        && effects.endsPlainly()
+        && !session.isSessionMode()
+        && subscription == null
+        && !effects.shows(Effects.LISTEN)
+        && !server.ddl.isBlind()
+        // Under this default, a query may wait for other transactions.
+        && !session.value("default_transaction_deferrable").equals("on")) {
+      server.checkForDdl();
+      sequences.follow(server, effects);
+      server.sync(followed, null);
+      following++;
+    }
+  }
+
+  /** Whether those questions are unanswered. */
+  public boolean isFollowing() {
+    return following > 0;
+  }
+
   /** Settles a transaction that needs no message, and returns false for any other. */
   public boolean settleAtOnce(ServerConnection server) {
     if (session.isSessionMode()) {
       effects.forgetDdl();
       return true;
     }
-    int known = effects.knownEffects();
+    if (effects.hasNames() && !server.ddl.isCurrent()) {
+      return false;
+    }
+    int known = effects.knownEffects(server.ddl.changedAt());
     if ((known & ~TransactionEffects.STATELESS) != 0
-        || ((known & Effects.ADVANCES_SEQUENCE) != 0 && group.areSequencesRead())
+        || sequences.mustAsk(known)
+        || server.state.traits.hasUncheckedNames(group.customSettings.count())
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
         || subscription != null) {
@@ -115,48 +145,56 @@ public final class StateCapture {
 
   /** Asks the catalog what the transaction's statements reach, on the client's own connection. */
   Future<TransactionEffects.Summary> resolve(ServerConnection server) {
-    SqlRunner runner =
-        (sql, parameters) -> {
-          group.stats.count(CATALOG_LOOKUPS);
-          InternalQuery query = new InternalQuery(server).shield();
-          List<String[]> rows = query.query(sql, parameters);
-          return query.send().map(rows);
-        };
     if (effects.shows(Effects.DDL)) {
-      group.catalog().changed();
+      group.catalog.changed();
     }
     // Another's look-up can outlast this connection, and the client is then in its next
     // transaction.
     return group
-        .catalog()
-        .resolve(effects.analyses(), runner)
+        .catalog
+        .resolve(effects.analyses(), server)
         .compose(
             reaches ->
                 server.isOpen()
                     ? Future.succeededFuture(effects.summarize(reaches))
-                    : Future.failedFuture("the connection is closed"));
+                    : Future.failedFuture("the connection is closed"))
+        .onSuccess(left -> group.customSettings.learn(left.settings()));
   }
 
   /** The outer future is the probe's; the inner one is the handover of the client's channels. */
   private Future<Future<Void>> examine(ServerConnection server) {
     return resolve(server)
         .compose(
+            left ->
+                left.has(Effects.OPAQUE)
+                    ? learnReaders(server).map(left)
+                    : Future.succeededFuture(left))
+        .compose(
             left -> {
               pinForGood(Pin.LOADED_LIBRARY, left.has(Effects.LOAD));
               pinForGood(Pin.RANDOM_SEED, left.has(Effects.SEED));
               pinForGood(Pin.COMPUTED_SETTING, left.has(Effects.COMPUTED_SETTING));
               if (left.has(Effects.DDL) && !effects.shows(Effects.DDL)) {
-                group.catalog().changed();
+                group.catalog.changed();
               }
               SessionProbe probe = new SessionProbe(group, session, server, left);
               return probe
-                  .run(subscription != null)
+                  .run(subscription != null, sequences)
                   .map(
                       probed -> {
+                        noteTypes(server, left);
                         conclude(server, left.effects());
                         return listen(server, probe.channels(), left);
                       });
             });
+  }
+
+  /** Code that was not read may have set what only some routine that has not yet run reads. */
+  private Future<Void> learnReaders(ServerConnection server) {
+    return group
+        .catalog
+        .survey(server)
+        .onSuccess(done -> group.customSettings.learn(group.catalog.survey.uses()));
   }
 
   /** A routine may have deallocated Carpool's own statements, or a short timeout have struck. */
@@ -168,6 +206,27 @@ public final class StateCapture {
     return examine(server);
   }
 
+  /** Records what a departed client's transactions left that DISCARD ALL does not undo. */
+  void noteLasting(ServerConnection server, TransactionEffects.Summary left) {
+    left.settings().names(SettingUses.CHANGED).forEach(server.state.traits::define);
+    if (left.has(Effects.OPAQUE) || left.settings().has(SettingUses.ANY, SettingUses.CHANGED)) {
+      server.state.traits.mayDefineOthers(session, -1);
+    }
+    noteTypes(server, left);
+  }
+
+  private void noteTypes(ServerConnection server, TransactionEffects.Summary left) {
+    if (left.has(Effects.KEEPS_TYPES)) {
+      boolean moved =
+          left.has(Effects.OPAQUE)
+              || Stream.of("search_path", "role")
+                  .anyMatch(
+                      name ->
+                          left.settings().mayHave(name, SettingUses.CHANGED | SettingUses.LASTING));
+      server.state.traits.compiledTypes(session, moved);
+    }
+  }
+
   private void pinForGood(Pin pin, boolean caused) {
     group.pin(session, pin, caused || session.pins.contains(pin));
   }
@@ -177,11 +236,16 @@ public final class StateCapture {
       server.state.noteUnknownCode();
     }
     if ((left & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS)) {
-      server.state.noteTemp();
+      server.state.traits.noteTemp();
     }
-    if ((left & Effects.ADVANCES_SEQUENCE) != 0) {
-      server.state.noteSequenceUse(session);
+    // A temporary table can hide one that a plan refers to, and nothing invalidates the plan.
+    boolean hidden = (left & Effects.UNKNOWN) != 0 && server.state.traits.hadTemp();
+    boolean literals = (left & Effects.KEEPS_LITERALS) != 0;
+    if (hidden || literals || (left & Effects.KEEPS_OWN_VALUES) != 0) {
+      server.state.notePlans(
+          session, hidden || (left & (Effects.KEEPS_OWN_VALUES | Effects.SETS_PARSE)) != 0);
     }
+    sequences.conclude(server, left);
     if (group.config().maxPreparedStatements() == 0 && !session.statements.isEmpty()) {
       group.pin(session, Pin.PREPARED_STATEMENT, true);
     }

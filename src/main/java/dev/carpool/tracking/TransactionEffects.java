@@ -6,13 +6,17 @@ import dev.carpool.session.Pin;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.Flow;
+import dev.carpool.sql.SettingUses;
 import dev.carpool.sql.StatementKind;
+import io.vertx.core.Future;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
-import java.util.Locale;
+import java.util.Map;
 import java.util.Set;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,26 +32,38 @@ public final class TransactionEffects {
           | Effects.READS_PREPARED
           | Effects.ADVANCES_SEQUENCE
           | Effects.ANY_SEQUENCE
+          | Effects.CACHED_SEQUENCE
           | Effects.READS_SEQUENCE
           | Effects.WRITES
           | Effects.UNKNOWN
           | Effects.UNSHAREABLE
-          | Effects.CLOCK_LITERAL;
+          | Effects.CLOCK_LITERAL
+          | Effects.KEEPS_LITERALS
+          | Effects.KEEPS_OWN_VALUES
+          | Effects.FOLDS
+          | Effects.READS_CONTEXT;
 
   /** What is assumed of code that was not read. */
   public static final int UNREAD = Effects.RUNS_UNSEEN_CODE | Effects.UNKNOWN;
 
+  /** What others can see once the transaction commits. */
+  private static final int VISIBLE =
+      Effects.WRITES
+          | Effects.UNKNOWN
+          | Effects.OPAQUE
+          | Effects.NOTIFY
+          | Effects.ADVANCES_SEQUENCE;
+
   private static final int MAX_ANALYSES = 4096;
-  private static final int MAX_SETTINGS = 1000;
 
   /**
    * All that the statements reach.
    *
-   * @param sequences null if any sequence may have advanced
-   * @param resetsUnseen a setting may have been reset where Carpool could not follow it at once
+   * @param sequences those that it is known to reach; others too if it has {@link
+   *     Effects#ANY_SEQUENCE}
+   * @param undone some statement failed or was rolled back
    */
-  public record Summary(
-      int effects, Set<String> settings, @Nullable Set<Long> sequences, boolean resetsUnseen) {
+  public record Summary(int effects, SettingUses settings, Set<Long> sequences, boolean undone) {
     public boolean has(int bits) {
       return (effects & bits) != 0;
     }
@@ -55,21 +71,47 @@ public final class TransactionEffects {
 
   private final Session session;
   private final PoolGroup group;
+  private final Predicate<String> isNothingNew;
   private final ArrayList<Analysis> analyses = new ArrayList<>(0);
-  private final Set<String> settings = new LinkedHashSet<>(0);
+
+  /** The verdicts that stood when the statements were sent. DDL may since have removed what ran. */
+  private final ArrayList<Reach> earlier = new ArrayList<>(0);
+
   private final Set<String> prepared = new LinkedHashSet<>(0);
+
+  /** What the texts do not show: the parameters' part. */
+  private SettingUses settings = SettingUses.NONE;
+
+  private int argumentEffects;
   private int effects;
+  private int flow;
+  private boolean named;
+  private boolean commands;
+  private boolean failed;
   private int compactAt = 32;
 
   public TransactionEffects(Session session, PoolGroup group) {
     this.session = session;
     this.group = group;
+    isNothingNew =
+        name ->
+            !name.equals(SettingUses.ANY) && (!SettingUses.isCustom(name) || session.defines(name));
   }
 
   public void note(Analysis analysis) {
     effects |= analysis.effects();
+    flow = Flow.then(flow, analysis.flow());
+    commands |= !analysis.commands().isEmpty();
     if (analyses.isEmpty() || analyses.get(analyses.size() - 1) != analysis) {
       analyses.add(analysis);
+      group.customSettings.learn(analysis.settings());
+      if (!analysis.names().isEmpty()) {
+        named = true;
+        Reach reach = group.catalog.lastKnown(analysis);
+        if (reach != null) {
+          earlier.add(reach);
+        }
+      }
       if (analyses.size() >= compactAt) {
         compact();
       }
@@ -78,6 +120,15 @@ public final class TransactionEffects {
 
   public void note(int bits) {
     effects |= bits;
+  }
+
+  /** Records a BEGIN that was answered before it was sent. */
+  public void noteBegin() {
+    flow = Flow.then(flow, Flow.OPENS);
+  }
+
+  public void noteFailure() {
+    failed = true;
   }
 
   /** A name that is not on record is an error, unless the server has one that was never read. */
@@ -93,24 +144,17 @@ public final class TransactionEffects {
     note(UNREAD | Effects.DDL);
   }
 
-  /** Records a setting that a Bind's parameter names; null if the parameter could not be read. */
-  public void noteBoundSetting(@Nullable String name) {
-    if (name == null || !name.chars().allMatch(c -> c < 128)) {
-      note(Effects.COMPUTED_SETTING);
-      return;
-    }
-    String setting = name.toLowerCase(Locale.ROOT);
-    noteSetting(setting);
-    note(setting.equals("seed") ? Effects.SEED : 0);
-    note(Effects.PARSE_SETTINGS.contains(setting) ? Effects.SETS_PARSE : 0);
+  /** Records the settings that a Bind's parameters name. */
+  public void noteBound(SettingUses bound) {
+    addSettings(bound);
+    note(bound.has("seed", SettingUses.CHANGED) ? Effects.SEED : 0);
+    note(settings.has(SettingUses.ANY, SettingUses.ASSIGNED) ? Effects.COMPUTED_SETTING : 0);
   }
 
-  private void noteSetting(String name) {
-    if (settings.size() < MAX_SETTINGS) {
-      settings.add(name);
-    } else if (!settings.contains(name)) {
-      effects |= Effects.COMPUTED_SETTING;
-    }
+  /** Records a parameter's value that counts if some routine runs it as SQL. */
+  public void noteArgument(Analysis argument) {
+    argumentEffects |= argument.effects();
+    addSettings(argument.settings());
   }
 
   /** Records a name that PREPARE made. */
@@ -118,15 +162,6 @@ public final class TransactionEffects {
     if (prepared.size() < MAX_ANALYSES) {
       prepared.add(name);
     }
-  }
-
-  Set<String> prepared() {
-    return prepared;
-  }
-
-  /** For effects that last a whole session, once its DDL has been announced. */
-  public void forgetDdl() {
-    effects &= ~Effects.DDL;
   }
 
   /** Whether the texts write nothing and name nothing but these. */
@@ -143,24 +178,11 @@ public final class TransactionEffects {
     return (effects & bits) != 0;
   }
 
-  List<Analysis> analyses() {
-    return analyses;
-  }
-
-  /** The effects, or {@link Effects#UNRESOLVED} if the catalog must be asked first. */
-  int knownEffects() {
-    int all = effects;
-    for (int i = 0; i < analyses.size() && all != Effects.UNRESOLVED; i++) {
-      all |= group.catalog().effects(analyses.get(i));
-    }
-    return all;
-  }
-
   /** Goes by the latest verdicts, however old; null if some statement has had none. */
   public @Nullable Summary lastKnown() {
     List<Reach> reaches = new ArrayList<>();
     for (Analysis analysis : analyses) {
-      Reach reach = group.catalog().lastKnown(analysis);
+      Reach reach = group.catalog.lastKnown(analysis);
       if (reach == null) {
         return null;
       }
@@ -169,54 +191,139 @@ public final class TransactionEffects {
     return summarize(reaches);
   }
 
-  /** {@code reaches} has one for each of {@link #analyses}. */
-  Summary summarize(List<Reach> reaches) {
-    int all = effects;
-    Set<String> names = new LinkedHashSet<>(settings);
-    Set<Long> sequences = new HashSet<>();
-    boolean resetsUnseen = false;
-    for (int i = 0; i < reaches.size(); i++) {
-      Reach reach = reaches.get(i);
-      all |= reach.effects();
-      names.addAll(reach.settings());
-      sequences.addAll(reach.sequences());
-      resetsUnseen |=
-          (reach.effects() & Effects.RESETS) != 0 && analyses.get(i).commands().isEmpty();
-    }
-    return new Summary(
-        all, names, (all & Effects.ANY_SEQUENCE) == 0 ? sequences : null, resetsUnseen);
-  }
-
   /** Whether nothing but BEGIN and plain reads was sent, so that sending it again is harmless. */
   public boolean isRepeatable() {
     return Effects.isPlainRead(effects & ~Effects.UNSHAREABLE)
         && analyses.stream()
             .allMatch(
                 analysis -> {
-                  Reach reach = group.catalog().lastKnown(analysis);
+                  Reach reach = group.catalog.lastKnown(analysis);
                   return (analysis.kind() == StatementKind.BEGIN && analysis.statements() == 1)
                       || (reach != null && Effects.isPlainRead(reach.effects()));
                 });
   }
 
+  /**
+   * Whether stopping what has been sent would lose nothing. The connection is busy, so the catalog
+   * is asked on another, and what cannot be found out counts as a write.
+   */
+  public Future<Boolean> isDispensable() {
+    if (session.isInTransaction() && (flow & Flow.COMMITS) == 0 && !shows(Effects.OPAQUE)) {
+      return Future.succeededFuture(true);
+    }
+    Summary known = lastKnown();
+    if (shows(VISIBLE) || (known != null && (known.has(VISIBLE) || !named))) {
+      return Future.succeededFuture(known != null && !known.has(VISIBLE));
+    }
+    List<Analysis> sent = List.copyOf(analyses);
+    return group
+        .connector
+        .openOwn(Map.of("application_name", "carpool: catalog"))
+        .compose(own -> group.catalog.resolve(sent, own).andThen(done -> own.close()))
+        .map(reaches -> reaches.stream().allMatch(reach -> (reach.effects() & VISIBLE) == 0))
+        .otherwise(false);
+  }
+
   public void clear() {
     analyses.clear();
-    settings.clear();
+    earlier.clear();
     prepared.clear();
+    settings = SettingUses.NONE;
+    argumentEffects = 0;
     effects = 0;
+    flow = 0;
+    named = false;
+    commands = false;
+    failed = false;
     if (compactAt > 32) {
       compactAt = 32;
       analyses.trimToSize();
+      earlier.trimToSize();
+    }
+  }
+
+  Set<String> prepared() {
+    return prepared;
+  }
+
+  /** For effects that last a whole session, once its DDL has been announced. */
+  void forgetDdl() {
+    effects &= ~Effects.DDL;
+  }
+
+  List<Analysis> analyses() {
+    return analyses;
+  }
+
+  /** Whether any verdict rests on the catalog. */
+  boolean hasNames() {
+    return named;
+  }
+
+  /**
+   * Whether what has been sent leaves no transaction open and no COPY waiting, and cannot have
+   * dropped Carpool's own statements.
+   */
+  boolean endsPlainly() {
+    return (flow & (Flow.OPENS | Flow.COPIES_IN)) == 0
+        && !commands
+        && !shows(Effects.OPAQUE | Effects.PREPARES);
+  }
+
+  /**
+   * The effects by facts from this time or later. It is {@link Effects#UNRESOLVED} if there are
+   * none, or if a custom setting may have come into being.
+   */
+  int knownEffects(long since) {
+    int all = settings.allMatch(SettingUses.CHANGED, isNothingNew) ? effects : Effects.UNRESOLVED;
+    for (int i = 0; i < analyses.size() && all != Effects.UNRESOLVED; i++) {
+      all |= effectsOf(group.catalog.reach(analyses.get(i), since), 0);
+    }
+    for (int i = 0; i < earlier.size(); i++) {
+      all |= effectsOf(earlier.get(i), Effects.UNVERIFIABLE);
+    }
+    return all;
+  }
+
+  /** {@code reaches} has one for each of {@link #analyses}. */
+  Summary summarize(List<Reach> reaches) {
+    int all = effects;
+    SettingUses uses = new SettingUses();
+    uses.addAll(settings, 0);
+    Set<Long> sequences = new HashSet<>();
+    for (int i = 0; i < reaches.size() + earlier.size(); i++) {
+      Reach reach = i < reaches.size() ? reaches.get(i) : earlier.get(i - reaches.size());
+      all |= reach.effects() & ~(i < reaches.size() ? 0 : Effects.UNVERIFIABLE);
+      uses.addAll(reach.settings(), 0);
+      sequences.addAll(reach.sequences());
+    }
+    all |= (all & Effects.OPAQUE) == 0 ? 0 : Effects.ofArguments(argumentEffects, all);
+    return new Summary(all, uses, sequences, failed || (flow & Flow.ROLLS_BACK) != 0);
+  }
+
+  private int effectsOf(@Nullable Reach reach, int ignored) {
+    return reach == null || !reach.settings().allMatch(SettingUses.CHANGED, isNothingNew)
+        ? Effects.UNRESOLVED
+        : reach.effects() & ~ignored;
+  }
+
+  private void addSettings(SettingUses more) {
+    if (more != SettingUses.NONE) {
+      settings = settings == SettingUses.NONE ? new SettingUses() : settings;
+      settings.addAll(more, 0);
     }
   }
 
   /** Past the bound, what the dropped statements reach is assumed to be anything. */
   private void compact() {
     Set<Analysis> distinct = new LinkedHashSet<>(analyses);
+    Set<Reach> verdicts = new LinkedHashSet<>(earlier);
     analyses.clear();
+    earlier.clear();
+    earlier.addAll(verdicts.stream().limit(MAX_ANALYSES).toList());
     if (distinct.size() > MAX_ANALYSES) {
       effects |= UNREAD;
-      distinct.forEach(analysis -> analysis.settings().forEach(this::noteSetting));
+      distinct.forEach(analysis -> addSettings(analysis.settings()));
     } else {
       analyses.addAll(distinct);
     }

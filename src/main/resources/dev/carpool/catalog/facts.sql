@@ -73,7 +73,7 @@ user_operators AS (
 routines AS (
   SELECT w.n, p.*
   FROM wanted w, LATERAL (
-    SELECT oid, proname, prokind, prolang, provolatile, proparallel, prosrc, probin, proargdefaults,
+    SELECT oid, proname, pronamespace, proconfig, prokind, prolang, provolatile, proparallel, prosrc, probin, proargdefaults,
       2281::@oid = ANY (proargtypes) AS supports,
       -- PostgreSQL 13 has no such column.
       CASE WHEN prosrc = '' AND oid >= 16384::@oid
@@ -195,6 +195,23 @@ callees AS (
   FROM calls c, LATERAL (
     SELECT proname, provolatile, proparallel FROM @pg_proc WHERE oid = c.oid OFFSET 0) p
 ),
+sequences (n, kind, oid, relpersistence) AS (
+  SELECT d.n, 'sequence', d.oid, c.relpersistence
+  FROM needs d, LATERAL (
+    SELECT relpersistence FROM @pg_class WHERE oid = d.oid AND relkind = 'S' OFFSET 0) c
+  WHERE d.class::@oid = '@pg_class'::@regclass::@oid
+  UNION ALL
+  SELECT n, 'sequence', oid, relpersistence FROM relations WHERE use = 's' AND relkind = 'S'
+  UNION ALL
+  SELECT r.n, 'identity', d.objid, c.relpersistence
+  FROM written r,
+    LATERAL (
+      SELECT objid FROM @pg_depend
+      WHERE refclassid = '@pg_class'::@regclass::@oid AND refobjid = r.oid AND refobjsubid > 0
+        AND classid = '@pg_class'::@regclass::@oid AND deptype = 'i' OFFSET 0) d,
+    LATERAL (SELECT relpersistence FROM @pg_class WHERE oid = d.objid AND relkind = 'S' OFFSET 0) c
+  WHERE r.use = 'i'
+),
 facts (n, kind, subject, detail) AS (
   SELECT 0::@int8, 'encoding', @getdatabaseencoding()::@text COLLATE @"C", NULL::@text COLLATE @"C"
   UNION
@@ -234,28 +251,21 @@ facts (n, kind, subject, detail) AS (
       UNION ALL
       SELECT FROM @pg_depend WHERE classid = '@pg_proc'::@regclass::@oid AND objid = p.oid
         AND deptype = 'e' AND p.provolatile = 'i'),
+    coalesce(@array_to_string(p.proconfig, '|') ~ '(^|[|])search_path=[^$|]*([|]|$)', false),
     (SELECT @regexp_replace(lanname::@text, '[^a-z]', '?', 'g') FROM @pg_language WHERE oid = p.prolang),
     @substring(p.probin, '[-a-z0-9_.]*$'))
   FROM routines p WHERE p.oid >= 16384::@oid AND p.prokind <> 'a'
   UNION
-  SELECT n, 'sequence', NULL, CASE WHEN relpersistence <> 't' THEN oid::@text END
-  FROM (
-    SELECT d.n, d.oid, c.relpersistence
-    FROM needs d, LATERAL (
-      SELECT relpersistence FROM @pg_class WHERE oid = d.oid AND relkind = 'S' OFFSET 0) c
-    WHERE d.class::@oid = '@pg_class'::@regclass::@oid
-    UNION ALL
-    SELECT n, oid, relpersistence FROM relations WHERE use = 's' AND relkind = 'S'
-  ) s
+  SELECT n, kind, NULL, CASE WHEN relpersistence <> 't' THEN oid::@text END FROM sequences
   UNION
-  SELECT r.n, 'identity', NULL, CASE WHEN c.relpersistence <> 't' THEN d.objid::@text END
-  FROM written r,
-    LATERAL (
-      SELECT objid FROM @pg_depend
-      WHERE refclassid = '@pg_class'::@regclass::@oid AND refobjid = r.oid AND refobjsubid > 0
-        AND classid = '@pg_class'::@regclass::@oid AND deptype = 'i' OFFSET 0) d,
-    LATERAL (SELECT relpersistence FROM @pg_class WHERE oid = d.objid AND relkind = 'S' OFFSET 0) c
-  WHERE r.use = 'i'
+  SELECT n, 'copy', NULL, pronamespace::@text FROM routines WHERE oid >= 16384::@oid
+  UNION
+  SELECT w.n, 'copy', NULL, t.oid::@text
+  FROM wanted w, LATERAL (SELECT oid FROM @pg_type WHERE typname = w.name AND oid >= 16384::@oid OFFSET 0) t
+  WHERE w.use = 'd'
+  UNION
+  SELECT s.n, 'cached', NULL, NULL
+  FROM sequences s, LATERAL (SELECT FROM @pg_sequence WHERE seqrelid = s.oid AND seqcache > 1::@int8 OFFSET 0) c
   UNION
   SELECT n, 'foreign', NULL, NULL FROM relations WHERE relkind = 'f'
   UNION

@@ -9,6 +9,7 @@ import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Dialect;
 import dev.carpool.sql.Effects;
+import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import java.sql.Connection;
@@ -26,9 +27,8 @@ class CatalogTest {
   private final Database database = Postgres.shared().createDatabase();
   private final Connection connection = database.connect("options", "-c jit=off");
   private final JdbcRunner runner = new JdbcRunner(connection);
-  private final AtomicLong ddl = new AtomicLong();
-  private final AtomicLong millis = new AtomicLong();
-  private final Catalog catalog = new Catalog(ddl, () -> millis.get() * 1_000_000);
+  private final AtomicLong clock = new AtomicLong();
+  private final Catalog catalog = new Catalog(AtomicLong::new, clock::get, new Stats());
   private final Analysis read = analyze("TABLE v");
   private final Promise<Void> gate = Promise.promise();
 
@@ -54,10 +54,9 @@ class CatalogTest {
   void textsWithoutNamesNeedNoQuery() {
     for (String sql : List.of("BEGIN", "COMMIT", "SELECT 1", "SET a.b = c", "")) {
       Analysis analysis = analyze(sql);
-      assertThat(catalog.reach(analysis))
+      assertThat(catalog.lastKnown(analysis))
           .isEqualTo(new Reach(analysis.effects(), analysis.settings(), List.of()));
-      millis.addAndGet(60_000);
-      assertThat(catalog.refreshDue(analysis)).isFalse();
+      assertThat(catalog.reach(analysis, clock.incrementAndGet())).isNotNull();
       resolve(analysis);
     }
     assertThat(runner.queries).isZero();
@@ -65,49 +64,36 @@ class CatalogTest {
 
   @Test
   void otherTextsWithTheSameNamesNeedNoQuery() {
-    assertThat(catalog.reach(read)).isNull();
+    assertThat(catalog.lastKnown(read)).isNull();
     Reach reach = resolve(read);
-    assertThat(catalog.reach(read)).isSameAs(reach);
-    assertThat(catalog.reach(analyze("SELECT 1 FROM t, v"))).isEqualTo(reach);
+    assertThat(catalog.lastKnown(read)).isSameAs(reach);
+    assertThat(catalog.lastKnown(analyze("SELECT 1 FROM t, v"))).isEqualTo(reach);
   }
 
   @Test
-  void ddlFromElsewhereShowsWithinFiveSeconds() {
+  void aVerdictHoldsUntilABackendHasHeardOfLaterDdl() {
     resolve(read);
     database.execute(REDEFINE);
-    millis.set(3_499);
-    assertThat(catalog.refreshDue(read)).isFalse();
-    millis.set(4_999);
-    assertThat(catalog.refreshDue(read)).isTrue();
-    assertThat(catalog.reach(read)).isNotNull();
-    millis.set(5_000);
-    assertThat(catalog.reach(read)).isNull();
+    clock.set(Long.MAX_VALUE / 2);
+    assertThat(catalog.reach(read, 0).effects()).isZero();
+    assertThat(catalog.reach(read, 1)).isNull();
     assertThat(resolve(read).effects()).isEqualTo(Effects.UNSHAREABLE);
   }
 
   @Test
   void aVerdictIsAsOldAsItsOldestName() {
     resolve(analyze("TABLE t"));
-    millis.set(2_000);
-    resolve(read);
-    millis.set(5_000);
-    assertThat(catalog.reach(read)).isNull();
+    clock.set(2);
+    catalog.resolve(List.of(read), 0, runner).await();
+    assertThat(catalog.reach(read, 0)).isNotNull();
+    assertThat(catalog.reach(read, 1)).isNull();
   }
 
   @Test
-  void countedDdlShowsAtOnce() {
-    resolve(read);
+  void anAnswerOvertakenByDdlIsGivenButNotKeptOrJoined() {
+    Future<List<Reach>> early = catalog.resolve(List.of(read), clock.get(), slow);
     database.execute(REDEFINE);
-    ddl.incrementAndGet();
-    assertThat(catalog.reach(read)).isNull();
-    assertThat(resolve(read).effects()).isEqualTo(Effects.UNSHAREABLE);
-  }
-
-  @Test
-  void anAnswerOvertakenByDdlIsGivenButNotTrustedOrJoined() {
-    Future<List<Reach>> early = catalog.resolve(List.of(read), slow);
-    database.execute(REDEFINE);
-    ddl.incrementAndGet();
+    clock.incrementAndGet();
     assertThat(resolve(read).effects()).isEqualTo(Effects.UNSHAREABLE);
     gate.complete();
     assertThat(early.await()).hasSize(1);
@@ -115,28 +101,10 @@ class CatalogTest {
   }
 
   @Test
-  void oneQueryRefreshesAllThatIsInUse() {
-    Analysis other = analyze("SELECT lower(relname) FROM pg_class");
-    resolve(read);
-    resolve(other);
-    runner.queries = 0;
-    millis.set(4_000);
-    Future<List<Reach>> refresh = catalog.resolve(List.of(read), slow);
-    assertThat(catalog.refreshDue(read)).isFalse();
-    assertThat(catalog.reach(read)).isNotNull();
-    gate.complete();
-    assertThat(refresh.succeeded()).isTrue();
-    millis.set(7_000);
-    assertThat(catalog.reach(read)).isNotNull();
-    assertThat(catalog.reach(other)).isNotNull();
-    assertThat(runner.queries).isEqualTo(1);
-  }
-
-  @Test
   void concurrentResolvesAskOnce() {
     List<Analysis> table = List.of(analyze("TABLE t"));
-    Future<List<Reach>> first = catalog.resolve(table, slow);
-    Future<List<Reach>> second = catalog.resolve(table, runner);
+    Future<List<Reach>> first = catalog.resolve(table, clock.get(), slow);
+    Future<List<Reach>> second = catalog.resolve(table, clock.get(), runner);
     assertThat(second.isComplete()).isFalse();
     gate.complete();
     assertThat(second.await()).isEqualTo(first.await());
@@ -145,8 +113,8 @@ class CatalogTest {
 
   @Test
   void aFailureTouchesOnlyItsOwnResolve() {
-    Future<List<Reach>> first = catalog.resolve(List.of(read), slow);
-    Future<List<Reach>> second = catalog.resolve(List.of(read), runner);
+    Future<List<Reach>> first = catalog.resolve(List.of(read), clock.get(), slow);
+    Future<List<Reach>> second = catalog.resolve(List.of(read), clock.get(), runner);
     gate.fail("connection lost");
     assertThat(first.cause()).hasMessage("connection lost");
     assertThat(second.await().get(0).effects()).isZero();
@@ -156,14 +124,14 @@ class CatalogTest {
   void theCacheDropsTheOldestNames() {
     NodeCache cache = new NodeCache();
     for (int i = 0; i <= NodeCache.MAX_WEIGHT; i++) {
-      cache.put(new NodeCache.Entry("r" + i, Node.NOTHING, 0, i));
+      cache.put(new NodeCache.Entry("r" + i, Node.NOTHING, i));
     }
     assertThat(cache.get("r0")).isNull();
     assertThat(cache.get("r1")).isNotNull();
   }
 
   private Reach resolve(Analysis analysis) {
-    return catalog.resolve(List.of(analysis), runner).await().get(0);
+    return catalog.resolve(List.of(analysis), clock.get(), runner).await().get(0);
   }
 
   private static Analysis analyze(String sql) {

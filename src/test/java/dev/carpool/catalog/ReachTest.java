@@ -11,6 +11,8 @@ import dev.carpool.fixture.Postgres;
 import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Dialect;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.SettingUses;
+import dev.carpool.stats.Stats;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.List;
@@ -145,7 +147,7 @@ class ReachTest {
   private void assertFindsTrap(String setUp, String sql) throws SQLException {
     run(setUp, "SET app.hit = 'no'");
     Reach reach = reach(sql);
-    assertThat(reach.settings()).containsExactly("app.hit");
+    assertThat(reach.settings().names(SettingUses.LASTING)).containsExactly("app.hit");
     assertThat(Effects.describe(reach.effects()))
         .contains("SETS", "UNSHAREABLE")
         .doesNotContain("COMPUTED");
@@ -233,7 +235,7 @@ class ReachTest {
     assertThat(Effects.describe(reach("INSERT INTO u VALUES (1)").effects()))
         .contains("ANY_SEQUENCE");
     run("CREATE SCHEMA other CREATE VIEW u AS SELECT public.trap(1)");
-    assertThat(reach("TABLE u").settings()).containsExactly("app.hit");
+    assertThat(reach("TABLE u").settings().names(SettingUses.LASTING)).containsExactly("app.hit");
   }
 
   @Test
@@ -255,17 +257,23 @@ class ReachTest {
         """,
         "CREATE TEMP TABLE pg_class (); CREATE TEMP TABLE text (); CREATE TEMP TABLE oid ()",
         "SET search_path = first, pg_catalog; SET standard_conforming_strings = off");
-    assertThat(reach("TABLE v").settings()).containsExactly("app.hit");
+    assertThat(reach("TABLE v").settings().names(SettingUses.LASTING)).containsExactly("app.hit");
   }
 
   @Test
   void takesANameInAnotherEncodingForAnyThatIsNotAscii() throws SQLException {
     run("CREATE VIEW \"añil\" AS SELECT trap(1) AS m; CREATE TABLE \"öl\" ()");
-    assertThat(reach("TABLE öl").settings()).isEmpty();
-    assertThat(reach("TABLE añil".getBytes(ISO_8859_1), new Dialect(true, "LATIN1")).settings())
+    assertThat(reach("TABLE öl").settings().names(SettingUses.LASTING)).isEmpty();
+    assertThat(
+            reach("TABLE añil".getBytes(ISO_8859_1), new Dialect(true, "LATIN1"))
+                .settings()
+                .names(SettingUses.LASTING))
         .containsExactly("app.hit");
     // Bytes that are not UTF-8 must not make the query fail.
-    assertThat(reach("TABLE añil".getBytes(ISO_8859_1), Dialect.DEFAULT).settings())
+    assertThat(
+            reach("TABLE añil".getBytes(ISO_8859_1), Dialect.DEFAULT)
+                .settings()
+                .names(SettingUses.LASTING))
         .containsExactly("app.hit");
   }
 
@@ -312,8 +320,9 @@ class ReachTest {
   }
 
   private static Reach reach(Connection on, byte[] sql, Dialect dialect) {
-    return new Catalog(new AtomicLong(), () -> 0)
-        .resolve(List.of(new Analyzer().analyze(sql, 0, sql.length, dialect)), new JdbcRunner(on))
+    return new Catalog(AtomicLong::new, () -> 0, new Stats())
+        .resolve(
+            List.of(new Analyzer().analyze(sql, 0, sql.length, dialect)), 0, new JdbcRunner(on))
         .await()
         .get(0);
   }

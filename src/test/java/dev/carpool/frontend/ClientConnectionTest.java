@@ -38,7 +38,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Every event in every state. A change that the machine does not allow closes the client. */
 class ClientConnectionTest {
   private static final byte[] READ = query("SELECT 1");
-  private static final PgError LOST = PgError.fatal(SqlState.CONNECTION_FAILURE, "lost");
+  private final PgError gone = PgError.fatal(SqlState.CONNECTION_FAILURE, "lost");
 
   /**
    * The state straight after each event. "fault" is CLOSED with an internal error. A dash is an
@@ -144,7 +144,7 @@ class ClientConnectionTest {
           if (cancelled) {
             var unused = client.connection().onCancel();
           }
-          client.connection().server().fail(LOST, true, ServerCloseReason.LOST);
+          client.connection().server().fail(gone, true, ServerCloseReason.LOST);
         });
     assertThat(rig.until(client, "Z").types()).isEqualTo(cancelled ? "EZ" : "12TDC12TDCZ");
   }
@@ -286,12 +286,12 @@ class ClientConnectionTest {
       case "answered" -> connection.onAnswered();
       case "runAlone" -> connection.onRunAlone();
       case "timeout" -> connection.onWaitTimeout();
-      case "refused" -> connection.onRefused(LOST);
+      case "refused" -> connection.onRefused(gone);
       case "progress" -> connection.onServerProgress();
       case "settled" -> connection.onSettled();
-      case "deaf" -> connection.cannotListen(LOST);
+      case "deaf" -> connection.cannotListen(gone);
       case "granted" -> rig.group.pool().acquire(stranger);
-      case "lost" -> connection.server().fail(LOST, false, ServerCloseReason.LOST);
+      case "lost" -> connection.server().fail(gone, false, ServerCloseReason.LOST);
       default -> throw new AssertionError(event);
     }
     // The events above leave the request in its queue, where it must not be served as well.

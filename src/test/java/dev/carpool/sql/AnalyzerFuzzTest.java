@@ -36,7 +36,11 @@ public class AnalyzerFuzzTest {
     Analysis normalized = ANALYZER.analyze(text, 0, text.length, Dialect.DEFAULT);
     Analysis exact = Analyzer.scan(new Source(text, 0, text.length, true), true, false);
     check((exact.effects() & ~normalized.effects()) == 0);
-    check(normalized.settings().containsAll(exact.settings()));
+    check(
+        normalized
+            .settings()
+            .names(SettingUses.LASTING)
+            .containsAll(exact.settings().names(SettingUses.LASTING)));
     check(normalized.commands().equals(exact.commands()));
   }
 

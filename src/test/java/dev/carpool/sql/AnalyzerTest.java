@@ -86,7 +86,9 @@ class AnalyzerTest {
   @Test
   void findsParametersThatNameSettings() {
     String sql = "SELECT set_config($3::text, $1, $2), set_config($4, $1, true)";
-    assertThat(analyze(sql).settingParameters()).containsExactly(2);
+    assertThat(analyze(sql).settingCalls())
+        .extracting(SettingCall::nameParameter)
+        .containsExactly(2, 3);
   }
 
   @ParameterizedTest

@@ -43,10 +43,13 @@ class EffectsTest {
     assertThat(Effects.implied(effects)).isEqualTo(effects);
     int hidden = effects == Effects.UNSHAREABLE ? 0 : Effects.UNSHAREABLE;
     if ((effects & Effects.OPAQUE) != 0) {
-      hidden |= Effects.UNKNOWN | Effects.ADVANCES_SEQUENCE | Effects.ANY_SEQUENCE;
+      hidden |=
+          Effects.UNKNOWN | Effects.ADVANCES_SEQUENCE | Effects.ANY_SEQUENCE | Effects.RUNS_DATA;
     }
     String shown = Effects.describe(effects & ~hidden);
-    assertThat((shown + " " + String.join(" ", analysis.settings())).strip())
+    assertThat(
+            (shown + " " + String.join(" ", analysis.settings().names(SettingUses.LASTING)))
+                .strip())
         .isEqualTo(c.expected());
   }
 

@@ -1,0 +1,82 @@
+package dev.carpool.relay;
+
+import dev.carpool.backend.Sql;
+import dev.carpool.catalog.Catalog;
+import dev.carpool.catalog.Reach;
+import dev.carpool.routing.ConnectionNeeds;
+import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.SettingUses;
+import java.util.LinkedHashSet;
+import java.util.Objects;
+import java.util.Set;
+
+/**
+ * Puts a client's startup values back after a statement that may have reset them out of sight, on a
+ * connection that was opened without them. A transaction that is known beforehand to do that gets a
+ * connection that has them; see {@link ConnectionNeeds}. Belongs to the client's event loop.
+ */
+final class StartupValues {
+  private final Pipeline pipeline;
+  private final Session session;
+  private final Catalog catalog;
+  private final Set<String> doubtful = new LinkedHashSet<>(0);
+
+  StartupValues(Pipeline pipeline, Session session, Catalog catalog) {
+    this.pipeline = pipeline;
+    this.session = session;
+    this.catalog = catalog;
+  }
+
+  void transactionBegins() {
+    doubtful.clear();
+  }
+
+  /** The values last for a transaction, so the next must not start before this one is settled. */
+  boolean holdsNextBatch() {
+    return !doubtful.isEmpty() && !pipeline.isBatchOpen() && !pipeline.server().replies.isEmpty();
+  }
+
+  void sent(Analysis analysis, SettingUses bound) {
+    if (session.resetValues() == pipeline.server().state.traits.resetValues()) {
+      return;
+    }
+    Reach reach = catalog.lastKnown(analysis);
+    SettingUses uses = reach == null ? analysis.settings() : reach.settings();
+    if (uses.has(SettingUses.RESET_UNSEEN) || bound.has(SettingUses.RESET_UNSEEN)) {
+      for (String name : session.resetValues().asMap().keySet()) {
+        if (uses.mayHave(name, SettingUses.RESET_UNSEEN)
+            || bound.mayHave(name, SettingUses.RESET_UNSEEN)) {
+          doubtful.add(name);
+        }
+      }
+    }
+  }
+
+  /** Sends the helpers that must end before a statement is read, and says whether it sent any. */
+  boolean sendFor(Analysis analysis) {
+    // What ends a transaction must also work in one that has failed.
+    if (doubtful.isEmpty() || analysis.flow() != 0) {
+      return false;
+    }
+    for (String name : doubtful) {
+      String reset =
+          SettingUses.isCustom(name) || name.equals("role")
+              ? "pg_catalog.texteq(pg_catalog.current_setting(%s), %s)"
+                  .formatted(
+                      Sql.text(name),
+                      Sql.text(Objects.requireNonNullElse(session.defaults().value(name), "")))
+              : "EXISTS (SELECT FROM pg_catalog.pg_settings WHERE pg_catalog.texteq(pg_catalog.lower(name COLLATE pg_catalog.\"C\"), %s) AND pg_catalog.textne(source, 'session'))"
+                  .formatted(Sql.text(name));
+      String value = session.resetValues().get(name, "");
+      pipeline
+          .server()
+          .statements
+          .runOnce(
+              "SELECT pg_catalog.set_config(%s, %s, true) IS NULL WHERE %s"
+                  .formatted(Sql.text(name), Sql.text(value), reset),
+              pipeline.helper());
+    }
+    return true;
+  }
+}

@@ -1,0 +1,119 @@
+package dev.carpool.relay;
+
+import dev.carpool.catalog.Catalog;
+import dev.carpool.catalog.Reach;
+import dev.carpool.protocol.Messages;
+import dev.carpool.routing.PoolGroup;
+import dev.carpool.session.BoundSettings;
+import dev.carpool.session.Rewrite;
+import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Analyzer;
+import dev.carpool.sql.Effects;
+import dev.carpool.sql.SettingUses;
+import dev.carpool.tracking.TransactionEffects;
+import io.netty.buffer.ByteBuf;
+
+/**
+ * What is done for each statement, whichever message brings it: the helpers that must end before
+ * it, the record of what it may do, and the edits to its text. Belongs to the client's event loop.
+ */
+final class Statements {
+  private static final int MAX_ARGUMENTS = 32;
+  private static final int MAX_ARGUMENT_BYTES = 8192;
+
+  private final Pipeline pipeline;
+  private final Catalog catalog;
+  private final TransactionEffects effects;
+  private final SqlNamedStatements sqlNames;
+  private final StartupValues startupValues;
+  private final SequenceCalls sequenceCalls;
+
+  Statements(
+      Pipeline pipeline,
+      Session session,
+      PoolGroup group,
+      TransactionEffects effects,
+      SqlNamedStatements sqlNames) {
+    this.pipeline = pipeline;
+    this.catalog = group.catalog;
+    this.effects = effects;
+    this.sqlNames = sqlNames;
+    startupValues = new StartupValues(pipeline, session, catalog);
+    sequenceCalls = new SequenceCalls(session, group, effects);
+  }
+
+  void transactionBegins() {
+    startupValues.transactionBegins();
+  }
+
+  boolean holdsNextBatch() {
+    return startupValues.holdsNextBatch();
+  }
+
+  /** Sends what a Parse or Describe needs; false if the client's message must wait for that. */
+  boolean prepareToRead(Analysis analysis) {
+    return prepare(analysis, false);
+  }
+
+  /** The same, for a Query or Bind. */
+  boolean prepareToRun(Analysis analysis) {
+    return prepare(analysis, true);
+  }
+
+  /** Records a Query that is being sent. */
+  void sent(Analysis analysis) {
+    sent(analysis, SettingUses.NONE);
+  }
+
+  /** Records a Bind whose formats start at {@code at}. The caller releases the buffer. */
+  void bound(Analysis analysis, ByteBuf in, int at, int end) {
+    SettingUses bound = BoundSettings.of(analysis, in, at, end);
+    sent(analysis, bound);
+    effects.noteBound(bound);
+    Reach reach = catalog.lastKnown(analysis);
+    if (reach == null || (reach.effects() & Effects.OPAQUE) != 0) {
+      for (int i = 0, next;
+          i < MAX_ARGUMENTS && (next = Messages.findParameter(in, at, end, i)) >= 0;
+          i++) {
+        String value =
+            in.getInt(next) > MAX_ARGUMENT_BYTES ? null : Messages.parameter(in, at, end, i);
+        Analysis argument = value == null ? null : Analyzer.argument(value);
+        if (argument != null) {
+          effects.noteArgument(argument);
+        }
+      }
+    }
+  }
+
+  /** Whether the text may need {@link #edit}. */
+  boolean isEdited(Analysis analysis) {
+    return !analysis.sequenceCalls().isEmpty();
+  }
+
+  /** Adds the edits that answer, for this client, what the text asks of its backend. */
+  void edit(Analysis analysis, Rewrite rewrite) {
+    if (!analysis.sequenceCalls().isEmpty()) {
+      sequenceCalls.answer(analysis, rewrite);
+    }
+  }
+
+  private void sent(Analysis analysis, SettingUses bound) {
+    pipeline.runs(analysis);
+    effects.note(analysis);
+    startupValues.sent(analysis, bound);
+  }
+
+  private boolean prepare(Analysis analysis, boolean runs) {
+    if (pipeline.wasHelped()) {
+      return true;
+    }
+    boolean sent = startupValues.sendFor(analysis);
+    sent |= sqlNames.sendFor(analysis);
+    sent |= runs && sequenceCalls.sendFor(analysis, pipeline);
+    if (sent) {
+      pipeline.awaitHelpers();
+    }
+    return !sent;
+  }
+}

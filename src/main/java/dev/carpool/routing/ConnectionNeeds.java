@@ -1,0 +1,173 @@
+package dev.carpool.routing;
+
+import dev.carpool.backend.BackendTraits;
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.catalog.Catalog;
+import dev.carpool.catalog.Reach;
+import dev.carpool.pool.Waiter.Fit;
+import dev.carpool.session.Parameters;
+import dev.carpool.session.RequestPreview;
+import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Command;
+import dev.carpool.sql.Effects;
+import dev.carpool.sql.Flow;
+import dev.carpool.sql.SettingUses;
+import io.vertx.core.Future;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Which server connections one client's next transaction may have: those whose {@link
+ * BackendTraits} it could not tell from a backend of its own. Nobody knows what a transaction will
+ * run, so it is assumed to run anything. Belongs to the client's event loop.
+ */
+public final class ConnectionNeeds {
+  private static final String TEMP_BUFFERS = "temp_buffers";
+
+  /**
+   * How old a connection's knowledge of the routines may be, for a client that they could reset.
+   */
+  private static final long SURVEY_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+  /** What a statement that names nothing may do, and still see nothing of its backend. */
+  private static final int BLIND =
+      Effects.SETS
+          | Effects.SETS_LOCAL
+          | Effects.SETS_PARSE
+          | Effects.RESETS
+          | Effects.RESETS_ALL
+          | Effects.UNSHAREABLE;
+
+  private final PoolGroup group;
+  private final Session session;
+  private final Predicate<String> isNotResetValue;
+  private @Nullable Analysis statement;
+  private SettingUses text = SettingUses.NONE;
+  private SettingUses bound = SettingUses.NONE;
+  private boolean oneRequest;
+  private boolean ownStartup;
+
+  public ConnectionNeeds(PoolGroup group, Session session) {
+    this.group = group;
+    this.session = session;
+    isNotResetValue =
+        name -> !name.equals(SettingUses.ANY) && session.resetValues().get(name) == null;
+  }
+
+  /** Works the needs out from the request that opens the transaction, if that has been read. */
+  public void update(RequestPreview request) {
+    Analysis first = request.analysis();
+    statement = first;
+    text = first == null ? SettingUses.NONE : first.settings();
+    bound = request.boundSettings();
+    group.customSettings.learn(text);
+    oneRequest =
+        first != null
+            && first.names().isEmpty()
+            && (first.effects() & ~BLIND) == 0
+            && !text.has(SettingUses.READ)
+            && (first.flow() & Flow.OPENS) == 0
+            && (!session.isInTransaction() || (first.flow() & Flow.CLOSES) != 0)
+            && first.commands().stream()
+                .noneMatch(command -> command.kind() == Command.Kind.EXECUTE);
+    ownStartup = false;
+    if (!oneRequest && session.resetValues() != Parameters.NONE) {
+      Reach reach = first == null ? null : group.catalog.lastKnown(first);
+      ownStartup =
+          resets(group.catalog.survey.uses())
+              || resets(reach == null ? text : reach.settings())
+              || resets(bound);
+    }
+  }
+
+  /** Whether the fit was judged for the opening request alone, so that no other may follow it. */
+  public boolean isForOneRequest() {
+    return oneRequest;
+  }
+
+  public Fit fit(ServerConnection server) {
+    BackendTraits traits = server.state.traits;
+    Parameters resetValues = traits.resetValues();
+    if ((resetValues == Parameters.NONE ? ownStartup : resetValues != session.resetValues())
+        || (traits.hadTemp() && changesTempBuffers(server))
+        || (!oneRequest && !hidesOthers(traits))) {
+      return Fit.NONE;
+    }
+    if (session.settings() != server.state.settings()) {
+      for (String name : session.settings().asMap().keySet()) {
+        if (SettingUses.isCustom(name) && !traits.defined().contains(name)) {
+          return Fit.SPOILS;
+        }
+      }
+    }
+    return Fit.FULL;
+  }
+
+  /** The startup parameters with which a new connection fits. */
+  public Map<String, String> startup() {
+    return ownStartup ? session.resetValues().asMap() : Map.of();
+  }
+
+  /** Whether the transaction must not start on this connection before {@link #refreshFacts}. */
+  public boolean needsFacts(ServerConnection server) {
+    boolean resettable = !oneRequest && session.resetValues() != server.state.traits.resetValues();
+    boolean readsSequences = statement != null && !statement.sequenceCalls().isEmpty();
+    if (!resettable && !readsSequences) {
+      return false;
+    }
+    Reach reach = statement == null ? null : group.catalog.lastKnown(statement);
+    if (statement != null && reach == null) {
+      return true;
+    }
+    boolean plainRead =
+        reach != null && Effects.isPlainRead(reach.effects()) && !session.isInTransaction();
+    return resettable
+        && !plainRead
+        && (!group.catalog.survey.isCurrentFor(server)
+            || group.loop.now() - server.ddl.checkedAt() > SURVEY_NANOS);
+  }
+
+  /** Asks the catalog, on a free connection, what the choice of a connection rests on. */
+  public Future<?> refreshFacts(ServerConnection server) {
+    Catalog catalog = group.catalog;
+    List<Analysis> statements = statement == null ? List.of() : List.of(statement);
+    return catalog
+        .checkForDdl(server)
+        .compose(
+            checked ->
+                session.resetValues() == Parameters.NONE
+                    ? Future.succeededFuture()
+                    : catalog.survey(server))
+        .compose(surveyed -> catalog.resolve(statements, server));
+  }
+
+  private boolean resets(SettingUses uses) {
+    return !uses.allMatch(SettingUses.RESET_UNSEEN, isNotResetValue);
+  }
+
+  private boolean hidesOthers(BackendTraits traits) {
+    if (!traits.defined().isEmpty()) {
+      for (String name : traits.defined()) {
+        if (!session.defines(name)
+            && !text.has(name, SettingUses.FIRST)
+            && !bound.has(name, SettingUses.FIRST)) {
+          return false;
+        }
+      }
+    }
+    return traits.hasTypesFor(session)
+        && (!traits.hasUncheckedNames(group.customSettings.count())
+            || traits.areUncheckedNamesOf(session));
+  }
+
+  private boolean changesTempBuffers(ServerConnection server) {
+    return text.has(TEMP_BUFFERS, SettingUses.CHANGED)
+        || !Objects.equals(
+            session.settings().get(TEMP_BUFFERS), server.state.settings().get(TEMP_BUFFERS));
+  }
+}

@@ -1,0 +1,38 @@
+package dev.carpool.routing;
+
+import dev.carpool.sql.SettingUses;
+import java.util.Collections;
+import java.util.LinkedHashSet;
+import java.util.Set;
+import java.util.function.Predicate;
+
+/**
+ * The names of the custom settings that a pool has seen in any SQL. PostgreSQL cannot list them, so
+ * these are the ones to ask about after code that was not read. Belongs to the pool's event loop.
+ */
+public final class CustomSettings {
+  private static final int MAX_NAMES = 1000;
+
+  private final Set<String> names = new LinkedHashSet<>();
+  private final Predicate<String> learner = this::add;
+
+  public void learn(SettingUses uses) {
+    var unused = uses.allMatch(SettingUses.CHANGED | SettingUses.READ, learner);
+  }
+
+  /** They are only ever added to. */
+  public Set<String> names() {
+    return Collections.unmodifiableSet(names);
+  }
+
+  public int count() {
+    return names.size();
+  }
+
+  private boolean add(String name) {
+    if (SettingUses.isCustom(name) && names.size() < MAX_NAMES) {
+      names.add(name);
+    }
+    return true;
+  }
+}

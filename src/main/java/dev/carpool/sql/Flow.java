@@ -1,0 +1,26 @@
+package dev.carpool.sql;
+
+/** What a client's text does to its transaction and to the protocol, as bits. */
+public final class Flow {
+  /** If it succeeds, a transaction block is open after it. */
+  public static final int OPENS = 1;
+
+  /** If it succeeds, none is. */
+  public static final int CLOSES = 1 << 1;
+
+  /** Some statement commits or prepares a transaction. */
+  public static final int COMMITS = 1 << 2;
+
+  /** Some statement rolls back a transaction, or part of one. */
+  public static final int ROLLS_BACK = 1 << 3;
+
+  /** The server may wait for the client's data. */
+  public static final int COPIES_IN = 1 << 4;
+
+  private Flow() {}
+
+  /** The bits of one text followed by another. */
+  public static int then(int earlier, int later) {
+    return ((later & (OPENS | CLOSES)) == 0 ? earlier : earlier & ~(OPENS | CLOSES)) | later;
+  }
+}
