@@ -10,6 +10,7 @@ import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,12 +19,24 @@ import org.jspecify.annotations.Nullable;
  */
 public final class InternalQuery {
   /** Keeps a client's settings from redirecting, slowing or cutting short what follows. */
+  private static final List<List<String>> SHIELD_SETTINGS =
+      List.of(
+          List.of("statement_timeout", "0"),
+          List.of("lock_timeout", "0"),
+          List.of("search_path", "pg_catalog, pg_temp"),
+          List.of("jit", "off"),
+          List.of("plan_cache_mode", "force_generic_plan"));
+
   private static final String SHIELD =
-      "SELECT pg_catalog.set_config('statement_timeout', '0', true),"
-          + " pg_catalog.set_config('lock_timeout', '0', true),"
-          + " pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),"
-          + " pg_catalog.set_config('jit', 'off', true),"
-          + " pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true)";
+      SHIELD_SETTINGS.stream()
+          .map(set -> "pg_catalog.set_config('%s', '%s', true)".formatted(set.get(0), set.get(1)))
+          .collect(Collectors.joining(", ", "SELECT ", ""));
+
+  /** Outside a block, SET LOCAL would draw a warning. */
+  private static final String SHIELD_WITHOUT_SET_CONFIG =
+      SHIELD_SETTINGS.stream()
+          .map(set -> Sql.set(set.get(0), set.get(1), true, false) + ";")
+          .collect(Collectors.joining("", "DO $$BEGIN ", " END$$"));
 
   private final ServerConnection server;
   private final Promise<Void> done = Promise.promise();
@@ -62,7 +75,7 @@ public final class InternalQuery {
 
   /** Adds a statement that makes the rest independent of the session's settings. */
   public InternalQuery shield() {
-    var unused = query(SHIELD);
+    var unused = query(server.access().hasSetConfig() ? SHIELD : SHIELD_WITHOUT_SET_CONFIG);
     return this;
   }
 

@@ -23,7 +23,7 @@ public final class Restore implements Reply {
   public static final Counter SCRUBS =
       Counter.of("scrubs", "Times that a server connection was cleaned for another client.");
 
-  private static final Counter PLAN_DISCARDS =
+  public static final Counter PLAN_DISCARDS =
       Counter.of(
           "plan_discards",
           "Times that a server connection's cached plans were dropped for another client.");
@@ -88,8 +88,7 @@ public final class Restore implements Reply {
       server.statements.plansDiscarded();
     }
     for (String channel : session.channels) {
-      restore.open();
-      server.statements.runOnce("LISTEN " + Sql.identifier(channel), Reply.SWALLOW);
+      restore.once("LISTEN " + Sql.identifier(channel));
     }
     restore.end(begin);
   }
@@ -158,7 +157,7 @@ public final class Restore implements Reply {
               if (!value.equals(Parameters.UNSET)
                   && to.get(name, Parameters.UNSET).equals(Parameters.UNSET)
                   && !isOrdered(name)) {
-                run(RESET, name);
+                reset(RESET, name);
               }
             });
     to.asMap()
@@ -166,22 +165,43 @@ public final class Restore implements Reply {
             (name, value) -> {
               if (value.equals(Parameters.UNSET)) {
                 if (!server.state.traits.defined().contains(name)) {
-                  run(DEFINE, name);
+                  reset(DEFINE, name);
                 }
               } else if (!value.equals(from.get(name)) && !isOrdered(name)) {
-                run(SET, name, value);
+                set(name, value);
               }
             });
     for (String name : List.of(AUTHORIZATION, ROLE, TIMEOUT)) {
       String value = to.get(name);
       if (value != null && !(name.equals(TIMEOUT) && value.equals(from.get(name)))) {
-        run(SET, name, value);
+        set(name, value);
       }
     }
   }
 
   private static boolean isOrdered(String name) {
     return name.equals(ROLE) || name.equals(AUTHORIZATION) || name.equals(TIMEOUT);
+  }
+
+  private void set(String name, String value) {
+    if (server.access().hasSetConfig()) {
+      run(SET, name, value);
+    } else {
+      once(Sql.set(name, value, false, false));
+    }
+  }
+
+  private void reset(String sql, String name) {
+    if (server.access().hasSetConfig()) {
+      run(sql, name);
+    } else {
+      once("RESET " + Sql.identifier(name));
+    }
+  }
+
+  private void once(String sql) {
+    open();
+    server.statements.runOnce(sql, Reply.SWALLOW);
   }
 
   private void open() {

@@ -11,6 +11,7 @@ import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ReplyQueue;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.session.CatalogAccess;
 import dev.carpool.session.Interner;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.SessionDefaults;
@@ -57,6 +58,7 @@ public final class ServerConnection extends PoolEntry {
   private @Nullable SessionDefaults defaults;
   private @Nullable LeaseHolder holder;
   private Parameters reported;
+  private CatalogAccess access = CatalogAccess.UNKNOWN;
   private byte status = ServerMessage.NO_TRANSACTION;
   private int cancelsInFlight;
   private int maxConnections;
@@ -238,6 +240,15 @@ public final class ServerConnection extends PoolEntry {
 
   public void defaults(SessionDefaults value) {
     defaults = value;
+    access = value.access();
+  }
+
+  public CatalogAccess access() {
+    return access;
+  }
+
+  public void access(CatalogAccess value) {
+    access = value;
   }
 
   void report(String name, String value) {

@@ -2,8 +2,11 @@ package dev.carpool.backend;
 
 import dev.carpool.protocol.Messages;
 import java.util.HexFormat;
+import java.util.Locale;
 import java.util.Set;
+import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 
 /** Writes names and values into Carpool's own SQL so that they stay data. */
 public final class Sql {
@@ -18,6 +21,9 @@ public final class Sql {
   /** A list that SET spells just as it is. */
   private static final Pattern PLAIN_LIST =
       Pattern.compile("[a-z_][a-z_0-9]*+(?:, [a-z_][a-z_0-9]*+)*+");
+
+  private static final Pattern LIST_ITEM = Pattern.compile("\"((?:[^\"]|\"\")*+)\"|[^\\s,\"]++");
+  private static final Pattern UPPER_CASE = Pattern.compile("[A-Z]");
 
   private Sql() {}
 
@@ -44,17 +50,41 @@ public final class Sql {
   }
 
   /** One statement that sets a value. SET is preferred because it takes no snapshot. */
-  public static String set(String name, String value, boolean local) {
+  public static String set(String name, String value, boolean local, boolean hasSetConfig) {
     boolean list = QUOTED_LISTS.contains(name);
-    if ((list && !PLAIN_LIST.matcher(value).matches()) || !isPlain(name) || !isPlain(value)) {
+    boolean exact =
+        (!list || PLAIN_LIST.matcher(value).matches()) && isPlain(name) && isPlain(value);
+    if (hasSetConfig && !exact) {
       return "SELECT pg_catalog.set_config(%s, %s, %s) IS NULL"
           .formatted(text(name), text(value), local);
     }
+    String values =
+        list
+            ? LIST_ITEM
+                .matcher(value)
+                .results()
+                .map(Sql::listItem)
+                .collect(Collectors.joining(", "))
+            : literal(value);
     return (local ? "SET LOCAL " : "SET ")
         + identifier(name)
-        + " TO '"
-        + (list ? value.replace(", ", "', '") : value)
-        + "'";
+        + " TO "
+        + (values.isEmpty() ? "''" : values);
+  }
+
+  private static String listItem(MatchResult item) {
+    String folded =
+        UPPER_CASE
+            .matcher(item.group())
+            .replaceAll(letter -> letter.group().toLowerCase(Locale.ROOT));
+    return literal(item.group(1) == null ? folded : item.group(1).replace("\"\"", "\""));
+  }
+
+  /** An escaped byte is in the database's encoding, whatever the client's settings are. */
+  private static String literal(String wire) {
+    return isPlain(wire)
+        ? "'" + wire + "'"
+        : "E'" + HexFormat.of().withPrefix("\\x").formatHex(Messages.bytes(wire)) + "'";
   }
 
   private static boolean isPlain(String text) {

@@ -2,8 +2,11 @@ package dev.carpool.catalog;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
 import dev.carpool.sql.Builtins;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.SettingUses;
 import dev.carpool.sql.Use;
 import io.vertx.core.Future;
 import java.io.IOException;
@@ -22,6 +25,16 @@ final class Lookup {
   private static final String SQL = load("facts.sql");
   private static final String PLAIN = load("plain.sql");
 
+  /** What a name stands for if the catalog may not be read. */
+  private static final Node HIDDEN =
+      new Node(
+          Effects.RUNS_UNSEEN_CODE | Effects.KEEPS_LITERALS,
+          SettingUses.NONE,
+          List.of(),
+          List.of(),
+          List.of(),
+          0);
+
   private final List<Node.Builder> nodes = new ArrayList<>();
   private boolean utf8;
 
@@ -29,6 +42,20 @@ final class Lookup {
 
   /** Gives a node for each name, in order. */
   static Future<List<Node>> run(List<String> names, SqlRunner runner) {
+    return ask(names, runner)
+        .recover(
+            failure ->
+                isRefusal(failure)
+                    ? Future.succeededFuture(Collections.nCopies(names.size(), HIDDEN))
+                    : Future.failedFuture(failure));
+  }
+
+  /** Whether the server keeps a catalog from this role. */
+  static boolean isRefusal(Throwable failure) {
+    return PgError.from(failure).sqlState().equals(SqlState.INSUFFICIENT_PRIVILEGE);
+  }
+
+  private static Future<List<Node>> ask(List<String> names, SqlRunner runner) {
     if (!names.stream()
         .allMatch(
             name ->

@@ -32,7 +32,14 @@ public final class RoutineSurvey {
 
   /** A server that refuses the question is not asked again until its routines change. */
   Future<Void> take(SqlRunner runner, long now) {
-    return runner.query(SQL, state).onSuccess(this::read).andThen(done -> takenAt = now).mapEmpty();
+    return runner
+        .query(SQL, state)
+        .onSuccess(this::read)
+        .<Void>mapEmpty()
+        .recover(
+            failure ->
+                Lookup.isRefusal(failure) ? Future.succeededFuture() : Future.failedFuture(failure))
+        .onSuccess(done -> takenAt = now);
   }
 
   private void read(List<String[]> rows) {

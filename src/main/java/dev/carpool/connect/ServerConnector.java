@@ -24,6 +24,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.TreeSet;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -37,9 +38,9 @@ public final class ServerConnector implements ServerConnection.Listener {
   /** How many connections the server takes from roles with no privilege. */
   private static final String CAPACITY =
       """
-      SELECT current_setting('max_connections')::int
-        - current_setting('superuser_reserved_connections')::int
-        - coalesce(current_setting('reserved_connections', true)::int, 0)
+      SELECT pg_catalog.current_setting('max_connections'),
+        pg_catalog.current_setting('superuser_reserved_connections'),
+        pg_catalog.current_setting('reserved_connections', true)
       """;
 
   private final Loop loop;
@@ -204,17 +205,16 @@ public final class ServerConnector implements ServerConnection.Listener {
         .compose(
             answered -> {
               answeredIn(loop.now() - asked);
-              InternalQuery capacity = new InternalQuery(server).shield();
+              InternalQuery capacity = new InternalQuery(server);
               List<String[]> rows = capacity.query(CAPACITY);
-              capacity
-                  .send()
-                  .onSuccess(done -> backend.serverTakes(Integer.parseInt(rows.get(0)[0])));
+              capacity.send().onSuccess(done -> backend.serverTakes(ordinarySlots(rows.get(0))));
               return SessionDefaultsReader.read(server);
             })
         .map(
             found -> {
               SessionDefaults known = defaults;
               if (known == null || !known.absorb(found)) {
+                logLimits(known, found);
                 known = found;
                 defaults = found;
                 pool.retireAll();
@@ -314,11 +314,49 @@ public final class ServerConnector implements ServerConnection.Listener {
             });
   }
 
+  private static int ordinarySlots(String[] limits) {
+    return Integer.parseInt(limits[0])
+        - Integer.parseInt(limits[1])
+        - (limits[2] == null ? 0 : Integer.parseInt(limits[2]));
+  }
+
+  /** Says once what a hardened server, or a login trigger, costs. */
+  private void logLimits(@Nullable SessionDefaults before, SessionDefaults found) {
+    Set<String> denied = new TreeSet<>(found.access().denied());
+    if (!denied.isEmpty() && (before == null || !before.access().equals(found.access()))) {
+      boolean blind =
+          denied.stream()
+              .anyMatch(
+                  name ->
+                      !Set.of("set_config", "pg_database", "pg_db_role_setting").contains(name));
+      LOG.warn(
+          "{}/{} may not use {}. {}",
+          config.database(),
+          config.user(),
+          denied,
+          blind
+              ? "What a statement reaches is unknown, so each transaction is followed by a probe and few reads share. A custom setting that a routine sets is carried only if some client's SQL has named it."
+              : "Settings are restored more slowly, or a custom setting from ALTER ROLE changes for connected clients too.");
+    }
+    if (found.loginTrigger().needsOwnBackend()
+        && (before == null || !before.loginTrigger().needsOwnBackend())) {
+      LOG.warn(
+          "a login trigger of {} leaves state that cannot be copied, so each client of {} gets a backend of its own",
+          config.database(),
+          config.user());
+    }
+  }
+
   /** Such a connection cannot show the defaults that its own values hide. */
   private ServerConnection withStartup(ServerConnection server, Map<String, String> startup) {
     server.defaults(Objects.requireNonNull(defaults));
     server.state.traits.openedWith(Parameters.NONE.edit(values, map -> map.putAll(startup)));
-    server.state.scrubbed();
+    server.state.settingsAre(
+        server
+            .state
+            .traits
+            .resetValues()
+            .edit(values, map -> map.putAll(server.defaults().loginTrigger().settings())));
     return server;
   }
 

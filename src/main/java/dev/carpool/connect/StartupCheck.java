@@ -91,6 +91,9 @@ public final class StartupCheck {
     Map<String, String> reported = new LinkedHashMap<>(answer);
     for (Map.Entry<String, String> entry : reported.entrySet()) {
       String name = entry.getKey().toLowerCase(Locale.ROOT);
+      if (defaults.loginTrigger().settings().containsKey(name)) {
+        continue;
+      }
       if (judged.containsKey(name)) {
         // The full spelling: "DateStyle=ISO" alone would inherit another client's field order.
         startup.put(name, entry.getValue());

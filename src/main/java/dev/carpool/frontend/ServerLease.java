@@ -331,7 +331,7 @@ final class ServerLease implements LeaseHolder {
     if (over && effects.shows(Effects.DDL)) {
       group.catalog.changed();
     }
-    responses.report(linked.reported());
+    responses.report(relay.reported());
     boolean listens = capture.subscription() != null || effects.shows(Effects.LISTEN);
     readyHeld = listens && !session.isSessionMode() && over && linked.replies.isIdle();
     if (!readyHeld) {

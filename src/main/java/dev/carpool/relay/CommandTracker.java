@@ -79,7 +79,11 @@ final class CommandTracker {
                 // Session authorization clears the role, so it goes first.
                 sets.add(
                     name.equals("session_authorization") ? 0 : sets.size(),
-                    Sql.set(name, value, command.kind() == Command.Kind.RESET_LOCAL));
+                    Sql.set(
+                        name,
+                        value,
+                        command.kind() == Command.Kind.RESET_LOCAL,
+                        session.defaults().access().hasSetConfig()));
               }
             });
     return sets;

@@ -21,6 +21,7 @@ import dev.carpool.protocol.ReplyQueue;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.session.Parameters;
 import dev.carpool.session.Pin;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
@@ -119,6 +120,11 @@ public final class Relay {
       unnamed.displaced();
       server.statements.keepExposedOnly(session.statements);
     }
+  }
+
+  /** The parameters as the client should be told them. */
+  public Parameters reported() {
+    return statements.reported();
   }
 
   /** The statement that was last sent to run. */

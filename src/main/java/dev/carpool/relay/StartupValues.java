@@ -4,10 +4,13 @@ import dev.carpool.backend.Sql;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.catalog.Reach;
 import dev.carpool.routing.ConnectionNeeds;
+import dev.carpool.session.Interner;
+import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.SettingUses;
 import java.util.LinkedHashSet;
+import java.util.Locale;
 import java.util.Objects;
 import java.util.Set;
 
@@ -53,6 +56,23 @@ final class StartupValues {
     }
   }
 
+  /** What the server reports, but for the defaults that it has fallen back to in the meantime. */
+  Parameters correct(Parameters reported) {
+    if (doubtful.isEmpty()) {
+      return reported;
+    }
+    return reported.edit(
+        new Interner<>(),
+        map ->
+            map.replaceAll(
+                (name, value) -> {
+                  String setting = name.toLowerCase(Locale.ROOT);
+                  boolean fellBack =
+                      doubtful.contains(setting) && value.equals(session.defaults().value(setting));
+                  return fellBack ? session.resetValues().get(setting, value) : value;
+                }));
+  }
+
   /** Sends the helpers that must end before a statement is read, and says whether it sent any. */
   boolean sendFor(Analysis analysis) {
     // What ends a transaction must also work in one that has failed.
@@ -66,7 +86,7 @@ final class StartupValues {
                   .formatted(
                       Sql.text(name),
                       Sql.text(Objects.requireNonNullElse(session.defaults().value(name), "")))
-              : "EXISTS (SELECT FROM pg_catalog.pg_settings WHERE pg_catalog.texteq(pg_catalog.lower(name COLLATE pg_catalog.\"C\"), %s) AND pg_catalog.textne(source, 'session'))"
+              : "EXISTS (SELECT FROM pg_catalog.pg_show_all_settings() WHERE pg_catalog.texteq(pg_catalog.lower(name COLLATE pg_catalog.\"C\"), %s) AND pg_catalog.textne(source, 'session'))"
                   .formatted(Sql.text(name));
       String value = session.resetValues().get(name, "");
       pipeline

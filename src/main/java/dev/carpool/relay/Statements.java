@@ -5,6 +5,7 @@ import dev.carpool.catalog.Reach;
 import dev.carpool.protocol.Messages;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.BoundSettings;
+import dev.carpool.session.Parameters;
 import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
@@ -45,6 +46,10 @@ final class Statements {
 
   void transactionBegins() {
     startupValues.transactionBegins();
+  }
+
+  Parameters reported() {
+    return startupValues.correct(pipeline.server().reported());
   }
 
   boolean holdsNextBatch() {

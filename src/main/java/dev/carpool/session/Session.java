@@ -86,13 +86,14 @@ public final class Session {
     this.reported = reported;
     this.settings = Parameters.NONE;
     carry(startup.asMap());
+    carry(defaults.loginTrigger().settings());
     findResetValues();
   }
 
   /** Gives a session that has been admitted its number in the pooler, and its mode for life. */
   public void admitted(long number, PoolMode poolMode) {
     id = number;
-    mode = poolMode;
+    mode = defaults.loginTrigger().needsOwnBackend() ? PoolMode.SESSION : poolMode;
   }
 
   public long id() {

@@ -13,6 +13,8 @@ public final class SessionDefaults {
   private final Set<String> privileged;
   private Map<String, String> values;
   private Parameters reported;
+  private LoginTrigger loginTrigger = LoginTrigger.NONE;
+  private CatalogAccess access = CatalogAccess.FULL;
 
   /**
    * Describes a session that has just logged in.
@@ -31,6 +33,21 @@ public final class SessionDefaults {
     this.roleDefaults = Set.copyOf(roleDefaults);
     this.privileged = Set.copyOf(privileged);
     this.reported = reported;
+  }
+
+  /** Adds what else was found on the connection, before this is handed on. */
+  public SessionDefaults with(LoginTrigger trigger, CatalogAccess allowed) {
+    loginTrigger = trigger;
+    access = allowed;
+    return this;
+  }
+
+  public LoginTrigger loginTrigger() {
+    return loginTrigger;
+  }
+
+  public CatalogAccess access() {
+    return access;
   }
 
   public @Nullable String value(String name) {
@@ -62,6 +79,8 @@ public final class SessionDefaults {
     boolean same =
         roleDefaults.equals(later.roleDefaults)
             && privileged.isEmpty() == later.privileged.isEmpty()
+            && access.equals(later.access)
+            && loginTrigger.equals(later.loginTrigger)
             && roleDefaults.stream()
                 .allMatch(name -> values.getOrDefault(name, "").equals(later.values.get(name)));
     if (same) {

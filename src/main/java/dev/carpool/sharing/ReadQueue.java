@@ -11,6 +11,7 @@ import java.util.ArrayDeque;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -103,8 +104,13 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   /** The role decides is_superuser, and the client's encoding the bytes of other than ASCII. */
   private boolean explains(Map.Entry<String, String> parameter) {
     String name = parameter.getKey();
+    String lower = name.toLowerCase(Locale.ROOT);
     String expected =
-        settings.get(name.toLowerCase(Locale.ROOT), defaults.reported().get(name, ""));
+        settings.get(
+            lower,
+            defaults.loginTrigger().settings().containsKey(lower)
+                ? Objects.requireNonNullElse(defaults.value(lower), "")
+                : defaults.reported().get(name, ""));
     return expected.equals(parameter.getValue())
         || name.equals("is_superuser")
         || expected.chars().anyMatch(c -> c > 127);

@@ -35,7 +35,8 @@ public final class ServerReset {
     if (!server.replies.isIdle() || server.isBeingCancelled() || midMessage) {
       // A Sync would commit an open batch, and only closing stops a running statement for sure.
       server.discard(ServerCloseReason.ABANDONED);
-    } else if (!Collections.disjoint(session.pins, LASTING_PINS)) {
+    } else if (!Collections.disjoint(session.pins, LASTING_PINS)
+        || server.defaults().loginTrigger().needsOwnBackend()) {
       server.discard(ServerCloseReason.UNCLEAN);
     } else {
       reset(server, capture)

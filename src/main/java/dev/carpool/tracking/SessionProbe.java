@@ -29,10 +29,13 @@ final class SessionProbe {
       SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass
       AND refobjid = pg_my_temp_schema() LIMIT 1
       """;
-  private static final String HELD_CURSORS = "SELECT FROM pg_cursors WHERE is_holdable LIMIT 1";
+  private static final String TEMP_SCHEMA = "SELECT WHERE pg_my_temp_schema() <> 0";
+
+  // These ask the functions behind the system views, since a server may hide the views.
+  private static final String HELD_CURSORS = "SELECT FROM pg_cursor() WHERE is_holdable LIMIT 1";
   private static final String ADVISORY_LOCKS =
-      "SELECT FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid() LIMIT 1";
-  private static final String STATEMENTS = "SELECT name FROM pg_prepared_statements";
+      "SELECT FROM pg_lock_status() WHERE locktype = 'advisory' AND pid = pg_backend_pid() LIMIT 1";
+  private static final String STATEMENTS = "SELECT name FROM pg_prepared_statement()";
   private static final String CHANNELS = "SELECT pg_listening_channels()";
 
   private final PoolGroup group;
@@ -63,7 +66,11 @@ final class SessionProbe {
     SettingsProbe settings = new SettingsProbe(group, session, server, left);
     boolean asked = settings.ask(query);
     boolean mayDrop = left.has(~TransactionEffects.STATELESS | Effects.UNKNOWN);
-    askPin(Pin.TEMP_OBJECTS, Effects.TEMP | Effects.DDL, mayDrop, TEMP_OBJECTS);
+    askPin(
+        Pin.TEMP_OBJECTS,
+        Effects.TEMP | Effects.DDL,
+        mayDrop,
+        server.access().has("pg_depend") ? TEMP_OBJECTS : TEMP_SCHEMA);
     askPin(Pin.HELD_CURSOR, Effects.CURSOR, true, HELD_CURSORS);
     askPin(Pin.ADVISORY_LOCK, Effects.ADVISORY, false, ADVISORY_LOCKS);
     if (listens || left.has(Effects.LISTEN | Effects.OPAQUE)) {

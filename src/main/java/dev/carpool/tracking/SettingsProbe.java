@@ -57,9 +57,12 @@ final class SettingsProbe {
               Sql.hex("pg_catalog.current_setting(name, true)"),
               Sql.hex("pg_catalog.set_config(name, NULL, true)"));
 
+  private static final String VALUES_WITHOUT_SET_CONFIG =
+      VALUES.replace("pg_catalog.set_config(name, NULL, true)", "''");
+
   private static final String SET_IN_SESSION =
       """
-      SELECT pg_catalog.lower(name COLLATE pg_catalog."C"), %s FROM pg_catalog.pg_settings
+      SELECT pg_catalog.lower(name COLLATE pg_catalog."C"), %s FROM pg_catalog.pg_show_all_settings()
       WHERE source OPERATOR(pg_catalog.=) 'session'
       """
           .formatted(Sql.hex("pg_catalog.current_setting(name)"));
@@ -128,7 +131,9 @@ final class SettingsProbe {
     if (!names.isEmpty()) {
       values =
           query.query(
-              VALUES, array(names.stream()), array(lasting.stream().filter(this::isPlaceholder)));
+              server.access().hasSetConfig() ? VALUES : VALUES_WITHOUT_SET_CONFIG,
+              array(names.stream()),
+              array(lasting.stream().filter(this::isPlaceholder)));
     }
     return !names.isEmpty();
   }

@@ -116,6 +116,7 @@ class LostConnectionTest {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
       Wire leaver = pooler.client();
       Wire next = pooler.client();
+      leaver.sql("BEGIN");
       leaver.send(
           query(
               "DO $$ BEGIN PERFORM pg_sleep(60); EXCEPTION WHEN query_canceled THEN"

@@ -10,6 +10,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.carpool.fixture.ServerMessages;
 import dev.carpool.fixture.Wire;
 import dev.carpool.sharing.Batch;
+import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
 import java.util.List;
 import java.util.function.IntFunction;
@@ -217,5 +218,31 @@ class SharedFaultsTest {
     for (Wire holder : List.of(crowd.pooler.holder(), crowd.pooler.holder())) {
       assertThat(holder.value("SHOW TimeZone")).isEqualTo("UTC");
     }
+  }
+
+  @Test
+  void aReadThatDdlHasJustMadeStatefulRunsAgainAlone() {
+    IntFunction<byte[]> requests = Crowd.asking("SELECT name FROM named WHERE id = #");
+    crowd.warm(requests);
+    crowd
+        .pooler
+        .direct()
+        .execute(
+            "CREATE OR REPLACE VIEW named AS SELECT id, set_config('app.id', id::text, false) AS name FROM items");
+    assertThat(crowd.shared(() -> crowd.askAndCompare(requests))).isZero();
+    assertThat(crowd.client(3).value("SHOW app.id")).isEqualTo("3");
+    assertThat(crowd.pooler.client().value("SELECT current_setting('app.id', true)")).isNull();
+  }
+
+  @Test
+  void harmlessDdlCostsNoRepeat() {
+    crowd.warm(Crowd.plainRead());
+    eventually()
+        .until(
+            () -> {
+              crowd.pooler.inspect("ANALYZE kinds; ALTER TABLE kinds ALTER id SET DEFAULT 1");
+              return crowd.shared(() -> crowd.askAndCompare(Crowd.plainRead())) == Crowd.SIZE;
+            });
+    assertThat(crowd.pooler.count(ServerCloseReason.UNCLEAN.counter)).isZero();
   }
 }

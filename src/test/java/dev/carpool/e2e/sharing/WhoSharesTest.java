@@ -308,4 +308,10 @@ class WhoSharesTest {
               assertThat(crowd.pooler.count(Batch.SENT) - batches).isGreaterThanOrEqualTo(3);
             });
   }
+
+  @Test
+  void aReadThatCouldTellIsNotShared() {
+    crowd.assertNeverShared(Crowd.asking("SELECT now() = statement_timestamp()"));
+    crowd.assertNeverShared(Crowd.asking("SELECT current_setting('app.unset', true)"));
+  }
 }

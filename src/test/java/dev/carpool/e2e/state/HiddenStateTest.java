@@ -14,7 +14,6 @@ import dev.carpool.fixture.ServerMessages;
 import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import dev.carpool.tracking.StateCapture;
-import java.time.Duration;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -134,27 +133,7 @@ class HiddenStateTest {
   }
 
   @Test
-  void aViewReplacedBehindCarpoolsBackIsNoticedSoon() {
-    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
-      pooler.direct().execute(FUNCTIONS, "CREATE VIEW w AS SELECT true AS b");
-      Wire a = pooler.client();
-      a.sql("TABLE w");
-      pooler.direct().execute("CREATE OR REPLACE VIEW w AS SELECT enter('a') AS b");
-      eventually()
-          .pollInterval(Duration.ofMillis(200))
-          .untilAsserted(
-              () -> {
-                a.sql("TABLE w");
-                try (Wire b = pooler.client()) {
-                  assertThat(b.value(CarriedSettingsTest.TENANT)).isEmpty();
-                }
-                assertThat(a.value(CarriedSettingsTest.TENANT)).isEqualTo("a");
-              });
-    }
-  }
-
-  @Test
-  void anInertTransactionCostsNoExtraMessage() {
+  void anInertTransactionCostsNoExtraRoundTrip() {
     try (Tap tap = new Tap();
         EmbeddedCarpool pooler = EmbeddedCarpool.start(tap, "max_pool_size: 1")) {
       pooler.direct().execute("CREATE TABLE t (n int PRIMARY KEY, v text)");
@@ -169,7 +148,7 @@ class HiddenStateTest {
             }
           };
       work.run();
-      // Now and then the catalog is refreshed, but most rounds carry the clients' messages alone.
+      // BEGIN goes with the first statement, and the check for DDL behind the last.
       eventually()
           .untilAsserted(
               () -> {
@@ -178,7 +157,7 @@ class HiddenStateTest {
                 assertThat(
                         new ServerMessages(tap.take().stream().map(Tap.Sent::message).toList())
                             .types())
-                    .isEqualTo("QQQPBDESBES".repeat(2));
+                    .isEqualTo(("BEQQBES" + "PBDESBES" + "BESBES").repeat(2));
               });
       assertThat(pooler.growth(StateCapture.PROBES, work) + pooler.growth(Restore.SCRUBS, work))
           .isZero();

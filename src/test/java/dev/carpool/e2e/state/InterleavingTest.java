@@ -23,8 +23,9 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
 /**
- * Random interleavings of session features from several clients, directly and through Carpool. No
- * step waits for a lock, so one thread decides the order. {@code -Dseeds=500} runs more.
+ * Random interleavings of session features, functions and direct DDL from several tenants, directly
+ * and through Carpool. No step waits for a lock, so one thread decides the order. {@code
+ * -Dseeds=500} runs more.
  */
 class InterleavingTest {
   private static final int CLIENTS = 3;
@@ -36,11 +37,18 @@ class InterleavingTest {
       CREATE TABLE public.log (n int);
       CREATE FUNCTION public.enter(v text) RETURNS text LANGUAGE plpgsql
         AS $$ BEGIN RETURN set_config('app.tenant', v, false); END $$;
+      CREATE FUNCTION public.first() RETURNS text LANGUAGE plpgsql
+        AS $$ BEGIN RETURN (SELECT n FROM t); END $$;
+      CREATE FUNCTION public.home() RETURNS text LANGUAGE plpgsql
+        AS $$ BEGIN RESET search_path; RETURN (SELECT n FROM t); END $$;
+      CREATE FUNCTION public.run(sql text) RETURNS void LANGUAGE plpgsql
+        AS $$ BEGIN EXECUTE sql; END $$;
+      CREATE FUNCTION public.changing() RETURNS text LANGUAGE sql AS $$ SELECT 'new' $$;
       GRANT ALL ON SCHEMA s0, s1 TO PUBLIC; GRANT ALL ON s0.t, s1.t, public.t, log TO PUBLIC
       """;
   private static final String OBSERVE =
       "SELECT current_user, current_setting('work_mem'), current_setting('search_path'),"
-          + " current_setting('TimeZone'), coalesce(current_setting('app.tenant', true), ''),"
+          + " current_setting('TimeZone'), current_setting('app.tenant', true), current_setting('app.local', true),"
           + " current_setting('transaction_read_only')";
 
   /** Each # becomes 0 or 1. Repeats make an entry more likely. */
@@ -75,6 +83,15 @@ class InterleavingTest {
           "SELECT set_config('app.tenant', 'config#', false)",
           "SELECT public.enter('function#')",
           "DO $$ BEGIN SET work_mem = '3#MB'; END $$",
+          "SELECT public.first()",
+          "SELECT public.home()",
+          "SELECT public.changing()",
+          "SELECT public.changing()",
+          "SELECT public.run('SET work_mem = ''5#MB''')",
+          "SELECT public.run('SET LOCAL app.local = #')",
+          "SELECT set_config('app.local', '#', true)",
+          "SET LOCAL app.tenant = 'local#'",
+          "RESET app.tenant",
           "SET default_transaction_read_only = #",
           "SET ROLE pg_monitor",
           "RESET ROLE",
@@ -106,7 +123,17 @@ class InterleavingTest {
           "SET work_mem = '4#MB'",
           "RESET work_mem",
           "SELECT public.enter('prepared#')",
+          "SELECT public.changing()",
           "SELEC");
+
+  /** Bodies that DDL around Carpool gives to a function. */
+  private static final List<String> BODIES =
+      List.of(
+          "SELECT 'plain#'",
+          "SELECT set_config('app.tenant', 'body#', false)",
+          "SELECT set_config('app.local', 'body#', true)",
+          "SELECT set_config('work_mem', '6#MB', false)",
+          "SELECT pg_try_advisory_lock(#)::text");
 
   static IntStream seeds() {
     int first = Integer.getInteger("seed", 1);
@@ -137,6 +164,12 @@ class InterleavingTest {
       for (int step = 0; step < 50; step++) {
         if (random.nextInt(3) == 0) {
           s.swap();
+        }
+        if (random.nextInt(12) == 0) {
+          s.inspect(
+              "CREATE OR REPLACE FUNCTION public.changing() RETURNS text LANGUAGE sql AS $$"
+                  + pick(BODIES, random)
+                  + "$$");
         }
         Wire client = clients.get(random.nextInt(CLIENTS));
         int depth = random.nextInt(4) == 0 ? 3 : 1;

@@ -1,0 +1,167 @@
+package dev.carpool.e2e.state;
+
+import static dev.carpool.fixture.ClientMessages.call;
+import static dev.carpool.fixture.ClientMessages.parse;
+import static dev.carpool.fixture.Oracle.sameAsDirect;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.carpool.backend.Restore;
+import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Wire;
+import dev.carpool.pool.PoolFiller;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** What a backend compiles or plans for one client serves no client for whom it would be wrong. */
+class BackendCachesTest {
+  private static final String TENANTS =
+      """
+      CREATE SCHEMA east; CREATE TABLE east.account (balance int, credit int);
+      CREATE SCHEMA west; CREATE TABLE west.account (credit int, balance text);
+      INSERT INTO east.account (balance, credit) VALUES (10, 500);
+      INSERT INTO west.account (balance, credit) VALUES ('twenty', 900);
+      SET search_path = east, public;
+      """;
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "r account%ROWTYPE; BEGIN SELECT * INTO r FROM account; RETURN r.balance",
+        "r account; BEGIN SELECT * INTO r FROM account; RETURN r.balance",
+        "b account.balance%TYPE; BEGIN SELECT balance INTO b FROM account; RETURN b"
+      })
+  void aVariablesTypeFollowsTheCallersSearchPath(String body) {
+    sameAsDirect(
+        s -> {
+          s.given(
+              TENANTS
+                  + "CREATE FUNCTION public.balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE "
+                  + body
+                  + "; END$$");
+          Wire east = s.client("search_path", "east, public");
+          Wire west = s.client();
+          Wire local = s.client();
+          west.sql("SET search_path = west, public");
+          for (int round = 0; round < 2; round++) {
+            assertThat(east.value("SELECT balance()")).isEqualTo("10");
+            west.sql("BEGIN", "SELECT 1");
+            assertThat(west.value("SELECT balance()")).isEqualTo("twenty");
+            west.sql("COMMIT");
+            local.sql(
+                "BEGIN", "SET LOCAL search_path = east, public", "SELECT balance()", "COMMIT");
+          }
+        });
+  }
+
+  @Test
+  void tenantsWithTheirOwnCopiesOfARoutineShareABackend() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      String function =
+          "CREATE FUNCTION %s.balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE r account; BEGIN SELECT * INTO r FROM account; RETURN r.balance; END$$";
+      pooler.direct().execute(TENANTS, function.formatted("east"), function.formatted("west"));
+      Wire east = pooler.client("search_path", "east");
+      Wire west = pooler.client("search_path", "west");
+      for (int round = 0; round < 3; round++) {
+        assertThat(east.value("SELECT balance()") + west.value("SELECT balance()"))
+            .isEqualTo("10twenty");
+      }
+      assertThat(pooler.count(PoolFiller.OPENED)).isEqualTo(1);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      quoteCharacter = '`',
+      textBlock =
+          """
+      TimeZone  | Asia/Tokyo | America/Lima | extract(epoch FROM '2020-01-01'::timestamptz)
+      DateStyle | ISO, DMY   | ISO, MDY     | '01/02/2020'::date
+      """)
+  void aRoutinesLiteralsFollowTheCallersSettings(
+      String name, String one, String other, String expression) {
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE FUNCTION f() RETURNS text LANGUAGE plpgsql AS $$BEGIN RETURN "
+                  + expression
+                  + "; END$$");
+          Wire a = s.client(name, one);
+          Wire b = s.client(name, other);
+          Wire c = s.client(name, other);
+          assertThat(a.value("SELECT f()")).isNotEqualTo(b.value("SELECT f()"));
+          a.sql("SELECT f()");
+          c.sql("BEGIN", "SET LOCAL " + name + " = '" + one + "'", "SELECT f()", "COMMIT");
+          b.sql("SELECT f()");
+        });
+  }
+
+  @Test
+  void aFoldedFunctionGivesNoTenantAnothersRows() {
+    sameAsDirect(
+        s -> {
+          s.given(
+              """
+              CREATE TABLE note AS VALUES ('east'), ('west');
+              CREATE FUNCTION tenant() RETURNS text LANGUAGE sql IMMUTABLE AS $$SELECT current_setting('app.tenant')$$;
+              ALTER TABLE note ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+              CREATE POLICY own ON note USING (column1 = tenant())
+              """);
+          Map<String, Wire> clients = new TreeMap<>();
+          for (String tenant : List.of("east", "west")) {
+            clients.put(tenant, s.client("app.tenant", tenant));
+            clients.get(tenant).batch(parse("s", "TABLE note"));
+          }
+          for (int round = 0; round < 3; round++) {
+            clients.forEach(
+                (tenant, client) -> assertThat(client.batch(call("s")).value()).isEqualTo(tenant));
+          }
+        });
+  }
+
+  @Test
+  void aClockLiteralInARoutineIsReadAfreshForEachClient() {
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE FUNCTION stamp() RETURNS timestamptz LANGUAGE plpgsql AS $$BEGIN RETURN 'now'::timestamptz; END$$");
+          for (int i = 0; i < 2; i++) {
+            assertThat(s.client().value("SELECT stamp() = now()")).isEqualTo("t");
+          }
+        });
+  }
+
+  @Test
+  void aTempTableHidesAnotherFromARoutineThatAStrangerHasRun() {
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE TABLE staging (n int); CREATE FUNCTION stage(int) RETURNS void LANGUAGE plpgsql AS $$BEGIN INSERT INTO staging VALUES ($1); END$$");
+          s.client().sql("CREATE TEMP TABLE scratch () ON COMMIT DROP", "SELECT stage(1)");
+          assertThat(
+                  s.client()
+                      .sql("CREATE TEMP TABLE staging (n int)", "SELECT stage(2)", "TABLE staging")
+                      .column())
+              .containsExactly("2");
+        });
+  }
+
+  @Test
+  void clientsWithEqualSettingsKeepEachOthersPlans() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler
+          .direct()
+          .execute(
+              "CREATE FUNCTION f() RETURNS date LANGUAGE plpgsql AS $$BEGIN RETURN '2020-01-02'; END$$");
+      pooler.clients(3).forEach(client -> client.sql("SELECT f()"));
+      assertThat(pooler.count(Restore.PLAN_DISCARDS)).isZero();
+      pooler.client("TimeZone", "Asia/Tokyo").sql("SELECT f()");
+      assertThat(pooler.count(Restore.PLAN_DISCARDS)).isEqualTo(1);
+    }
+  }
+}

@@ -1,0 +1,155 @@
+package dev.carpool.e2e.state;
+
+import static dev.carpool.fixture.ClientMessages.query;
+import static dev.carpool.fixture.ClientMessages.run;
+import static dev.carpool.fixture.Oracle.sameAsDirect;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Oracle;
+import dev.carpool.fixture.Wire;
+import dev.carpool.pool.PoolFiller;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** A custom setting exists for the clients that have set it, and for no others. */
+class CustomSettingsTest {
+  private static final String READ = "SELECT current_setting('app.tenant', true)";
+  private static final String SCHEMA =
+      """
+      CREATE TABLE bill AS SELECT 'east' AS tenant, false AS paid;
+      ALTER TABLE bill ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+      CREATE POLICY own ON bill USING (tenant = coalesce(current_setting('app.tenant', true), tenant));
+      CREATE FUNCTION enter(really boolean) RETURNS void LANGUAGE plpgsql
+        AS $$BEGIN IF really THEN SET LOCAL app.tenant = west; END IF; END$$;
+      CREATE FUNCTION run(sql text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE sql; END';
+      CREATE TABLE script AS SELECT 'SET app.tenant = data' AS line
+      """;
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "BEGIN; SET LOCAL app.tenant = west; COMMIT",
+        "BEGIN; SET app.tenant = west; ROLLBACK",
+        "SET app.tenant = west; RESET ALL",
+        "SELECT set_config('app.tenant', 'west', true)",
+        "SELECT set_config('app.' || 'tenant', 'west', true)",
+        "SELECT set_config('app.tenant', 'west', true) WHERE false",
+        "SELECT enter(true)",
+        "SELECT enter(false)",
+        "SELECT run('SET LOCAL app.tenant = west')"
+      })
+  void itExistsAfterwardsAsOnADirectConnection(String statement) {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA);
+          Wire web = s.client();
+          Wire job = s.client();
+          job.sql(READ);
+          web.sql(statement);
+          assertThat(job.sql("UPDATE bill SET paid = true RETURNING tenant").column())
+              .containsExactly("east");
+          web.sql(statement);
+          job.sql("BEGIN", "SELECT 1", "TABLE bill", "COMMIT");
+          s.everywhere(web, READ);
+          job.fails("42704", "SHOW app.tenant");
+        });
+  }
+
+  @Test
+  void aRequestBehindOneThatCouldNotTellGetsAnotherConnection() {
+    sameAsDirect(
+        s -> {
+          s.client().sql("SET app.tenant = west");
+          Wire job = s.client();
+          job.send(query("SET work_mem = '9MB'"), query(READ)).ready();
+          assertThat(job.ready().value()).isNull();
+        });
+  }
+
+  @Test
+  void aSessionModeClientLeavesNoNameToTheNext() {
+    new Oracle()
+        .with("pool_mode: session")
+        .poolSize(1)
+        .compare(
+            s -> {
+              try (Wire first = s.client()) {
+                first.sql("SET app.tenant = west");
+              }
+              assertThat(s.client().value(READ)).isNull();
+            });
+  }
+
+  @Test
+  void aSettingThatOnlyDataNamesIsCarried() {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA, "CREATE FUNCTION tenant() RETURNS text LANGUAGE sql AS $$" + READ + "$$");
+          Wire a = s.client();
+          a.batch(run("SELECT run($1)", "SET app.region = bound"));
+          a.sql("SELECT run(line) FROM script");
+          assertThat(s.everywhere(a, "SELECT tenant() || current_setting('app.region', true)"))
+              .isEqualTo("databound");
+        });
+  }
+
+  @Test
+  void clientsThatSetItFirstShareABackend() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(SCHEMA);
+      for (int i = 0; i < 30; i++) {
+        try (Wire client = pooler.client()) {
+          client.batch(run("BEGIN"));
+          client.batch(
+              i % 2 == 0
+                  ? run("SELECT set_config('app.tenant', $1::text, true)", "east")
+                  : run("SELECT set_config($1, $2, true)", "app.tenant", "east"));
+          assertThat(client.batch(run("TABLE bill")).column()).containsExactly("east");
+          client.batch(run("COMMIT"));
+        }
+      }
+      assertThat(pooler.count(PoolFiller.OPENED)).isEqualTo(1);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {"RESET pg_trgm.similarity_threshold", "RESET ALL", "DISCARD ALL", "ROLLBACK"})
+  void anExtensionsSettingMayBeUndoneBeforeItsLibraryLoads(String undo) {
+    sameAsDirect(
+        s -> {
+          s.inspect("CREATE EXTENSION pg_trgm");
+          Wire a = s.client();
+          a.sql(
+              undo.equals("ROLLBACK") ? "BEGIN" : "",
+              "SET pg_trgm.similarity_threshold = 0.9",
+              undo);
+          s.swap();
+          s.client().sql("SELECT 'word' % 'words'");
+          assertThat(a.value("SELECT 'word' % 'words'")).isEqualTo("t");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "SELECT find('Set menu')",
+        "SELECT find('set app.')",
+        "SELECT find($$load 'x'$$)",
+        "SELECT find('SELECT setseed(1)')",
+        "DO $$BEGIN EXECUTE concat('UPDATE bill', ' SET ', 'paid', ' = NULL'); END$$",
+        "DO $$DECLARE c text := 'SET ' || 'paid = true'; BEGIN EXECUTE format('UPDATE bill %s', c); END$$",
+        "DO $$DECLARE m text := 'Set menu'; BEGIN EXECUTE 'SELECT $1' USING m; END$$"
+      })
+  void wordsInAStringPinNobody(String statement) {
+    sameAsDirect(
+        s -> {
+          s.given(
+              SCHEMA,
+              "CREATE FUNCTION find(wanted text) RETURNS SETOF text LANGUAGE plpgsql AS $$BEGIN RETURN QUERY EXECUTE format('SELECT tenant FROM %I WHERE tenant = $1', 'bill') USING wanted; END$$");
+          s.clients(3).forEach(client -> client.sql(statement));
+        });
+  }
+}

@@ -1,0 +1,150 @@
+package dev.carpool.e2e.state;
+
+import static dev.carpool.fixture.ClientMessages.copyData;
+import static dev.carpool.fixture.ClientMessages.copyDone;
+import static dev.carpool.fixture.ClientMessages.query;
+import static dev.carpool.fixture.ClientMessages.run;
+import static dev.carpool.fixture.Eventually.eventually;
+import static dev.carpool.fixture.Oracle.sameAsDirect;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.carpool.catalog.Catalog;
+import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Oracle;
+import dev.carpool.fixture.Wire;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** DDL that Carpool does not see pass is noticed by the very next transaction. */
+class DirectDdlTest {
+  private static final String SCHEMA =
+      """
+      CREATE FUNCTION enter(v text) RETURNS boolean LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM set_config('app.tenant', v, false); RETURN true; END $$;
+      CREATE FUNCTION on_write() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM enter('a'); RETURN NEW; END $$;
+      CREATE FUNCTION f(bigint) RETURNS boolean RETURN true;
+      CREATE DOMAIN d text;
+      CREATE SCHEMA AUTHORIZATION CURRENT_USER;
+      CREATE TABLE public.t (v text);
+      CREATE VIEW w AS SELECT true AS b;
+      INSERT INTO t VALUES ('a')
+      """;
+
+  @ParameterizedTest(name = "{0}")
+  @CsvSource(
+      delimiter = '|',
+      quoteCharacter = '`',
+      textBlock =
+          """
+          trigger    | INSERT INTO t VALUES ('b') | CREATE TRIGGER g BEFORE INSERT ON t EXECUTE FUNCTION on_write()
+          default    | INSERT INTO t DEFAULT VALUES | ALTER TABLE t ALTER v SET DEFAULT enter('a')
+          policy     | SELECT count(*) > 0 FROM t | ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (enter('a'))
+          view       | TABLE w                    | CREATE OR REPLACE VIEW w AS SELECT enter('a') AS b
+          hidden     | SELECT count(v) > 0 FROM t | CREATE VIEW t AS SELECT enter('a') AS v
+          body       | SELECT f(1)                | CREATE OR REPLACE FUNCTION f(bigint) RETURNS boolean RETURN enter('a')
+          overload   | SELECT lower(v) = v FROM (VALUES ('a'::varchar)) x (v) | CREATE FUNCTION lower(varchar) RETURNS text RETURN left($1, enter('a')::int)
+          operator   | SELECT ~ 'a'::varchar IS NULL | CREATE OPERATOR ~ (RIGHTARG = text, FUNCTION = enter)
+          domain     | SELECT 'a'::d              | ALTER DOMAIN d ADD CHECK (enter(VALUE))
+          """)
+  void stateFromNewCodeFollowsItsClientAlone(String route, String statement, String ddl) {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA);
+          Wire a = s.client();
+          a.send(query(statement)).until("Z");
+          a.send(query(statement)).until("Z");
+          s.given(ddl);
+          a.sql(statement);
+          assertThat(s.everywhere(a, "SELECT current_setting('app.tenant', true)"))
+              .as(route)
+              .isEqualTo("a");
+        });
+  }
+
+  @Test
+  void everyWayToEndATransactionIsChecked() {
+    String insert = "INSERT INTO t VALUES ('b')";
+    List<Consumer<Wire>> forms =
+        List.of(
+            a -> a.batch(run(insert)),
+            a -> a.sql("BEGIN", insert, "COMMIT"),
+            a -> a.sql("BEGIN; " + insert + "; COMMIT"),
+            a -> a.sql("BEGIN", insert, "COMMIT AND CHAIN", "END"),
+            a -> {
+              a.send(query(insert), query("SELECT 1")).ready();
+              a.ready();
+            },
+            a -> a.send(query("COPY t FROM STDIN"), copyData("b\n"), copyDone()).ready());
+    for (Consumer<Wire> form : forms) {
+      sameAsDirect(
+          s -> {
+            s.given(SCHEMA);
+            Wire a = s.client();
+            form.accept(a);
+            s.given("CREATE TRIGGER g BEFORE INSERT ON t EXECUTE FUNCTION on_write()");
+            form.accept(a);
+            assertThat(s.everywhere(a, CarriedSettingsTest.TENANT)).isEqualTo("a");
+          });
+    }
+  }
+
+  @Test
+  void aTriggerThatCommitsInTheMiddleOfAQueryIsNoticed() {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA);
+          s.widen();
+          Wire a = s.client();
+          Wire migration = s.client();
+          a.sql("INSERT INTO t VALUES ('b')");
+          s.inspect("SELECT pg_advisory_lock(1)");
+          migration.send(
+              query(
+                  "BEGIN; CREATE TRIGGER g BEFORE INSERT ON t EXECUTE FUNCTION on_write(); COMMIT; SELECT pg_advisory_xact_lock(1)"));
+          s.awaitBlocked(1);
+          a.sql("INSERT INTO t VALUES ('b')");
+          s.inspect("SELECT pg_advisory_unlock(1)");
+          migration.ready();
+          assertThat(s.everywhere(a, CarriedSettingsTest.TENANT)).isEqualTo("a");
+        });
+  }
+
+  @Test
+  void aServerThatCountsNoScansIsAskedAfterEveryTransaction() {
+    new Oracle()
+        .poolSize(1)
+        .compare(
+            s -> {
+              s.inspect("ALTER DATABASE " + s.direct().name() + " SET track_counts = off");
+              s.given(SCHEMA);
+              Wire a = s.client();
+              a.sql("TABLE w", "TABLE w");
+              s.given("CREATE OR REPLACE VIEW w AS SELECT enter('a') AS b");
+              a.sql("TABLE w");
+              assertThat(s.client().value(CarriedSettingsTest.TENANT)).isEmpty();
+              assertThat(a.value(CarriedSettingsTest.TENANT)).isEqualTo("a");
+            });
+  }
+
+  @Test
+  void withoutDdlNothingIsLookedUpAgain() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(SCHEMA);
+      Wire a = pooler.client();
+      Runnable work =
+          () ->
+              a.sql("TABLE w", "BEGIN", "SELECT f(1)", "UPDATE t SET v = v WHERE false", "COMMIT");
+      eventually()
+          .until(
+              () ->
+                  pooler.growth(
+                          Catalog.LOOKUPS, () -> IntStream.range(0, 20).forEach(i -> work.run()))
+                      == 0);
+    }
+  }
+}

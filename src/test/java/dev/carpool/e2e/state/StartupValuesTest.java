@@ -1,0 +1,130 @@
+package dev.carpool.e2e.state;
+
+import static dev.carpool.fixture.ClientMessages.run;
+import static dev.carpool.fixture.Eventually.eventually;
+import static dev.carpool.fixture.Oracle.sameAsDirect;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.carpool.fixture.Cluster;
+import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Oracle;
+import dev.carpool.fixture.Postgres;
+import dev.carpool.fixture.Wire;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** RESET returns to a client's startup value however it is run, and SET outlasts a new default. */
+class StartupValuesTest {
+  private static final String SCHEMA =
+      """
+      CREATE SCHEMA east; CREATE TABLE east.t AS SELECT 'east' AS v;
+      CREATE SCHEMA west; CREATE TABLE west.t AS SELECT 'west' AS v;
+      CREATE TABLE public.t AS SELECT 'public' AS v
+      """;
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "RESET search_path",
+        "RESET ALL",
+        "SET LOCAL search_path TO DEFAULT",
+        "PERFORM set_config('search_path', NULL, false)",
+        "EXECUTE 'RESET search_path'"
+      })
+  void theRestOfARoutineSeesTheStartupValue(String reset) {
+    sameAsDirect(
+        s -> {
+          s.given(
+              SCHEMA,
+              "CREATE FUNCTION public.visit() RETURNS text LANGUAGE plpgsql AS $$BEGIN SET search_path = public; "
+                  + reset
+                  + "; RETURN (TABLE t); END$$");
+          for (String tenant : List.of("east", "west", "east")) {
+            Wire a = s.client("search_path", tenant);
+            a.sql("BEGIN", "SELECT 1");
+            assertThat(a.value("SELECT public.visit()")).isEqualTo(tenant);
+            a.sql("TABLE t", "COMMIT");
+            s.everywhere(a, "TABLE t");
+          }
+          assertThat(s.client().value("SELECT visit()")).isEqualTo("public");
+        });
+  }
+
+  @Test
+  void aBoundNullResets() {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA);
+          Wire a = s.client("search_path", "east", "app.tenant", "7");
+          a.sql("BEGIN", "SET search_path = west", "SET app.tenant = 8");
+          a.batch(run("SELECT set_config($1, $2, false) IS NULL", "search_path", null));
+          a.batch(run("SELECT set_config('app.tenant', $1, false) IS NULL", (String) null));
+          assertThat(a.value("SELECT v || current_setting('app.tenant') FROM t"))
+              .isEqualTo("east7");
+          a.sql("COMMIT", "SET search_path = west");
+          assertThat(a.batch(run("SELECT set_config($1, $2, false)", "search_path", null)).value())
+              .isEqualTo("east");
+          s.everywhere(a, "TABLE t");
+        });
+  }
+
+  @Test
+  void aBlockInTheMiddleOfATransactionResets() {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA);
+          Wire a = s.client("search_path", "east", "TimeZone", "Asia/Tokyo");
+          a.sql("SET TimeZone = '" + s.inspect("SHOW TimeZone").value() + "'");
+          a.sql("BEGIN", "SELECT 1", "DO $$BEGIN RESET search_path; END$$");
+          assertThat(a.value("TABLE t")).isEqualTo("east");
+          a.sql("COMMIT");
+          s.everywhere(a, "SELECT v, current_setting('TimeZone') FROM t");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "SET SESSION AUTHORIZATION DEFAULT",
+        "RESET SESSION AUTHORIZATION",
+        "RESET ROLE",
+        "DISCARD ALL",
+        "DO $$BEGIN RESET ROLE; END$$",
+        "SET ROLE NONE"
+      })
+  void aStartupRoleIsWhatResetReturnsTo(String reset) {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              Wire a = s.client("options", "-c role=pg_monitor");
+              a.sql("SET ROLE pg_read_all_data", reset);
+              assertThat(s.everywhere(a, "SELECT current_user"))
+                  .isEqualTo(reset.endsWith("NONE") ? "postgres" : "pg_monitor");
+            });
+  }
+
+  @Test
+  void aValueThatEqualsTheDefaultOutlastsAReloadOfTheServer() {
+    try (Cluster cluster = Postgres.cluster().start();
+        EmbeddedCarpool pooler =
+            EmbeddedCarpool.start(cluster.createDatabase(), "max_pool_size: 1")) {
+      List<Wire> keepers =
+          List.of(pooler.client(), pooler.client(), pooler.client("work_mem", "4MB"));
+      keepers.get(0).sql("SET work_mem = '4MB'");
+      keepers.get(1).sql("DO $$BEGIN SET work_mem = '4MB'; END$$");
+      List<Wire> others = pooler.clients(4);
+      others.get(0).sql("SET work_mem = '4MB'", "RESET work_mem");
+      others.get(1).sql("BEGIN", "SET work_mem = '4MB'", "ROLLBACK");
+      others.get(2).sql("SET work_mem = '4MB'; RESET ALL");
+      pooler.inspect("ALTER SYSTEM SET work_mem = '9MB'", "SELECT pg_reload_conf()");
+      eventually().until(() -> others.get(3).value("SHOW work_mem").equals("9MB"));
+      for (Wire keeper : keepers) {
+        assertThat(keeper.value("SHOW work_mem")).isEqualTo("4MB");
+        others.forEach(other -> assertThat(other.value("SHOW work_mem")).isEqualTo("9MB"));
+      }
+    }
+  }
+}
