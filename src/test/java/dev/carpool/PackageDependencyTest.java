@@ -35,7 +35,7 @@ class PackageDependencyTest {
           """
           cli (root) pooler admin reload logging frontend login relay tracking routing
           sharing notify catalog connect topology backend session pool stats
-          auth transport config sql protocol"""
+          auth transport config sql memory protocol"""
               .split("\\s", -1));
 
   private static final JavaClasses PRODUCT =

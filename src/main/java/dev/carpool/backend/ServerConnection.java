@@ -18,6 +18,7 @@ import dev.carpool.session.SessionDefaults;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.transport.Loop;
 import dev.carpool.transport.Outbox;
+import dev.carpool.transport.ReadSizes;
 import dev.carpool.transport.Transports;
 import io.netty.channel.Channel;
 import io.vertx.core.Future;
@@ -32,6 +33,7 @@ public final class ServerConnection extends PoolEntry {
 
   private static final int CLOSE_STEP_MILLIS = 500;
   private static final int CLOSE_STEPS = 20;
+  private static final int MIN_READ_BYTES = 32 * 1024;
 
   /** What a connection needs from whoever opened it. */
   public interface Listener {
@@ -44,7 +46,7 @@ public final class ServerConnection extends PoolEntry {
 
   public final Outbox out;
   public final ReplyQueue replies = new ReplyQueue();
-  public final ServerStatements statements = new ServerStatements(this);
+  public final ServerStatements statements;
   public final ServerSessionState state = new ServerSessionState();
 
   public final DdlWatch ddl;
@@ -69,10 +71,12 @@ public final class ServerConnection extends PoolEntry {
     this.session = session;
     this.loop = loop;
     this.ddl = new DdlWatch(loop);
+    this.statements = new ServerStatements(this, loop.memory);
     this.values = values;
     this.listener = listener;
     this.out = new Outbox(session.channel(), loop);
     this.reported = Parameters.NONE.edit(values, map -> map.putAll(session.parameters()));
+    ReadSizes.limit(session.channel(), () -> Math.max(MIN_READ_BYTES, loop.memory.share()));
     session.channel().pipeline().addLast(reader);
   }
 
@@ -232,6 +236,7 @@ public final class ServerConnection extends PoolEntry {
     Transports.endOutput(channel());
     awaitExit(CLOSE_STEPS, busy);
     replies.abandon();
+    statements.closed();
   }
 
   public void maxConnections(int value) {

@@ -1,10 +1,13 @@
 package dev.carpool.backend;
 
+import dev.carpool.memory.Holding;
+import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.NameTable;
 import dev.carpool.session.PreparedStatement;
+import dev.carpool.session.StatementNames;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import io.netty.buffer.ByteBuf;
@@ -29,7 +32,8 @@ public final class ServerStatements {
   private static final String PREFIX =
       "carpool_" + Integer.toHexString(ThreadLocalRandom.current().nextInt()) + "_";
   private static final byte[] UNNAMED = new byte[0];
-  private static final long MAX_TEXT_BYTES = 32 << 20;
+  private static final long MAX_BYTES = 64 << 20;
+  private static final int ENTRY_BYTES = 110;
 
   /** Describing this fails, and closing it does nothing. */
   public static final byte[] NO_SUCH_NAME = Messages.bytes(PREFIX);
@@ -67,20 +71,46 @@ public final class ServerStatements {
   }
 
   /** Statements that stand under the names that a client gave them, as SQL commands need. */
-  public final NameTable exposed = new NameTable();
+  public final NameTable exposed;
 
   private final ServerConnection server;
+  private final MemoryBudget budget;
   private final Map<PreparedStatement, Prepared> prepared = new LinkedHashMap<>(4, 0.75f, true);
   private final Map<String, byte[]> own = new HashMap<>();
 
   /** Names to close with the next Parse. */
   private final List<byte[]> garbage = new ArrayList<>();
 
-  private long textBytes;
+  private long bytes;
   private long names;
 
-  ServerStatements(ServerConnection server) {
+  ServerStatements(ServerConnection server, MemoryBudget budget) {
     this.server = server;
+    this.budget = budget;
+    exposed = new NameTable(new StatementNames(budget, false));
+  }
+
+  /** Roughly what its statements would retain if no client had them. */
+  public long bytes() {
+    return bytes + exposed.bytes();
+  }
+
+  /**
+   * Drops the half that was used least lately. Names that a client gave go only with the backend.
+   */
+  public void shrink() {
+    for (long keep = bytes / 2; bytes > keep; ) {
+      discard(prepared.values().iterator().next());
+    }
+    if (exposed.bytes() > MAX_BYTES / 64) {
+      server.retire();
+    }
+  }
+
+  /** Lets go of everything, for good. */
+  void closed() {
+    wiped();
+    exposed.close();
   }
 
   /** The number of clients' statements that are prepared here. */
@@ -95,7 +125,7 @@ public final class ServerStatements {
 
   /** Makes room for a client's statement, and sends its Parse under a new private name. */
   public Prepared prepare(PreparedStatement statement, int limit, Reply reply, Stats stats) {
-    while (!prepared.isEmpty() && (prepared.size() >= limit || textBytes > MAX_TEXT_BYTES)) {
+    while (!prepared.isEmpty() && (prepared.size() >= limit || bytes > MAX_BYTES)) {
       stats.count(EVICTIONS);
       discard(prepared.values().iterator().next());
     }
@@ -159,11 +189,10 @@ public final class ServerStatements {
 
   /** Records that the server has deallocated everything. */
   public void wiped() {
-    prepared.clear();
+    List.copyOf(prepared.values()).forEach(this::remove);
     own.clear();
     garbage.clear();
     exposed.clear();
-    textBytes = 0;
   }
 
   /**
@@ -225,14 +254,24 @@ public final class ServerStatements {
     if (older != null) {
       discard(older);
     }
-    prepared.put(entry.statement, entry);
-    textBytes += entry.statement.sql().length;
+    if (server.isOpen()) {
+      prepared.put(entry.statement, entry);
+      count(entry, 1);
+    }
   }
 
   private boolean remove(Prepared entry) {
     boolean present = prepared.remove(entry.statement, entry);
-    textBytes -= present ? entry.statement.sql().length : 0;
+    if (present) {
+      count(entry, -1);
+    }
     return present;
+  }
+
+  private void count(Prepared entry, int change) {
+    bytes += (long) change * entry.statement.weight();
+    entry.statement.hold(budget, false, change);
+    budget.charge(Holding.SPARE_STATEMENTS, (long) change * ENTRY_BYTES);
   }
 
   private void discard(Prepared entry) {

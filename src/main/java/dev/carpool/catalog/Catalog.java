@@ -21,6 +21,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -52,18 +53,29 @@ public final class Catalog {
   private final LongSupplier clock;
   private final Stats stats;
   private final long createdAt;
-  private final NodeCache cache = new NodeCache();
+  private final NodeCache cache;
   private final Map<String, Flight> flights = new HashMap<>();
   private long changesSeen = -1;
   private long changesSeenAt;
 
   /** {@code ddlCounter} gives the count of DDL that has passed through any pool of the backend. */
-  public Catalog(Supplier<AtomicLong> ddlCounter, LongSupplier clock, Stats stats) {
+  public Catalog(
+      Supplier<AtomicLong> ddlCounter, LongSupplier clock, Stats stats, LongConsumer charge) {
+    cache = new NodeCache(charge);
     this.ddlCounter = ddlCounter;
     this.clock = clock;
     this.stats = stats;
     createdAt = clock.getAsLong();
     survey = new RoutineSurvey(createdAt);
+  }
+
+  public int cachedBytes() {
+    return cache.bytes();
+  }
+
+  /** Forgets the oldest facts. */
+  public void shrinkTo(int bytes) {
+    cache.shrinkTo(bytes);
   }
 
   /** Returns what the text reaches by facts from this time or later, or null if there are none. */

@@ -29,9 +29,11 @@ record Node(
 
   static final Node NOTHING = new Node(0, SettingUses.NONE, List.of(), List.of(), List.of(), 0);
 
-  /** Returns how many items this retains. */
+  /** Returns roughly how many bytes this retains, with its place in a cache. */
   int weight() {
-    return 1 + settings.size() + sequences.size() + names.size() + 8 * quoted.size();
+    return 200
+        + 80 * (settings.size() + sequences.size() + names.size())
+        + quoted.stream().mapToInt(Analysis::weight).sum();
   }
 
   /** Unites what several things do. Belongs to one thread. */

@@ -3,17 +3,27 @@ package dev.carpool.catalog;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.Map;
+import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
 
 /** Looked-up names, bounded by weight, the longest unchecked out first. Belongs to one thread. */
 final class NodeCache {
-  static final int MAX_WEIGHT = 200_000;
+  static final int MAX_BYTES = 32 << 20;
 
   /** A node, with the time from just before it was asked for. */
   record Entry(String name, Node node, long checked) {}
 
   private final Map<String, Entry> entries = new LinkedHashMap<>();
+  private final LongConsumer charge;
   private int weight;
+
+  NodeCache(LongConsumer charge) {
+    this.charge = charge;
+  }
+
+  int bytes() {
+    return weight;
+  }
 
   @Nullable Entry get(String name) {
     return entries.get(name);
@@ -26,12 +36,20 @@ final class NodeCache {
       return;
     }
     entries.remove(entry.name);
-    weight += entry.node.weight() - (replaced == null ? 0 : replaced.node.weight());
+    int growth = entry.node.weight() - (replaced == null ? 0 : replaced.node.weight());
+    weight += growth;
+    charge.accept(growth);
     entries.put(entry.name, entry);
+    shrinkTo(MAX_BYTES);
+  }
+
+  void shrinkTo(int limit) {
+    int before = weight;
     Iterator<Entry> eldest = entries.values().iterator();
-    while (weight > MAX_WEIGHT) {
+    while (weight > limit) {
       weight -= eldest.next().node.weight();
       eldest.remove();
     }
+    charge.accept(weight - before);
   }
 }

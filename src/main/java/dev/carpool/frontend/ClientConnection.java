@@ -42,7 +42,8 @@ import org.slf4j.LoggerFactory;
  * {@link ServerLease} report events, and each event ends in {@link #advance}. Belongs to its
  * pooler's event loop.
  */
-public final class ClientConnection implements PendingRequest.Listener, ServerLease.Listener {
+public final class ClientConnection
+    implements PendingRequest.Listener, ServerLease.Listener, ClientMemory.Client {
   public static final Counter CANCELS = Counter.of("cancels", "Cancel requests with a valid key.");
   public static final Counter WAIT_TIMEOUTS = Counter.error("wait_timeout");
   public static final Counter FAILED_RESTORES = Counter.error("restore_failed");
@@ -84,6 +85,7 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
   private final RequestPreview preview;
   private final ServerLease lease;
   private final PendingRequest pending;
+  private final ClientMemory memory;
   private ClientState state = READY;
   private long activeAt;
   private int replays;
@@ -114,6 +116,7 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
     preview = new RequestPreview(requests.inbox, session, group.statementCache);
     lease = new ServerLease(this, group, session, preview, requests, responses);
     pending = new PendingRequest(this, group, session, preview, lease, responses.out);
+    memory = new ClientMemory(this, group, session, lease, channel, requests, responses.out);
   }
 
   public ClientState state() {
@@ -184,6 +187,7 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
     activeAt = group.loop.now();
     group.stats.count(Stats.BYTES_RECEIVED, bytes.readableBytes());
     requests.inbox.add(bytes);
+
     advance();
   }
 
@@ -314,6 +318,16 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
     close(ClientCloseReason.LISTENER_LOST, reason);
   }
 
+  @Override
+  public void onEvicted(PgError reason) {
+    close(ClientCloseReason.OUT_OF_MEMORY, reason);
+  }
+
+  @Override
+  public void onRoom() {
+    advance();
+  }
+
   /** Disconnects the client, with a FATAL error if there is one to give. */
   void close(ClientCloseReason reason, @Nullable PgError error) {
     if (!transition(CLOSED)) {
@@ -329,6 +343,7 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
     owner.onClosed(this, reason, error);
     lease.end();
     requests.inbox.clear();
+    memory.close();
   }
 
   /** Closes a client that has met a fault of Carpool's own. */
@@ -345,6 +360,7 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
       return;
     }
     advancing = true;
+    group.loop.memory.trimCaches();
     try {
       while (state == LINKED
           ? relayNext()
@@ -358,11 +374,8 @@ public final class ClientConnection implements PendingRequest.Listener, ServerLe
     }
     if (state != CLOSED) {
       lease.applyBackPressure();
-      requests.tidy();
-      if (channel.config().isAutoRead() != requests.wantsMore()) {
-        channel.config().setAutoRead(requests.wantsMore());
-      }
       responses.countSent();
+      memory.update();
     }
   }
 

@@ -110,6 +110,12 @@ final class ServerLease implements LeaseHolder {
     return relay.running();
   }
 
+  /** Roughly what it retains of the client's statements. */
+  long bytes() {
+    Analysis running = relay.running();
+    return effects.bytes() + (running == null ? 0 : running.weight());
+  }
+
   /** Whether the server is working on something that the client waits for. */
   boolean isRunning() {
     return responses.owesReady() || relay.awaitsFlushedReplies();

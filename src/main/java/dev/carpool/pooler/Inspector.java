@@ -55,7 +55,8 @@ final class Inspector {
             .filter(Inspector::hasAdmitted)
             .map(group -> pool(group, now))
             .toList(),
-        logins);
+        logins,
+        pooler.memory());
   }
 
   private static boolean hasAdmitted(PoolGroup group) {

@@ -12,6 +12,8 @@ import dev.carpool.frontend.PoolClients;
 import dev.carpool.frontend.ReplicationClients;
 import dev.carpool.login.Admitted;
 import dev.carpool.login.Login;
+import dev.carpool.memory.MemoryLimits;
+import dev.carpool.memory.MemoryUse;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.pool.PoolFiller;
 import dev.carpool.protocol.PgError;
@@ -86,7 +88,7 @@ public final class Pooler {
     this.config = config;
     this.backends = backends;
     this.serverLogin = serverLogin;
-    this.loop = Loop.of(context);
+    this.loop = Loop.of(context, MemoryLimits.ofThisProcess(config.poolers()));
     this.cancelKeys = new CancelKeys(index, config.poolers());
     this.replications = new ReplicationClients(cancelKeys);
   }
@@ -97,6 +99,10 @@ public final class Pooler {
 
   public List<PoolGroup> groups() {
     return pools.values().stream().map(pool -> pool.group).toList();
+  }
+
+  MemoryUse memory() {
+    return loop.memory.use();
   }
 
   PoolClients clientsOf(PoolGroup group) {
@@ -125,6 +131,10 @@ public final class Pooler {
     if (lacksRoomFor(key)) {
       return tooMany("pools", "max_pools", pools.size());
     }
+    PgError noMemory = loop.memory.loginRefusal();
+    if (noMemory != null) {
+      return Future.failedFuture(noMemory);
+    }
     PoolClients pool = pools.computeIfAbsent(key, this::newPool);
     clients++;
     if (login.replication() != null) {
@@ -150,6 +160,7 @@ public final class Pooler {
   void tick() {
     long now = loop.now();
     pools.values().removeIf(pool -> !pool.tick(now));
+    loop.reviewMemory();
   }
 
   /** Admits nobody more, and disconnects each client once it is between transactions. */

@@ -1,6 +1,7 @@
 package dev.carpool.protocol;
 
 import io.netty.buffer.ByteBuf;
+import io.netty.buffer.ByteBufAllocator;
 import io.netty.buffer.Unpooled;
 import io.netty.handler.codec.ByteToMessageDecoder;
 
@@ -79,6 +80,18 @@ public final class Inbox {
     } else if (buffer.refCnt() == 1) {
       buffer.discardSomeReadBytes();
     }
+  }
+
+  /** The size of the buffer that it holds. */
+  public int capacity() {
+    return buffer.capacity();
+  }
+
+  /** Moves to a buffer with room for this many unconsumed bytes, or for those that it has. */
+  public void resize(ByteBufAllocator allocator, int unconsumed) {
+    ByteBuf next = allocator.ioBuffer(kept + Math.max(unconsumed, available())).writeBytes(buffer);
+    buffer.release();
+    buffer = next;
   }
 
   public void clear() {

@@ -26,6 +26,9 @@ import org.jspecify.annotations.Nullable;
 final class ExtendedRelay {
   private static final int MAX_COMMAND_PORTALS = 1000;
 
+  /** An unnamed statement of this size is never refused for lack of memory. */
+  private static final int SMALL_BYTES = 64 * 1024;
+
   private final Pipeline pipeline;
   private final RequestReader requests;
   private final Session session;
@@ -94,7 +97,10 @@ final class ExtendedRelay {
         return false;
       }
     }
-    PgError overLimit = name.isEmpty() ? null : named.overLimit();
+    PgError overLimit =
+        name.isEmpty() && requests.length() < SMALL_BYTES
+            ? null
+            : named.overLimit(!name.isEmpty(), requests.length());
     if (overLimit != null) {
       pipeline.refuse(overLimit);
       return false;

@@ -22,7 +22,6 @@ import org.jspecify.annotations.Nullable;
  * undone if the message does not complete. Belongs to the client's event loop.
  */
 final class NamedStatements {
-  private static final long MAX_TEXT_BYTES = 128 << 20;
 
   private record Change(
       String name, @Nullable PreparedStatement was, @Nullable PreparedStatement wasExposed) {}
@@ -57,16 +56,18 @@ final class NamedStatements {
         && changedInBatch != pipeline.batchesSent();
   }
 
-  /** Why the client may not have one more statement, if it may not. */
-  @Nullable PgError overLimit() {
+  /** Why the client may not have one more statement of this size, if it may not. */
+  @Nullable PgError overLimit(boolean named, int bytes) {
     int limit = group.maxClientStatements();
-    if (names.size() < limit && names.bytes() < MAX_TEXT_BYTES) {
-      return null;
+    if (named && names.size() >= limit) {
+      return PgError.error(
+          SqlState.CONFIGURATION_LIMIT_EXCEEDED,
+          "too many prepared statements (max_client_statements is %d)".formatted(limit));
     }
-    return PgError.error(
-        SqlState.CONFIGURATION_LIMIT_EXCEEDED,
-        "too many prepared statements (max_client_statements is %d, with %d MB of text)"
-            .formatted(limit, MAX_TEXT_BYTES >> 20));
+    PgError refusal =
+        group.loop.memory.refusal(session.ownBytes() + bytes + (named ? names.bytes() : 0));
+    group.stats.count(PoolGroup.OUT_OF_MEMORY, refusal == null ? 0 : 1);
+    return refusal;
   }
 
   /** Consumes a Parse of a new name. It always reaches PostgreSQL, for a fresh analysis. */

@@ -280,6 +280,12 @@ public final class Relay {
     if (analysis == null) {
       analysis = group.statementCache.analyze(requests.in(), body, end, session.parseContext());
     }
+    PgError overLimit =
+        (analysis.effects() & Effects.PREPARES) == 0 ? null : named.overLimit(true, end - body);
+    if (overLimit != null) {
+      pipeline.refuse(overLimit);
+      return false;
+    }
     if (!statements.prepareToRun(analysis)) {
       return false;
     }

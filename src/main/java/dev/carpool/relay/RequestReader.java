@@ -29,10 +29,10 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RequestReader {
   /** A longer Query or Parse streams unread, which pins its client. */
-  static final int MAX_STATEMENT_BYTES = 8 << 20;
+  static final int MAX_STATEMENT_BYTES =
+      (int) Math.min(8 << 20, Runtime.getRuntime().maxMemory() / 20);
 
   private static final int PREFIX_BYTES = 64 * 1024;
-  private static final int READ_AHEAD_BYTES = 256 * 1024;
 
   /** PostgreSQL's own limits. */
   private static final int MAX_SMALL_BYTES = 10_001;
@@ -100,13 +100,9 @@ public final class RequestReader {
     return streamLeft > 0 && streamSink != null;
   }
 
-  /** Gives back memory. */
-  public void tidy() {
-    inbox.tidy();
-  }
-
-  public boolean wantsMore() {
-    return inbox.available() < Math.max(needed, READ_AHEAD_BYTES);
+  /** How much must be in the inbox for the message that {@link #next} last met to be read. */
+  public int needed() {
+    return inbox.available() < Messages.HEADER ? 0 : needed;
   }
 
   /** Consumes the message, and sends it on from the index {@code from}. */

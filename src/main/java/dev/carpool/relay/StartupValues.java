@@ -9,10 +9,10 @@ import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.SettingUses;
-import java.util.LinkedHashSet;
+import java.util.LinkedHashMap;
 import java.util.Locale;
+import java.util.Map;
 import java.util.Objects;
-import java.util.Set;
 
 /**
  * Puts a client's startup values back after a statement that may have reset them out of sight, on a
@@ -23,7 +23,9 @@ final class StartupValues {
   private final Pipeline pipeline;
   private final Session session;
   private final Catalog catalog;
-  private final Set<String> doubtful = new LinkedHashSet<>(0);
+
+  /** The settings that may have been reset, and whether for longer than the transaction. */
+  private final Map<String, Boolean> doubtful = new LinkedHashMap<>(0);
 
   StartupValues(Pipeline pipeline, Session session, Catalog catalog) {
     this.pipeline = pipeline;
@@ -35,7 +37,7 @@ final class StartupValues {
     doubtful.clear();
   }
 
-  /** The values last for a transaction, so the next must not start before this one is settled. */
+  /** The next transaction must not start before this one is settled. */
   boolean holdsNextBatch() {
     return !doubtful.isEmpty() && !pipeline.isBatchOpen() && !pipeline.server().replies.isEmpty();
   }
@@ -50,7 +52,9 @@ final class StartupValues {
       for (String name : session.resetValues().asMap().keySet()) {
         if (uses.mayHave(name, SettingUses.RESET_UNSEEN)
             || bound.mayHave(name, SettingUses.RESET_UNSEEN)) {
-          doubtful.add(name);
+          doubtful.put(
+              name,
+              uses.mayHave(name, SettingUses.LASTING) || bound.mayHave(name, SettingUses.LASTING));
         }
       }
     }
@@ -68,7 +72,8 @@ final class StartupValues {
                 (name, value) -> {
                   String setting = name.toLowerCase(Locale.ROOT);
                   boolean fellBack =
-                      doubtful.contains(setting) && value.equals(session.defaults().value(setting));
+                      doubtful.containsKey(setting)
+                          && value.equals(session.defaults().value(setting));
                   return fellBack ? session.resetValues().get(setting, value) : value;
                 }));
   }
@@ -79,7 +84,7 @@ final class StartupValues {
     if (doubtful.isEmpty() || analysis.flow() != 0) {
       return false;
     }
-    for (String name : doubtful) {
+    for (String name : doubtful.keySet()) {
       String reset =
           SettingUses.isCustom(name) || name.equals("role")
               ? "pg_catalog.texteq(pg_catalog.current_setting(%s), %s)"
@@ -93,8 +98,9 @@ final class StartupValues {
           .server()
           .statements
           .runOnce(
-              "SELECT pg_catalog.set_config(%s, %s, true) IS NULL WHERE %s"
-                  .formatted(Sql.text(name), Sql.text(value), reset),
+              "SELECT pg_catalog.set_config(%s, %s, %s) IS NULL WHERE %s"
+                  .formatted(
+                      Sql.text(name), Sql.text(value), !doubtful.getOrDefault(name, false), reset),
               pipeline.helper());
     }
     return true;

@@ -103,6 +103,7 @@ final class UnnamedStatement extends Forwarding {
   @Override
   public void ended(Outcome outcome, @Nullable Object subject) {
     unanswered--;
+    sent = unanswered == 0 ? null : sent;
     if (outcome != Outcome.SKIPPED) {
       session.unnamed(outcome == Outcome.COMPLETED ? (PreparedStatement) subject : null);
       inStep = true;

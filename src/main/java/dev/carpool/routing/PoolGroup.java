@@ -11,6 +11,7 @@ import dev.carpool.connect.LoginCheck;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.connect.StartupCheck;
+import dev.carpool.memory.Holding;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.pool.Pool;
 import dev.carpool.protocol.PgError;
@@ -42,10 +43,12 @@ public final class PoolGroup {
       Counter.of("clients_admitted", "Clients that logged in.");
   public static final Counter LOGINS_REFUSED = Counter.error("login_refused");
 
+  public static final Counter OUT_OF_MEMORY = Counter.error("out_of_memory");
+
   private static final long UNUSED_NANOS = TimeUnit.MINUTES.toNanos(1);
 
   public final Stats stats = new Stats();
-  public final StatementCache statementCache = new StatementCache();
+  public final StatementCache statementCache;
   public final Loop loop;
   public final ServerConnector connector;
   public final Router router;
@@ -53,6 +56,7 @@ public final class PoolGroup {
   public final SequenceUsage sequenceUsage = new SequenceUsage();
   public final CustomSettings customSettings = new CustomSettings();
 
+  private final PoolCaches caches;
   private final LoginCheck logins;
   private final StartupCheck startups;
   private final Map<String, ListenConnection> listenConnections = new HashMap<>();
@@ -71,7 +75,8 @@ public final class PoolGroup {
       Backends backends,
       Consumer<PgError> disconnectAll) {
     this.loop = loop;
-    Session.Vocabulary vocabulary = new Session.Vocabulary();
+    Session.Vocabulary vocabulary = new Session.Vocabulary(loop.memory);
+    statementCache = new StatementCache(loop.memory);
     connector =
         new ServerConnector(
             config.pool(database, user),
@@ -83,7 +88,14 @@ public final class PoolGroup {
             disconnectAll);
     logins = new LoginCheck(connector);
     startups = new StartupCheck(connector, logins, vocabulary);
-    catalog = new Catalog(connector::changes, loop::now, stats);
+    catalog =
+        new Catalog(
+            connector::changes,
+            loop::now,
+            stats,
+            bytes -> loop.memory.charge(Holding.CATALOG, bytes));
+    caches = new PoolCaches(statementCache, catalog, connector);
+    loop.memory.add(caches);
     router = new Router(connector, new Sharing(connector, catalog, vocabulary.values()), catalog);
     maxClientStatements = config.get(Settings.MAX_CLIENT_STATEMENTS);
     usedAt = loop.now();
@@ -153,6 +165,8 @@ public final class PoolGroup {
     }
     if (!needed) {
       connector.close();
+      caches.clear();
+      loop.memory.remove(caches);
     }
     return needed;
   }

@@ -1,89 +1,104 @@
 package dev.carpool.session;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
-
+import dev.carpool.session.StatementNames.Named;
 import io.netty.buffer.ByteBuf;
-import java.util.Collections;
-import java.util.HashMap;
+import java.util.ArrayList;
 import java.util.Map;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** Statements by the names that a client gave them. Belongs to one event loop. */
+/**
+ * Statements by the names that a client gave them. A sorted list of shared pairs takes a few bytes
+ * for each. Belongs to one event loop.
+ */
 public final class NameTable {
-  /** PostgreSQL ignores the rest of a statement's name. */
-  private static final int NAME_BYTES = 63;
-
-  private static final int RECENT = 16;
-
-  private final Map<String, PreparedStatement> statements = new HashMap<>(0);
-
-  /** Names by a hash of their bytes, so that a Bind makes no String. */
-  private @Nullable String @Nullable [] recent;
-
+  private final StatementNames store;
+  private final ArrayList<Named> sorted = new ArrayList<>(0);
   private long bytes;
+  private boolean closed;
+
+  public NameTable(StatementNames store) {
+    this.store = store;
+  }
 
   /** The name in this range of a message. The caller releases the buffer. */
   public String name(ByteBuf in, int start, int end) {
-    int length = Math.min(end - start, NAME_BYTES);
-    if (length == 0) {
-      return "";
-    }
-    if (recent == null) {
-      recent = new String[RECENT];
-    }
-    int last = start + length - 1;
-    int slot = (in.getByte(last) + 7 * in.getByte(Math.max(start, last - 1))) & (RECENT - 1);
-    String name = recent[slot];
-    if (name == null || !matches(name, in, start, length)) {
-      name = in.toString(start, length, ISO_8859_1);
-      recent[slot] = name;
-    }
-    return name;
+    return store.read(in, start, end);
   }
 
   public @Nullable PreparedStatement get(String name) {
-    return statements.get(name);
+    int at = find(name);
+    return at < 0 ? null : sorted.get(at).statement;
   }
 
   /** Sets what the name stands for; null removes it. */
   public void set(String name, @Nullable PreparedStatement statement) {
-    PreparedStatement old =
-        statement == null ? statements.remove(name) : statements.put(name, statement);
-    bytes +=
-        (statement == null ? 0 : statement.sql().length) - (old == null ? 0 : old.sql().length);
+    int at = find(name);
+    if (at >= 0) {
+      drop(sorted.remove(at));
+    }
+    if (statement != null && !closed) {
+      Named named = store.hold(name, statement);
+      bytes += named.weight() + statement.weight();
+      sorted.add(at < 0 ? ~at : at, named);
+    }
   }
 
   public void clear() {
-    statements.clear();
-    bytes = 0;
+    sorted.forEach(this::drop);
+    sorted.clear();
+    sorted.trimToSize();
+  }
+
+  /** Empties it for good, whatever replies are still to come. */
+  public void close() {
+    closed = true;
+    clear();
   }
 
   public boolean isEmpty() {
-    return statements.isEmpty();
+    return sorted.isEmpty();
   }
 
   public int size() {
-    return statements.size();
+    return sorted.size();
   }
 
-  /** The total length of the texts. */
+  /** Roughly what it would retain if nobody else had the same statements. */
   public long bytes() {
     return bytes;
   }
 
+  /** A copy of its contents. */
   public Map<String, PreparedStatement> asMap() {
-    return Collections.unmodifiableMap(statements);
+    return sorted.stream().collect(Collectors.toMap(named -> named.name, named -> named.statement));
   }
 
-  private static boolean matches(String name, ByteBuf in, int start, int length) {
-    if (name.length() != length) {
-      return false;
-    }
-    for (int i = 0; i < length; i++) {
-      if (name.charAt(i) != in.getUnsignedByte(start + i)) {
-        return false;
+  private void drop(Named named) {
+    bytes -= named.weight() + named.statement.weight();
+    store.release(named);
+  }
+
+  /**
+   * As {@link java.util.Collections#binarySearch}, by hash first since names share long prefixes.
+   */
+  private int find(String name) {
+    int low = 0;
+    int high = sorted.size() - 1;
+    while (low <= high) {
+      int middle = (low + high) >>> 1;
+      String other = sorted.get(middle).name;
+      int order = Integer.compare(other.hashCode(), name.hashCode());
+      order = order != 0 || other.equals(name) ? order : other.compareTo(name);
+      if (order == 0) {
+        return middle;
+      }
+      if (order < 0) {
+        low = middle + 1;
+      } else {
+        high = middle - 1;
       }
     }
-    return true;
+    return ~low;
   }
 }

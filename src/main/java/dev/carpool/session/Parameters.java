@@ -18,10 +18,15 @@ public final class Parameters {
 
   private final Map<String, String> map;
   private final int hash;
+  private final long weight;
 
   private Parameters(Map<String, String> map) {
     this.map = Collections.unmodifiableMap(map);
     this.hash = map.hashCode();
+    this.weight =
+        map.entrySet().stream()
+            .mapToLong(entry -> 48L + entry.getKey().length() + entry.getValue().length())
+            .sum();
   }
 
   /** These values after an edit, interned. */
@@ -37,6 +42,11 @@ public final class Parameters {
 
   public String get(String name, String otherwise) {
     return map.getOrDefault(name, otherwise);
+  }
+
+  /** Roughly how many bytes this retains. */
+  public long weight() {
+    return weight;
   }
 
   public Map<String, String> asMap() {

@@ -1,5 +1,7 @@
 package dev.carpool.session;
 
+import dev.carpool.memory.Holding;
+import dev.carpool.memory.MemoryBudget;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.StatementKind;
 import java.util.Arrays;
@@ -18,6 +20,8 @@ public final class PreparedStatement {
   private final byte @Nullable [] columns;
   private final Kind kind;
   private int hash;
+  private int clients;
+  private int caches;
   private long parsedSince = Long.MIN_VALUE;
 
   /** How a statement relates to others with the same text. */
@@ -81,6 +85,33 @@ public final class PreparedStatement {
 
   public boolean acceptsParseFrom(long nanos) {
     return nanos >= parsedSince;
+  }
+
+  /** Roughly how many bytes this retains. */
+  public int weight() {
+    return 200
+        + sql.length
+        + types.length
+        + (columns == null ? 0 : columns.length)
+        + analysis.weight();
+  }
+
+  /** Counts one more holder, or one fewer. The statement is charged for once, while it has any. */
+  public void hold(MemoryBudget budget, boolean byClient, int change) {
+    Holding before = holding();
+    clients += byClient ? change : 0;
+    caches += byClient ? 0 : change;
+    Holding after = holding();
+    if (before != after && before != null) {
+      budget.charge(before, -weight());
+    }
+    if (before != after && after != null) {
+      budget.charge(after, weight());
+    }
+  }
+
+  private @Nullable Holding holding() {
+    return clients > 0 ? Holding.STATEMENTS : caches > 0 ? Holding.SPARE_STATEMENTS : null;
   }
 
   public byte[] sql() {

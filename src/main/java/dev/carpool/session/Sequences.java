@@ -31,6 +31,10 @@ public final class Sequences {
     return uses;
   }
 
+  int size() {
+    return current.size();
+  }
+
   public void used() {
     uses++;
   }

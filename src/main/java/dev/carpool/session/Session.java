@@ -1,6 +1,7 @@
 package dev.carpool.session;
 
 import dev.carpool.config.PoolMode;
+import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.sql.SettingUses;
 import java.util.EnumSet;
@@ -20,7 +21,7 @@ public final class Session {
   private static final Set<String> FIXED_DEFAULTS =
       Set.of("client_encoding", "role", "session_authorization");
 
-  public final NameTable statements = new NameTable();
+  public final NameTable statements;
   public final Sequences sequences = new Sequences();
   public final Set<Pin> pins = EnumSet.noneOf(Pin.class);
 
@@ -48,6 +49,7 @@ public final class Session {
 
   private @Nullable ParseContext parseContext;
   private @Nullable PreparedStatement unnamed;
+  private boolean closed;
 
   /** What the sessions of one pool intern their values in. */
   public static final class Vocabulary {
@@ -59,8 +61,15 @@ public final class Session {
 
     private final Interner<Parameters> values = new Interner<>();
     private final Interner<ParseContext> contexts = new Interner<>();
+    private final MemoryBudget budget;
+    private final StatementNames names;
     private @Nullable Origin lastOrigin;
     private @Nullable ParseContext lastContext;
+
+    public Vocabulary(MemoryBudget budget) {
+      this.budget = budget;
+      names = new StatementNames(budget, true);
+    }
 
     public Interner<Parameters> values() {
       return values;
@@ -81,6 +90,7 @@ public final class Session {
   public Session(
       Vocabulary vocabulary, SessionDefaults defaults, Parameters startup, Parameters reported) {
     this.vocabulary = vocabulary;
+    statements = new NameTable(vocabulary.names);
     this.defaults = defaults;
     this.startup = startup;
     this.reported = reported;
@@ -174,7 +184,36 @@ public final class Session {
   }
 
   public void unnamed(@Nullable PreparedStatement statement) {
+    if (statement == unnamed || closed) {
+      return;
+    }
+    if (unnamed != null) {
+      unnamed.hold(vocabulary.budget, true, -1);
+    }
+    if (statement != null) {
+      statement.hold(vocabulary.budget, true, 1);
+    }
     unnamed = statement;
+  }
+
+  /** Roughly how many bytes it retains, but for its statements, which others may share. */
+  public long ownBytes() {
+    return startup.weight()
+        + settings.weight()
+        + 6L * statements.size()
+        + 80L * sequences.size()
+        + 400L * channels.size();
+  }
+
+  public long statementBytes() {
+    return statements.bytes() + (unnamed == null ? 0 : unnamed.weight());
+  }
+
+  /** Lets go of the statements of a client that has left. */
+  public void close() {
+    statements.close();
+    unnamed(null);
+    closed = true;
   }
 
   public ParseContext parseContext() {

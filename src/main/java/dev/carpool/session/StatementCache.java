@@ -1,5 +1,7 @@
 package dev.carpool.session;
 
+import dev.carpool.memory.Holding;
+import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -19,10 +21,30 @@ public final class StatementCache {
   private static final int MAX_KEPT_BYTES = 8192;
   private static final int SLOTS = 512;
 
-  private final Analyzer analyzer = new Analyzer();
+  private final MemoryBudget budget;
+  private final Analyzer analyzer;
   private final Interner<PreparedStatement> described = new Interner<>();
   private byte[] scratch = new byte[0];
   private @Nullable PreparedStatement @Nullable [] recent;
+  private long recentBytes;
+
+  public StatementCache(MemoryBudget budget) {
+    this.budget = budget;
+    analyzer = new Analyzer(bytes -> budget.charge(Holding.SHAPES, bytes));
+  }
+
+  public long cachedBytes() {
+    return analyzer.cachedBytes() + recentBytes;
+  }
+
+  /** Keeps some percent of the analyses, and no statement. */
+  public void shrinkTo(int percent) {
+    analyzer.shrinkTo(analyzer.cachedBytes() / 100 * percent);
+    for (int slot = 0; recent != null && slot < SLOTS; slot++) {
+      count(recent[slot], -1);
+    }
+    recent = null;
+  }
 
   /** Analyses the SQL in this range. */
   public Analysis analyze(ByteBuf in, int start, int end, ParseContext context) {
@@ -62,6 +84,8 @@ public final class StatementCache {
             context,
             timely ? PreparedStatement.Kind.PRIVATE : PreparedStatement.Kind.COMMON);
     if (length <= MAX_KEPT_BYTES) {
+      count(known, -1);
+      count(statement, 1);
       recent[slot] = statement;
     }
     return statement;
@@ -72,6 +96,13 @@ public final class StatementCache {
     return statement.kind() == PreparedStatement.Kind.COMMON
         ? described.intern(statement)
         : statement;
+  }
+
+  private void count(@Nullable PreparedStatement statement, int change) {
+    if (statement != null) {
+      statement.hold(budget, false, change);
+      recentBytes += (long) change * statement.weight();
+    }
   }
 
   private byte[] copy(ByteBuf in, int start, int end) {

@@ -19,6 +19,7 @@ public final class Analysis {
   private final List<Command> commands;
   private final List<SequenceCall> sequenceCalls;
   private final @Nullable Analysis quoted;
+  private final int weight;
   private @Nullable Object reach;
   private @Nullable Object history;
 
@@ -34,6 +35,13 @@ public final class Analysis {
     names = List.copyOf(found.names);
     commands = List.copyOf(found.commands);
     sequenceCalls = List.copyOf(found.sequenceCalls);
+    int items =
+        names.size()
+            + settings.size()
+            + settingCalls.size()
+            + commands.size()
+            + sequenceCalls.size();
+    weight = 400 + shape.length() + 96 * items + (quoted == null ? 0 : quoted.weight);
   }
 
   /** Returns the {@link Effects} that show in the text itself. */
@@ -92,9 +100,8 @@ public final class Analysis {
   }
 
   /** Returns roughly how many bytes this retains. */
-  int weight() {
-    int items = names.size() + settings.size() + commands.size() + sequenceCalls.size();
-    return 256 + shape.length() + 96 * items + (quoted == null ? 0 : quoted.weight());
+  public int weight() {
+    return weight;
   }
 
   /** Returns what the catalog keeps here. */

@@ -4,6 +4,7 @@ import java.util.Arrays;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.Map;
+import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,7 +19,16 @@ final class AnalysisCache {
 
   private final Map<Key, Analysis> entries = new LinkedHashMap<>(16, 0.75f, true);
   private final Key probe = new Key();
+  private final LongConsumer charge;
   private int bytes;
+
+  AnalysisCache(LongConsumer charge) {
+    this.charge = charge;
+  }
+
+  int bytes() {
+    return bytes;
+  }
 
   /** Looks bytes up. The tag tells apart the ways in which the same bytes can be read. */
   @Nullable Analysis get(int tag, byte[] text, int from, int to) {
@@ -37,12 +47,19 @@ final class AnalysisCache {
     }
     entries.put(new Key().set(tag, Arrays.copyOfRange(text, from, to), 0, to - from), analysis);
     bytes += to - from + analysis.weight();
+    charge.accept(to - from + analysis.weight());
+    shrinkTo(MAX_BYTES);
+  }
+
+  void shrinkTo(int limit) {
+    int before = bytes;
     Iterator<Map.Entry<Key, Analysis>> eldest = entries.entrySet().iterator();
-    while (bytes > MAX_BYTES || entries.size() > MAX_ENTRIES) {
+    while (bytes > limit || entries.size() > MAX_ENTRIES) {
       Map.Entry<Key, Analysis> entry = eldest.next();
       bytes -= entry.getKey().text.length + entry.getValue().weight();
       eldest.remove();
     }
+    charge.accept(bytes - before);
   }
 
   /** Comparable, so that texts made to collide cost a tree search and not a scan. */

@@ -1,6 +1,7 @@
 package dev.carpool.sql;
 
 import java.nio.charset.StandardCharsets;
+import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,7 +20,21 @@ public final class Analyzer {
   private static final int EXACT = 4;
 
   private final Normalizer normalizer = new Normalizer();
-  private final AnalysisCache cache = new AnalysisCache();
+  private final AnalysisCache cache;
+
+  /** {@code charge} hears by how many bytes the remembered answers grow or shrink. */
+  public Analyzer(LongConsumer charge) {
+    cache = new AnalysisCache(charge);
+  }
+
+  public int cachedBytes() {
+    return cache.bytes();
+  }
+
+  /** Forgets the least recently used answers. */
+  public void shrinkTo(int bytes) {
+    cache.shrinkTo(bytes);
+  }
 
   /** Returns what the text names and may do. Accepts any bytes, and does not keep the array. */
   public Analysis analyze(byte[] text, int offset, int length, Dialect dialect) {

@@ -55,6 +55,7 @@ public final class TransactionEffects {
           | Effects.ADVANCES_SEQUENCE;
 
   private static final int MAX_ANALYSES = 4096;
+  private static final int MAX_BYTES = 4 << 20;
 
   /**
    * All that the statements reach.
@@ -89,6 +90,7 @@ public final class TransactionEffects {
   private boolean commands;
   private boolean failed;
   private int compactAt = 32;
+  private long bytes;
 
   public TransactionEffects(Session session, PoolGroup group) {
     this.session = session;
@@ -104,6 +106,7 @@ public final class TransactionEffects {
     commands |= !analysis.commands().isEmpty();
     if (analyses.isEmpty() || analyses.get(analyses.size() - 1) != analysis) {
       analyses.add(analysis);
+      bytes += analysis.weight();
       group.customSettings.learn(analysis.settings());
       if (!analysis.names().isEmpty()) {
         named = true;
@@ -112,7 +115,7 @@ public final class TransactionEffects {
           earlier.add(reach);
         }
       }
-      if (analyses.size() >= compactAt) {
+      if (analyses.size() >= compactAt || bytes > 2 * MAX_BYTES) {
         compact();
       }
     }
@@ -224,7 +227,13 @@ public final class TransactionEffects {
         .otherwise(false);
   }
 
+  /** Roughly what the record retains. */
+  public long bytes() {
+    return bytes;
+  }
+
   public void clear() {
+    bytes = 0;
     analyses.clear();
     earlier.clear();
     prepared.clear();
@@ -321,7 +330,9 @@ public final class TransactionEffects {
     analyses.clear();
     earlier.clear();
     earlier.addAll(verdicts.stream().limit(MAX_ANALYSES).toList());
-    if (distinct.size() > MAX_ANALYSES) {
+    bytes = distinct.stream().mapToLong(Analysis::weight).sum();
+    if (distinct.size() > MAX_ANALYSES || bytes > MAX_BYTES) {
+      bytes = 0;
       effects |= UNREAD;
       distinct.forEach(analysis -> addSettings(analysis.settings()));
     } else {

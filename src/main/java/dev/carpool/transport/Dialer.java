@@ -37,7 +37,7 @@ public final class Dialer {
                   @Override
                   protected void initChannel(Channel channel) {
                     Liveness.SERVER.apply(channel);
-                    channel.config().setRecvByteBufAllocator(Transports.READ_SIZES);
+                    channel.config().setRecvByteBufAllocator(new ReadSizes());
                     channel.pipeline().addLast(new UntilConnected());
                   }
                 });

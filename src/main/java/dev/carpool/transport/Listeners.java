@@ -191,7 +191,7 @@ public final class Listeners {
         @Override
         public void channelActive(ChannelHandlerContext ctx) {
           Liveness.CLIENT.apply(ctx.channel());
-          ctx.channel().config().setRecvByteBufAllocator(Transports.READ_SIZES);
+          ctx.channel().config().setRecvByteBufAllocator(new ReadSizes());
           pooler.handler().accept(ctx.channel(), listener);
           ctx.pipeline().remove(this);
         }

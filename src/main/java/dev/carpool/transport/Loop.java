@@ -1,5 +1,8 @@
 package dev.carpool.transport;
 
+import dev.carpool.memory.MemoryBudget;
+import dev.carpool.memory.MemoryLimits;
+import dev.carpool.memory.Reservations;
 import io.netty.channel.EventLoop;
 import io.vertx.core.Context;
 import java.util.ArrayDeque;
@@ -11,14 +14,24 @@ import java.util.function.LongSupplier;
  * been read: batches are formed from what arrived together, and each socket is flushed once.
  */
 public final class Loop {
+  public final MemoryBudget memory;
+  public final Reservations reservations;
+
   private final EventLoop eventLoop;
   private final LongSupplier clock;
   private final ArrayDeque<Runnable> tasks = new ArrayDeque<>();
   private final ArrayDeque<Outbox> unflushed = new ArrayDeque<>();
   private final Runnable endOfTurn = this::endTurn;
   private boolean scheduled;
+  private boolean reviewing;
 
   public Loop(EventLoop eventLoop, LongSupplier clock) {
+    this(eventLoop, clock, MemoryLimits.ofThisProcess(1));
+  }
+
+  private Loop(EventLoop eventLoop, LongSupplier clock, MemoryLimits limits) {
+    this.memory = new MemoryBudget(limits);
+    this.reservations = new Reservations(memory);
     this.eventLoop = eventLoop;
     this.clock = clock;
   }
@@ -26,6 +39,24 @@ public final class Loop {
   /** The loop of a verticle, with the system's clock. */
   public static Loop of(Context context) {
     return new Loop(Transports.eventLoop(context), System::nanoTime);
+  }
+
+  /** The same, for a verticle that serves clients. */
+  public static Loop of(Context context, MemoryLimits limits) {
+    return new Loop(Transports.eventLoop(context), System::nanoTime, limits);
+  }
+
+  /** Brings memory within its budget, and gives room to those who wait, once this turn is over. */
+  public void reviewMemory() {
+    if (!reviewing) {
+      reviewing = true;
+      atEndOfTurn(
+          () -> {
+            reviewing = false;
+            memory.enforce();
+            reservations.serve(now());
+          });
+    }
   }
 
   /** The time in nanoseconds, on the scale of {@link System#nanoTime}. */

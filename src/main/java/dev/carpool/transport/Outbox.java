@@ -1,5 +1,6 @@
 package dev.carpool.transport;
 
+import dev.carpool.memory.Holding;
 import dev.carpool.protocol.Sink;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
@@ -17,6 +18,7 @@ import org.jspecify.annotations.Nullable;
 public final class Outbox implements Sink {
   private static final int LINGER_MILLIS = 10_000;
   private static final int SLICE_BYTES = 2048;
+  private static final int UNCHARGED_BYTES = 1024;
   private static final int FLUSH_BYTES = 64 * 1024;
   private static final WriteBufferWaterMark WATER_MARK =
       new WriteBufferWaterMark(128 * 1024, 256 * 1024);
@@ -29,6 +31,11 @@ public final class Outbox implements Sink {
   private long flushed;
   private boolean scheduled;
   private boolean held;
+
+  /** What the peer had not taken at the last flush, until it has taken all. */
+  private long unsent;
+
+  private boolean watching;
 
   public Outbox(Channel channel, Loop loop) {
     this.channel = channel;
@@ -89,12 +96,12 @@ public final class Outbox implements Sink {
 
   /** Whether the peer is keeping up. */
   public boolean isWritable() {
-    return channel.isWritable() || !channel.isActive();
+    return (channel.isWritable() && !isOverShare()) || !channel.isActive();
   }
 
   /** Roughly how many bytes wait for a peer that is not keeping up. */
   public long backlog() {
-    return channel.isActive() ? channel.bytesBeforeWritable() : 0;
+    return unsent;
   }
 
   public void flush() {
@@ -104,12 +111,17 @@ public final class Outbox implements Sink {
     if (flushed != pushed) {
       flushed = pushed;
       channel.flush();
+      measure();
     }
   }
 
   /** Closes the socket once the peer has read what is left, or has had its time to. */
   public void close() {
     flush();
+    if (isOverShare()) {
+      var unused = channel.close();
+      return;
+    }
     ChannelFuture drained = channel.writeAndFlush(Unpooled.EMPTY_BUFFER);
     if (!drained.addListener(ChannelFutureListener.CLOSE).isDone()) {
       loop.after(
@@ -123,6 +135,43 @@ public final class Outbox implements Sink {
   void endTurn() {
     scheduled = false;
     flush();
+  }
+
+  private boolean isOverShare() {
+    return unsent > 0 && loop.memory.isShortOfBuffers() && unsent > loop.memory.share();
+  }
+
+  /**
+   * Charges for a backlog. Netty reports only the crossing of a water mark, so it asks for more.
+   */
+  private void measure() {
+    long pending =
+        !channel.isActive()
+            ? 0
+            : channel.isWritable()
+                ? WATER_MARK.high() + 1 - channel.bytesBeforeUnwritable()
+                : WATER_MARK.low() + channel.bytesBeforeWritable();
+    pending = pending < UNCHARGED_BYTES ? 0 : pending;
+    if (pending != unsent) {
+      loop.memory.charge(Holding.UNSENT, pending - unsent);
+      unsent = pending;
+    }
+    if (pending > 0 && !watching) {
+      watching = true;
+      var unused =
+          channel
+              .writeAndFlush(Unpooled.EMPTY_BUFFER)
+              .addListener(done -> loop.atEndOfTurn(this::drained));
+    }
+    if (pending > 0 && loop.memory.isExceeded(Holding.Kind.BUFFER)) {
+      loop.reviewMemory();
+    }
+  }
+
+  private void drained() {
+    watching = false;
+    measure();
+    channel.pipeline().fireChannelWritabilityChanged();
   }
 
   private void schedule() {

@@ -3,10 +3,8 @@ package dev.carpool.transport;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.config.TransportKind;
-import io.netty.channel.AdaptiveRecvByteBufAllocator;
 import io.netty.channel.Channel;
 import io.netty.channel.EventLoop;
-import io.netty.channel.RecvByteBufAllocator;
 import io.netty.channel.socket.DuplexChannel;
 import io.netty.handler.ssl.SslHandler;
 import io.vertx.core.Context;
@@ -30,10 +28,6 @@ public final class Transports {
 
   /** A failover by DNS is followed this soon, whatever the record's own time to live. */
   private static final int DNS_SECONDS = 2;
-
-  /** Large results and COPY take fewer system calls with reads above Netty's 64 KB. */
-  static final RecvByteBufAllocator READ_SIZES =
-      new AdaptiveRecvByteBufAllocator(512, 2048, 256 * 1024).maxMessagesPerRead(4);
 
   private Transports() {}
 

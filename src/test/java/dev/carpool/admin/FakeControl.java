@@ -9,6 +9,7 @@ import dev.carpool.admin.snapshot.ServerSnapshot;
 import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.Config;
 import dev.carpool.config.ConfigLoader;
+import dev.carpool.memory.MemoryUse;
 import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
@@ -58,7 +59,7 @@ final class FakeControl implements Control {
   }
 
   private PoolerSnapshot taken(int pooler, long at) {
-    return new PoolerSnapshot(at, pools.getOrDefault(pooler, List.of()), 0);
+    return new PoolerSnapshot(at, pools.getOrDefault(pooler, List.of()), 0, MemoryUse.NONE);
   }
 
   @Override

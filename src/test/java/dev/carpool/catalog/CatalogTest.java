@@ -28,7 +28,8 @@ class CatalogTest {
   private final Connection connection = database.connect("options", "-c jit=off");
   private final JdbcRunner runner = new JdbcRunner(connection);
   private final AtomicLong clock = new AtomicLong();
-  private final Catalog catalog = new Catalog(AtomicLong::new, clock::get, new Stats());
+  private final Catalog catalog =
+      new Catalog(AtomicLong::new, clock::get, new Stats(), bytes -> {});
   private final Analysis read = analyze("TABLE v");
   private final Promise<Void> gate = Promise.promise();
 
@@ -122,8 +123,8 @@ class CatalogTest {
 
   @Test
   void theCacheDropsTheOldestNames() {
-    NodeCache cache = new NodeCache();
-    for (int i = 0; i <= NodeCache.MAX_WEIGHT; i++) {
+    NodeCache cache = new NodeCache(bytes -> {});
+    for (int i = 0; i <= NodeCache.MAX_BYTES / Node.NOTHING.weight(); i++) {
       cache.put(new NodeCache.Entry("r" + i, Node.NOTHING, i));
     }
     assertThat(cache.get("r0")).isNull();
@@ -136,6 +137,6 @@ class CatalogTest {
 
   private static Analysis analyze(String sql) {
     byte[] text = sql.getBytes(UTF_8);
-    return new Analyzer().analyze(text, 0, text.length, Dialect.DEFAULT);
+    return new Analyzer(bytes -> {}).analyze(text, 0, text.length, Dialect.DEFAULT);
   }
 }

@@ -320,9 +320,11 @@ class ReachTest {
   }
 
   private static Reach reach(Connection on, byte[] sql, Dialect dialect) {
-    return new Catalog(AtomicLong::new, () -> 0, new Stats())
+    return new Catalog(AtomicLong::new, () -> 0, new Stats(), bytes -> {})
         .resolve(
-            List.of(new Analyzer().analyze(sql, 0, sql.length, dialect)), 0, new JdbcRunner(on))
+            List.of(new Analyzer(bytes -> {}).analyze(sql, 0, sql.length, dialect)),
+            0,
+            new JdbcRunner(on))
         .await()
         .get(0);
   }

@@ -92,7 +92,7 @@ public class RequestReaderFuzzTest {
         assertThat(refused.isFatal()).isTrue();
         refusal = refused.message();
       }
-      reader.tidy();
+      reader.inbox.tidy();
     }
     reader.inbox.clear();
     return new Outcome(ByteBufUtil.hexDump(out), refusal);

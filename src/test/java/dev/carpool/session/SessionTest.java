@@ -2,6 +2,8 @@ package dev.carpool.session;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.memory.MemoryBudget;
+import dev.carpool.memory.MemoryLimits;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Set;
@@ -9,7 +11,8 @@ import org.junit.jupiter.api.Test;
 
 /** A session keeps the role defaults that it began with, as a backend does after ALTER ROLE. */
 class SessionTest {
-  private final Session.Vocabulary vocabulary = new Session.Vocabulary();
+  private final Session.Vocabulary vocabulary =
+      new Session.Vocabulary(new MemoryBudget(MemoryLimits.ofThisProcess(1)));
 
   private static SessionDefaults defaults(Map<String, String> roleDefaults) {
     var values = new HashMap<>(Map.of("work_mem", "4MB", "log_statement", "none"));

@@ -11,7 +11,7 @@ import org.junit.jupiter.api.io.TempDir;
 
 /** No bytes make the analyzer throw, or point outside them, or lose state by normalizing. */
 public class AnalyzerFuzzTest {
-  private static final Analyzer ANALYZER = new Analyzer();
+  private static final Analyzer ANALYZER = new Analyzer(bytes -> {});
   private static final List<Dialect> DIALECTS =
       List.of(Dialect.DEFAULT, new Dialect(false, "LATIN1"), new Dialect(true, "SHIFT_JIS_2004"));
 

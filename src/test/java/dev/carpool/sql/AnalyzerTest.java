@@ -14,7 +14,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class AnalyzerTest {
-  private final Analyzer analyzer = new Analyzer();
+  private final Analyzer analyzer = new Analyzer(bytes -> {});
 
   @ParameterizedTest
   @CsvSource(

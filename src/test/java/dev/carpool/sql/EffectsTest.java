@@ -14,7 +14,7 @@ import org.junit.jupiter.params.provider.MethodSource;
 
 /** Checks the cases in effects.txt. They share one analyzer, whose cache must keep them apart. */
 class EffectsTest {
-  private static final Analyzer ANALYZER = new Analyzer();
+  private static final Analyzer ANALYZER = new Analyzer(bytes -> {});
 
   record Case(String sql, String expected) {}
 

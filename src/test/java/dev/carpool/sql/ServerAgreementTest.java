@@ -63,7 +63,7 @@ class ServerAgreementTest {
   @ValueSource(booleans = {true, false})
   void splitsStatementsAsTheServerDoes(boolean standardStrings) throws SQLException {
     Random random = new Random(standardStrings ? 1 : 2);
-    Analyzer analyzer = new Analyzer();
+    Analyzer analyzer = new Analyzer(bytes -> {});
     int version = Postgres.shared().version();
     int accepted = 0;
     try (Database database = Postgres.shared().createDatabase();

@@ -63,6 +63,7 @@ final class ConsoleParser {
     show("ADVICE", pools.advice(), "Pool sizes and max_connections for the measured load");
     show("DATABASES", pools.databases(), "The databases that are configured or in use");
     show("LISTS", pools.lists(), "Counts of the above");
+    show("MEMORY", MemoryReport.of(monitor), "What holds memory, and the limits");
     show("CONFIG", pools.config(), "The settings in force");
     show("VERSION", Report.of("version", "Carpool " + version), "The release");
     List<Column<Help>> columns =

@@ -2,6 +2,7 @@ package dev.carpool.admin.metrics;
 
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Control;
+import dev.carpool.memory.Holding;
 import io.micrometer.core.instrument.FunctionCounter;
 import io.micrometer.core.instrument.Gauge;
 import io.micrometer.core.instrument.Meter;
@@ -72,6 +73,20 @@ public final class Metrics implements AutoCloseable {
     Gauge.builder("carpool.logins.in.progress", monitor::logins)
         .description("Clients that have connected and not yet logged in.")
         .register(registry);
+    for (Holding holding : Holding.values()) {
+      Gauge.builder("carpool.memory", () -> monitor.memory().of(holding))
+          .baseUnit("bytes")
+          .description("Memory that is charged to the budget.")
+          .tags("kind", holding.kind.label(), "holding", holding.label())
+          .register(registry);
+    }
+    for (Holding.Kind kind : Holding.Kind.values()) {
+      Gauge.builder("carpool.memory.limit", () -> monitor.memory().limits().of(kind))
+          .baseUnit("bytes")
+          .description("The most that the budget allows for each kind.")
+          .tag("kind", kind.label())
+          .register(registry);
+    }
     FunctionCounter.builder(
             "process.cpu",
             ProcessHandle.current(),

@@ -6,6 +6,7 @@ import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.PoolConfig;
+import dev.carpool.memory.MemoryUse;
 import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
 import java.time.Duration;
@@ -237,6 +238,13 @@ public final class Monitor {
   /** The clients that have connected and not yet logged in. */
   public int logins() {
     return lines.stream().mapToInt(line -> line.latest == null ? 0 : line.latest.logins()).sum();
+  }
+
+  /** What all poolers hold in memory. */
+  public MemoryUse memory() {
+    return lines.stream()
+        .map(line -> line.latest == null ? MemoryUse.NONE : line.latest.memory())
+        .reduce(MemoryUse.NONE, MemoryUse::plus);
   }
 
   /** The last few minutes, oldest first. */

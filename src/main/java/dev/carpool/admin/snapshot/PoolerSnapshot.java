@@ -1,5 +1,6 @@
 package dev.carpool.admin.snapshot;
 
+import dev.carpool.memory.MemoryUse;
 import java.util.List;
 
 /**
@@ -8,4 +9,5 @@ import java.util.List;
  * @param takenAt that moment, by {@link System#nanoTime}
  * @param logins the clients that have connected and not yet logged in
  */
-public record PoolerSnapshot(long takenAt, List<PoolSnapshot> pools, int logins) {}
+public record PoolerSnapshot(
+    long takenAt, List<PoolSnapshot> pools, int logins, MemoryUse memory) {}
