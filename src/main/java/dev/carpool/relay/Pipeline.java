@@ -129,7 +129,7 @@ public final class Pipeline {
   /** Holds the client's present message until the helpers that were sent for it have ended. */
   void awaitHelpers() {
     helped = true;
-    if (requests.type() == ClientMessage.QUERY && !batchOpen) {
+    if (ClientMessage.endsRequest(requests.type()) && !batchOpen) {
       // Left open, the helpers' transaction would be the Query's, with its snapshot taken.
       server().sync(blocking(Reply.SWALLOW), null);
     } else {

@@ -205,6 +205,9 @@ public final class Relay {
   }
 
   private boolean send(byte type) {
+    if (isUnread(type) && !statements.prepareUnread()) {
+      return false;
+    }
     if ((type == QUERY || type == FUNCTION_CALL)
         && pipeline.isBatchOpen()
         && pipeline.server().status() == ServerMessage.NO_TRANSACTION) {
@@ -289,8 +292,19 @@ public final class Relay {
     return true;
   }
 
+  /** Whether the message brings code that Carpool does not read. */
+  private boolean isUnread(byte type) {
+    return type == FUNCTION_CALL
+        ? !LARGE_OBJECT_FUNCTIONS.contains(functionOid())
+        : (type == QUERY || type == PARSE) && requests.isOversized();
+  }
+
+  private int functionOid() {
+    return requests.end() - requests.body() < 4 ? 0 : requests.in().getInt(requests.body());
+  }
+
   private void functionCall() {
-    int oid = requests.end() - requests.body() < 4 ? 0 : requests.in().getInt(requests.body());
+    int oid = functionOid();
     if (LARGE_OBJECT_FUNCTIONS.contains(oid)) {
       effects.note(Effects.WRITES);
     } else if (oid == SET_CONFIG
@@ -308,7 +322,7 @@ public final class Relay {
     cleanEnd = false;
     pipeline.sendRefusal();
     requests.drop();
-    if (type == QUERY) {
+    if (type == QUERY || type == FUNCTION_CALL) {
       pipeline.server().sync(syncEnd, null);
       endBatch();
     } else {

@@ -61,6 +61,15 @@ final class Statements {
     return prepare(analysis, true);
   }
 
+  /** The same, for a message whose code is not read. */
+  boolean prepareUnread() {
+    boolean sent = sequenceCalls.sendFor(null, pipeline);
+    if (sent) {
+      pipeline.awaitHelpers();
+    }
+    return !sent;
+  }
+
   /** Records a Query that is being sent. */
   void sent(Analysis analysis) {
     sent(analysis, SettingUses.NONE);
@@ -105,11 +114,8 @@ final class Statements {
   }
 
   private boolean prepare(Analysis analysis, boolean runs) {
-    if (pipeline.wasHelped()) {
-      return true;
-    }
-    boolean sent = startupValues.sendFor(analysis);
-    sent |= sqlNames.sendFor(analysis);
+    boolean sent = !pipeline.wasHelped() && startupValues.sendFor(analysis);
+    sent |= !pipeline.wasHelped() && sqlNames.sendFor(analysis);
     sent |= runs && sequenceCalls.sendFor(analysis, pipeline);
     if (sent) {
       pipeline.awaitHelpers();
