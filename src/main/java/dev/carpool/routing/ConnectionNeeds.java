@@ -116,9 +116,10 @@ public final class ConnectionNeeds {
   /** Whether the transaction must not start on this connection before {@link #refreshFacts}. */
   public boolean needsFacts(ServerConnection server) {
     boolean resettable = !oneRequest && session.resetValues() != server.state.traits.resetValues();
-    boolean readsSequences = statement != null && !statement.sequenceCalls().isEmpty();
-    if (!resettable && !readsSequences) {
-      return false;
+    boolean sequences =
+        statement != null && SequenceUsage.needsFacts(statement, session, server, group.catalog);
+    if (sequences || !resettable) {
+      return sequences;
     }
     Reach reach = statement == null ? null : group.catalog.lastKnown(statement);
     if (statement != null && reach == null) {
@@ -126,8 +127,7 @@ public final class ConnectionNeeds {
     }
     boolean plainRead =
         reach != null && Effects.isPlainRead(reach.effects()) && !session.isInTransaction();
-    return resettable
-        && !plainRead
+    return !plainRead
         && (!group.catalog.survey.isCurrentFor(server)
             || group.loop.now() - server.ddl.checkedAt() > SURVEY_NANOS);
   }

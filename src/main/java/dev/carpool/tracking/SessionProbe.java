@@ -70,9 +70,9 @@ final class SessionProbe {
       ask(CHANNELS, rows -> channels = firstColumn(rows));
     }
     sequences.forgetIfInDoubt(left);
-    if (sequences.mustAsk(left.effects())) {
+    if (sequences.mustAsk(server, left.effects())) {
       shield();
-      conclusions.add(sequences.ask(query, left));
+      conclusions.add(sequences.ask(query, server, left));
     }
     // Last, so that the list has the statements that this probe prepares.
     if (left.has(Effects.PREPARES | Effects.OPAQUE)

@@ -53,7 +53,7 @@ public final class StateCapture {
     this.group = group;
     this.session = session;
     this.effects = effects;
-    this.sequences = new SequenceCapture(group, session);
+    this.sequences = new SequenceCapture(group, session, effects);
     this.subscriber = subscriber;
     this.subscription = session.channels.isEmpty() ? null : subscriber.get();
   }
@@ -76,7 +76,7 @@ public final class StateCapture {
         // Under this default, a query may wait for other transactions.
         && !session.value("default_transaction_deferrable").equals("on")) {
       server.checkForDdl();
-      sequences.follow(server, effects);
+      sequences.follow(server);
       server.sync(followed, null);
       following++;
     }
@@ -98,7 +98,7 @@ public final class StateCapture {
     }
     int known = effects.knownEffects(server.ddl.changedAt());
     if ((known & ~TransactionEffects.STATELESS) != 0
-        || sequences.mustAsk(known)
+        || sequences.mustAsk(server, known)
         || server.state.traits.hasUncheckedNames(group.customSettings.count())
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
