@@ -2,11 +2,16 @@ package dev.carpool.session;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Effects;
 import dev.carpool.sql.SequenceCall;
 import java.util.Collection;
-import java.util.HashMap;
+import java.util.Collections;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.function.IntPredicate;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
@@ -15,15 +20,21 @@ import org.jspecify.annotations.Nullable;
  * session, so they are written into the statements that ask. Belongs to one event loop.
  */
 public final class Sequences {
-  private static final int MAX_KEPT = 1000;
+  /** A value of currval goes by its sequence's OID, and that of lastval by this. */
+  public static final long LASTVAL = 0;
+
+  /** The functions with which a statement asks for the values. */
+  public static final Set<String> READERS = Set.of("currval", "lastval", "pg_get_serial_sequence");
+
+  /** All of them may have to be asked for after one transaction. */
+  private static final int MAX_KEPT = 128;
 
   /** An argument that may be evaluated twice: it calls nothing but pg_get_serial_sequence. */
   private static final Pattern STABLE =
       Pattern.compile(
           "(?is)\\s*(?:(?:pg_catalog\\.)?pg_get_serial_sequence\\s*\\(|cast\\s*\\()?[^(]*");
 
-  private final Map<Long, Long> current = new HashMap<>(0);
-  private @Nullable Long last;
+  private final Map<Long, Long> values = new LinkedHashMap<>(0);
   private long uses;
 
   /** Counts the client's transactions that used a sequence. */
@@ -36,53 +47,107 @@ public final class Sequences {
   }
 
   public void forget() {
-    last = null;
-    current.clear();
+    values.clear();
   }
 
-  /** Forgets one value, named as for {@link #keep}. */
   public void forget(long sequence) {
-    current.remove(sequence);
-    last = sequence == 0 ? null : last;
+    values.remove(sequence);
   }
 
-  /** Keeps a sequence's currval by its OID, or for zero, lastval. */
+  /** Keeps a value. Past the bound, the one that changed longest ago is forgotten. */
   public void keep(long sequence, long value) {
-    if (sequence == 0) {
-      last = value;
-    } else if (current.size() < MAX_KEPT || current.containsKey(sequence)) {
-      current.put(sequence, value);
+    if (!has(sequence, value)) {
+      values.remove(sequence);
+      values.put(sequence, value);
+    }
+    if (values.size() > MAX_KEPT) {
+      values.remove(values.keySet().iterator().next());
     }
   }
 
+  public boolean has(long sequence, @Nullable Long value) {
+    return value != null && value.equals(values.get(sequence));
+  }
+
+  /** The sequences that have a kept value. */
+  public Set<Long> kept() {
+    return Collections.unmodifiableSet(values.keySet());
+  }
+
   /**
-   * Adds the edits that answer the calls from kept values.
+   * Adds the edits that answer a text's calls from the kept values of these sequences. A sequence
+   * that has been dropped, or may no longer be read, still gives an error.
    *
-   * @param advanced the sequences that may have moved since the values were kept
+   * @param strangers the backend's own lastval may be another's
    */
-  public void answer(List<SequenceCall> calls, Collection<Long> advanced, Rewrite rewrite) {
+  public void answer(Analysis analysis, Set<Long> usable, boolean strangers, Rewrite rewrite) {
     StringBuilder cases = new StringBuilder();
-    current.forEach(
+    values.forEach(
         (sequence, value) -> {
-          if (!advanced.contains(sequence)) {
+          if (sequence != LASTVAL && usable.contains(sequence)) {
             cases.append(" WHEN ").append(sequence).append(" THEN ").append(int8(value));
           }
         });
-    for (SequenceCall call : calls) {
+    Long last = usable.contains(LASTVAL) ? values.get(LASTVAL) : null;
+    for (SequenceCall call : analysis.sequenceCalls()) {
       // A CASE takes its column name from its ELSE, and a CAST may stand wherever a function may.
       String argument =
           new String(rewrite.text(), call.open() + 1, call.close() - call.open() - 1, ISO_8859_1);
       String test;
-      if (call.lastval() && last != null && advanced.isEmpty()) {
-        test = "WHEN true THEN " + int8(last);
-      } else if (!call.lastval() && !cases.isEmpty() && STABLE.matcher(argument).matches()) {
-        test = "(" + argument + ")::pg_catalog.regclass::pg_catalog.oid::pg_catalog.int8" + cases;
+      if (call.lastval() && last != null) {
+        test = lastvalTest(last, strangers);
+      } else if (!call.lastval()
+          && !cases.isEmpty()
+          && (onlyReads(analysis) || STABLE.matcher(argument).matches())) {
+        String oid = "(" + argument + ")::pg_catalog.regclass::pg_catalog.oid";
+        test = "CASE WHEN " + readable(oid) + " THEN " + oid + "::pg_catalog.int8 END" + cases;
       } else {
         continue;
       }
       rewrite.replace(call.start(), call.start(), "CAST(CASE " + test + " ELSE ");
       rewrite.replace(call.close() + 1, call.close() + 1, " END AS pg_catalog.int8)");
     }
+  }
+
+  /** Whether a text runs nothing but its calls of currval and lastval, whatever DDL there is. */
+  public static boolean onlyReads(Analysis analysis) {
+    return (analysis.effects() & ~(Effects.READS_SEQUENCE | Effects.UNSHAREABLE)) == 0
+        && analysis.commands().isEmpty()
+        && analysis.names().stream().allMatch(name -> READERS.contains(name.substring(1)));
+  }
+
+  /**
+   * Whether texts that show these effects may hold DISCARD SEQUENCES, which cannot be told from a
+   * nextval of a computed name.
+   */
+  public static boolean mayDiscard(IntPredicate shows) {
+    return shows.test(Effects.ANY_SEQUENCE) && !shows.test(Effects.OPAQUE);
+  }
+
+  /** Takes out of a set the values that code with these effects and sequences may change. */
+  public static void dropAdvanced(Set<Long> from, int effects, Collection<Long> sequences) {
+    if ((effects & Effects.ANY_SEQUENCE) != 0) {
+      from.clear();
+    } else if ((effects & Effects.ADVANCES_SEQUENCE) != 0) {
+      from.remove(LASTVAL);
+      from.removeAll(sequences);
+    }
+  }
+
+  /** PostgreSQL does not say which sequence lastval is of, but usually only one has that value. */
+  private String lastvalTest(long last, boolean strangers) {
+    List<Long> sources =
+        values.keySet().stream().filter(s -> s != LASTVAL && has(s, last)).toList();
+    if (sources.size() != 1) {
+      return "WHEN true THEN " + int8(last);
+    }
+    String oid = "'" + sources.get(0) + "'::pg_catalog.oid";
+    String refusal = strangers ? " WHEN true THEN pg_catalog.currval(" + oid + ")" : "";
+    return "WHEN " + readable(oid) + " THEN " + int8(last) + refusal;
+  }
+
+  private static String readable(String oid) {
+    return "pg_catalog.has_sequence_privilege(" + oid + ", 'SELECT,USAGE')";
   }
 
   private static String int8(long value) {

@@ -3,8 +3,13 @@ package dev.carpool.session;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.protocol.Messages;
-import dev.carpool.sql.SequenceCall;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Analyzer;
+import dev.carpool.sql.Dialect;
+import dev.carpool.sql.Effects;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import org.junit.jupiter.api.Test;
 
 class SequencesTest {
@@ -12,12 +17,16 @@ class SequencesTest {
   private static final String CURRVAL = "SELECT currval('s')";
   private final Sequences sequences = new Sequences();
 
+  private static Analysis analyze(String sql) {
+    return new Analyzer().analyze(Messages.bytes(sql), 0, sql.length(), Dialect.DEFAULT);
+  }
+
   private String answer(String sql, Long... advanced) {
+    Set<Long> usable = new HashSet<>(sequences.kept());
+    Sequences.dropAdvanced(
+        usable, advanced.length == 0 ? 0 : Effects.ADVANCES_SEQUENCE, List.of(advanced));
     Rewrite rewrite = new Rewrite(Messages.bytes(sql));
-    var call =
-        new SequenceCall(
-            sql.equals(LASTVAL), "SELECT ".length(), sql.indexOf('('), sql.indexOf(')'));
-    sequences.answer(List.of(call), List.of(advanced), rewrite);
+    sequences.answer(analyze(sql), usable, false, rewrite);
     return Messages.wire(rewrite.apply());
   }
 
@@ -47,11 +56,19 @@ class SequencesTest {
   }
 
   @Test
-  void atTheBoundKeptValuesAreStillUpdated() {
+  void atTheBoundTheOldestValuesGo() {
     for (int sequence = 1; sequence <= 5000; sequence++) {
       sequences.keep(sequence, sequence);
     }
     sequences.keep(1, -5);
-    assertThat(answer(CURRVAL)).contains("'-5'").doesNotContain("'1'", "'5000'");
+    assertThat(answer(CURRVAL)).contains("'-5'", "'5000'").doesNotContain("'1'", "'2'");
+  }
+
+  @Test
+  void aTextThatNamesAnythingElseMayDoMoreThanRead() {
+    assertThat(List.of(LASTVAL, "SELECT currval(pg_get_serial_sequence('t', 'id'))"))
+        .allMatch(sql -> Sequences.onlyReads(analyze(sql)));
+    assertThat(List.of("SELECT f(), lastval()", "SELECT lastval() FROM v", "EXECUTE p(lastval())"))
+        .noneMatch(sql -> Sequences.onlyReads(analyze(sql)));
   }
 }

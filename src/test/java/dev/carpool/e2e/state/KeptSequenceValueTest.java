@@ -47,6 +47,19 @@ class KeptSequenceValueTest {
   }
 
   @Test
+  void aKeptValueEndsWithAnothersDdl() {
+    sameAsDirect(
+        s -> {
+          Wire a = clientWithKeptValues(s);
+          s.swap();
+          s.given("REVOKE ALL ON SEQUENCE t_id_seq FROM CURRENT_USER");
+          a.fails("42501", "SELECT currval('t_id_seq')");
+          s.given("DROP TABLE t");
+          a.fails("55000", "SELECT lastval()");
+        });
+  }
+
+  @Test
   void aPreparedCallFollowsLaterInserts() {
     sameAsDirect(
         s ->

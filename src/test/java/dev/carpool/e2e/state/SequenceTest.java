@@ -5,11 +5,15 @@ import static dev.carpool.fixture.ClientMessages.run;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Parallel;
+import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.ServerMessages;
 import dev.carpool.fixture.Wire;
+import dev.carpool.tracking.StateCapture;
 import java.util.List;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -74,10 +78,9 @@ class SequenceTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"SELECT lastval()", "SELECT currval('t_id_seq')"})
-  void onceAPoolHasSeenTheCallItWorksUnderLoad(String call) {
+  void itWorksUnderLoadFromThePoolsFirstInsert(String call) {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 3")) {
       pooler.direct().execute(TABLE);
-      pooler.client().sql(INSERT, call);
       Parallel.run(
           12,
           index -> {
@@ -89,6 +92,110 @@ class SequenceTest {
               }
             }
           });
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2, 300})
+  void aPoolsFirstCallIsAnsweredAfterAMove(int inserts) {
+    sameAsDirect(
+        s -> {
+          s.given(TABLE);
+          Wire a = s.client();
+          for (int i = 0; i < inserts; i++) {
+            a.sql(INSERT);
+          }
+          s.client().sql(INSERT);
+          s.swap();
+          a.sql("SELECT lastval()", "SELECT currval(pg_get_serial_sequence('t', 'id'))");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "BEGIN|INSERT INTO plain (n) VALUES (2)|SELECT lastval()|COMMIT",
+        "INSERT INTO plain (n) VALUES (2); SELECT lastval()",
+        "INSERT INTO plain (n) VALUES (2) RETURNING lastval()",
+        "INSERT INTO plain (n) VALUES (2)|SELECT lastval()"
+      })
+  void aSequenceThatDdlHasJustAddedCounts(String statements) {
+    sameAsDirect(
+        s -> {
+          s.given(TABLE, "CREATE TABLE plain (n int)");
+          Wire a = s.client();
+          a.sql(INSERT);
+          a.sql(statements.split("[|]"));
+          s.swap();
+          a.sql(statements.split("[|]"));
+          s.given("ALTER TABLE plain ADD id int GENERATED ALWAYS AS IDENTITY (START 700)");
+          a.sql(statements.split("[|]"));
+        });
+  }
+
+  @Test
+  void aKeptValueServesLateInATransactionThatKeepsItsLockTimeout() {
+    sameAsDirect(
+        s -> {
+          s.given(TABLE, "CREATE TABLE line (id serial, t int)");
+          Wire a = s.client();
+          a.sql(INSERT);
+          for (int i = 0; i < 2; i++) {
+            s.swap();
+            a.sql("INSERT INTO line (t) VALUES (currval('t_id_seq')) RETURNING *");
+            a.sql("BEGIN", "SET LOCAL lock_timeout = '7s'", "TABLE line");
+            a.batch(run("INSERT INTO line (t) VALUES (currval('t_id_seq')) RETURNING *"));
+            a.sql("SELECT currval('t_id_seq'), lastval()", "SHOW lock_timeout", "COMMIT");
+          }
+        });
+  }
+
+  @Test
+  void dynamicSqlLosesNoKnownValue() {
+    sameAsDirect(
+        s -> {
+          s.given(TABLE, "CREATE SEQUENCE s START 50");
+          Wire a = s.client();
+          a.sql(INSERT, "SELECT nextval('s')");
+          s.swap();
+          a.sql("DO $$BEGIN EXECUTE 'SELECT next' || 'val(''s'')'; END$$");
+          s.swap();
+          a.sql("SELECT currval('t_id_seq'), currval('s'), lastval()");
+        });
+  }
+
+  @Test
+  void aLockedSequenceOfAnotherSchemaStallsNobody() {
+    sameAsDirect(
+        s -> {
+          s.given(TABLE, "CREATE SCHEMA west", "CREATE TABLE west.t (id serial)");
+          try (Wire loader = new Wire(s.direct()).login()) {
+            loader.sql("BEGIN; TRUNCATE west.t RESTART IDENTITY");
+            Wire a = s.client();
+            for (int i = 0; i < 3; i++) {
+              a.sql(INSERT);
+              s.swap();
+              a.sql("SELECT lastval(), currval('t_id_seq')");
+            }
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {INSERT, "INSERT INTO t VALUES (1)", "INSERT INTO cached DEFAULT VALUES"})
+  void insertsCostNoRoundTripAndFillNoLog(String insert) {
+    try (Cluster server = Postgres.cluster().start();
+        EmbeddedCarpool pooler =
+            EmbeddedCarpool.start(server.createDatabase(), "max_pool_size: 1")) {
+      pooler
+          .direct()
+          .execute(TABLE, "CREATE TABLE cached (id int GENERATED ALWAYS AS IDENTITY (CACHE 9))");
+      List<Wire> clients = pooler.clients(2);
+      Runnable work = () -> IntStream.range(0, 300).forEach(i -> clients.get(i % 2).sql(insert));
+      work.run();
+      assertThat(pooler.growth(StateCapture.PROBES, work)).isZero();
+      assertThat(server.log().lines().filter(line -> line.contains("ERROR")))
+          .hasSizeLessThanOrEqualTo(insert.contains("(1)") ? 2 : 0);
     }
   }
 }

@@ -1,0 +1,59 @@
+package dev.carpool.backend;
+
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.Sink;
+import io.netty.buffer.ByteBuf;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A statement of Carpool's own inside a client's batch, whose answer Carpool reads and whose error
+ * the client gets. Used once, on the connection's event loop.
+ */
+public final class HelperQuery implements Reply {
+  /** Parse, Bind and Execute. */
+  private static final int MESSAGES = 3;
+
+  private final Reply reader;
+  private final Reply helper;
+  private int ended;
+
+  private HelperQuery(Reply reader, Reply helper) {
+    this.reader = reader;
+    this.helper = helper;
+  }
+
+  /** The reader gets a subject only with the end of the Execute. */
+  public static void run(ServerConnection server, String sql, Reply reader, Reply helper) {
+    server.statements.runOnce(sql, new HelperQuery(reader, helper));
+  }
+
+  /** Adds a check for DDL, whose outcome the connection's {@link DdlWatch} gets. */
+  public static void checkForDdl(ServerConnection server, Reply helper) {
+    String sql = server.ddl.begin();
+    if (sql != null) {
+      run(server, sql, server.ddl, helper);
+    }
+  }
+
+  @Override
+  public @Nullable Sink sink(byte type) {
+    return helper.sink(type);
+  }
+
+  @Override
+  public boolean readsRows() {
+    return true;
+  }
+
+  @Override
+  public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+    reader.read(type, in, start, end, null);
+    helper.read(type, in, start, end, null);
+  }
+
+  @Override
+  public void ended(Outcome outcome, @Nullable Object subject) {
+    reader.ended(outcome, ++ended == MESSAGES ? reader : null);
+    helper.ended(outcome, null);
+  }
+}
