@@ -155,6 +155,11 @@ public final class DdlWatch implements Reply {
     }
   }
 
+  /** Records a change that was found by other means. */
+  void changed() {
+    found(true, false);
+  }
+
   private void found(boolean anyChange, boolean routines) {
     checkedAt = loop.now();
     changedAt = anyChange ? checkedAt : changedAt;

@@ -51,6 +51,7 @@ public final class ServerConnection extends PoolEntry {
 
   public final DdlWatch ddl;
 
+  private final DdlAudit audit;
   private final LoginResult session;
   private final Loop loop;
   private final Interner<Parameters> values;
@@ -71,6 +72,7 @@ public final class ServerConnection extends PoolEntry {
     this.session = session;
     this.loop = loop;
     this.ddl = new DdlWatch(loop);
+    this.audit = new DdlAudit(loop, this::ranUnnoticed);
     this.statements = new ServerStatements(this, loop.memory);
     this.values = values;
     this.listener = listener;
@@ -151,6 +153,9 @@ public final class ServerConnection extends PoolEntry {
     String sql = ddl.begin();
     if (sql != null) {
       statements.runKept(sql, false, ddl, ddl);
+    }
+    if (sql != null && audit.begin()) {
+      statements.runKept(DdlAudit.SQL, false, audit, null);
     }
   }
 
@@ -297,6 +302,12 @@ public final class ServerConnection extends PoolEntry {
 
   static PgError lost() {
     return PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost");
+  }
+
+  /** Transactions since the last audit may have left state that nobody looked for. */
+  private void ranUnnoticed() {
+    ddl.changed();
+    state.noteUnknownCode();
   }
 
   private void awaitExit(int stepsLeft, boolean busy) {

@@ -3,6 +3,7 @@ package dev.carpool.backend;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
 import java.util.Map;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** What past clients have left on a server connection. Belongs to its event loop. */
@@ -23,6 +24,9 @@ public final class ServerSessionState {
 
   /** The settings under which routines' cached plans read their literals, if any did. */
   private @Nullable Map<String, String> planLiterals;
+
+  /** The roles whose right to use schemas routines' cached plans have checked, if any ran. */
+  private @Nullable Parameters planRoles;
 
   /** As {@link Session#settings}. */
   public Parameters settings() {
@@ -58,6 +62,15 @@ public final class ServerSessionState {
     planLiterals = literals;
   }
 
+  /** Records that routines have run for this client. Their plans do not check USAGE again. */
+  public void noteRoutines(Session session) {
+    plansOwner =
+        planRoles != null && !hasSameRoles(planRoles, session.settings())
+            ? session.id()
+            : plansOwner;
+    planRoles = session.settings();
+  }
+
   /** Whether a restore has been sent whose end is not yet confirmed. */
   public boolean isRestoring() {
     return restoring;
@@ -73,13 +86,24 @@ public final class ServerSessionState {
   public void plansDiscarded() {
     plansOwner = 0;
     planLiterals = null;
+    planRoles = null;
   }
 
   boolean hasWrongPlansFor(Session session) {
+    if (plansOwner == 0 && planRoles != null && !hasSameRoles(planRoles, session.settings())) {
+      return true;
+    }
     if (plansOwner != 0 || planLiterals == null) {
       return plansOwner != 0 && plansOwner != session.id();
     }
     return !planLiterals.equals(session.parseContext().literals());
+  }
+
+  private static boolean hasSameRoles(Parameters one, Parameters other) {
+    return one == other
+        || (Objects.equals(one.get("role"), other.get("role"))
+            && Objects.equals(
+                one.get("session_authorization"), other.get("session_authorization")));
   }
 
   boolean needsScrubFor(long next) {

@@ -55,7 +55,7 @@ public final class Catalog {
   private final long createdAt;
   private final NodeCache cache;
   private final Map<String, Flight> flights = new HashMap<>();
-  private long changesSeen = -1;
+  private long changesSeen;
   private long changesSeenAt;
 
   /** {@code ddlCounter} gives the count of DDL that has passed through any pool of the backend. */
@@ -66,6 +66,7 @@ public final class Catalog {
     this.clock = clock;
     this.stats = stats;
     createdAt = clock.getAsLong();
+    changesSeenAt = createdAt;
     survey = new RoutineSurvey(createdAt);
   }
 
@@ -101,13 +102,22 @@ public final class Catalog {
 
   /** Returns a time after which no DDL is known to have run, and any other may be unnoticed. */
   public long settledSince() {
-    long now = clock.getAsLong();
+    return Math.max(lastChange(), clock.getAsLong() - PARSE_NANOS);
+  }
+
+  /** Returns how new facts must be to hold for all that a connection's last check covers. */
+  public long factsSince(ServerConnection server) {
+    return Math.max(lastChange(), server.ddl.changedAt());
+  }
+
+  /** Returns a time after which no DDL has passed through any pool of the backend. */
+  private long lastChange() {
     long changes = ddlCounter.get().get();
     if (changes != changesSeen) {
+      changesSeenAt = clock.getAsLong();
       changesSeen = changes;
-      changesSeenAt = now;
     }
-    return Math.max(changesSeenAt, now - PARSE_NANOS);
+    return changesSeenAt;
   }
 
   /** Gives a reach for each text that holds for all that a free connection has run so far. */
@@ -116,7 +126,7 @@ public final class Catalog {
     boolean named = asked.stream().anyMatch(analysis -> !analysis.names().isEmpty());
     Future<Void> checked =
         named && !server.ddl.isCurrent() ? checkForDdl(server) : Future.succeededFuture();
-    return checked.compose(done -> resolve(asked, server.ddl.changedAt(), runner(server)));
+    return checked.compose(done -> resolve(asked, factsSince(server), runner(server)));
   }
 
   /** Brings the survey up to date with a free connection's last check for DDL. */

@@ -370,5 +370,8 @@ public final class ServerConnector implements ServerConnection.Listener {
     }
     lastFailure = error;
     pool.openFailed(error, outdated || Outage.isTemporary(error));
+    if (error.sqlState().equals(SqlState.TOO_MANY_CONNECTIONS)) {
+      pool.serverFull();
+    }
   }
 }

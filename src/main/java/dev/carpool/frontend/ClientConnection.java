@@ -215,13 +215,15 @@ public final class ClientConnection
     } else if (!server.replies.isEmpty() && responses.hasOpenRequest()) {
       cancelWanted = true;
       return server.cancel();
+    } else if (!responses.hasOpenRequest()) {
+      cancelWanted = requests.inbox.available() > 0;
     }
     return Future.succeededFuture();
   }
 
   @Override
   public void onGranted(ServerConnection server) {
-    if (expect(state.isWaiting() || isDeferring(), "a server connection")) {
+    if (expect(state.isWaiting(), "a server connection")) {
       long now = group.loop.now();
       group.stats.waitTime.record(now - pending.since());
       link(server, now, pending.isForOneRequest());
@@ -250,7 +252,11 @@ public final class ClientConnection
 
   @Override
   public void onWaitTimeout() {
-    if (expect(state.isWaiting(), "a wait's timeout")) {
+    if (state == QUEUED && hasOnlyBegun()) {
+      // Its first statement will wait in its own right.
+      transition(READY);
+      advance();
+    } else if (expect(state.isWaiting(), "a wait's timeout")) {
       group.stats.count(WAIT_TIMEOUTS);
       if (requests.hasSecondRequest()) {
         close(ClientCloseReason.LIMIT, group.waitTimeout().asFatal());
@@ -298,6 +304,11 @@ public final class ClientConnection
     boolean torn = lost.isMidMessage();
     boolean finished = state == SETTLING || responses.isBetweenTransactions();
     if (finished && !torn && lease.forget(lost)) {
+      finishTransaction();
+      advance();
+    } else if (hasOnlyBegun()
+        && (ranNothing || error.sqlState().equals(SqlState.CONNECTION_FAILURE))) {
+      lease.forgetBegin();
       finishTransaction();
       advance();
     } else if (!finished
@@ -458,17 +469,19 @@ public final class ClientConnection
   /** A transaction's clock must not start long after its BEGIN was answered. */
   private void sendLoneBegin() {
     long idleMillis = TimeUnit.NANOSECONDS.toMillis(group.loop.now() - activeAt);
-    beginTimer =
-        isDeferring() && (idleMillis < BEGIN_MILLIS || !pending.lendIdle(group.loop.now()));
+    boolean deferring =
+        state == READY && session.deferredBegin() != null && !session.isInFailedTransaction();
+    beginTimer = deferring && idleMillis < BEGIN_MILLIS;
     if (beginTimer) {
-      group.loop.after(
-          idleMillis < BEGIN_MILLIS ? BEGIN_MILLIS - idleMillis : BEGIN_MILLIS,
-          this::sendLoneBegin);
+      group.loop.after(BEGIN_MILLIS - idleMillis, this::sendLoneBegin);
+    } else if (deferring && transition(QUEUED)) {
+      pending.awaitForBegin(group.loop.now());
     }
   }
 
-  private boolean isDeferring() {
-    return state == READY && session.deferredBegin() != null && !session.isInFailedTransaction();
+  /** Whether all that it waits for, or has sent to a server, is a BEGIN that has been answered. */
+  private boolean hasOnlyBegun() {
+    return session.deferredBegin() != null && !responses.hasOpenRequest();
   }
 
   private void queueAgain() {
@@ -610,7 +623,7 @@ public final class ClientConnection
 
   /** If a failed request were a BEGIN, what was sent behind it would run outside a transaction. */
   private boolean canFailForCancel() {
-    return cancelWanted && !requests.hasSecondRequest();
+    return cancelWanted && responses.hasOpenRequest() && !requests.hasSecondRequest();
   }
 
   private void cancelIfStillWanted() {

@@ -32,7 +32,8 @@ public enum ClientState {
       case DISCARDING, SETTLING -> next == READY || next == CLOSED;
       case SHARING ->
           next == READY || next == DISCARDING || next == QUEUED || next == LINKED || next == CLOSED;
-      case QUEUED -> next == DISCARDING || next == QUEUED || next == LINKED || next == CLOSED;
+      case QUEUED ->
+          next == READY || next == DISCARDING || next == QUEUED || next == LINKED || next == CLOSED;
       case LINKED ->
           next == READY
               || next == DISCARDING

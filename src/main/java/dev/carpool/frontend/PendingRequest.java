@@ -73,13 +73,13 @@ final class PendingRequest implements ReadClient {
     return route;
   }
 
-  /** Takes a connection for a BEGIN that no statement has followed, if one is there to be had. */
-  boolean lendIdle(long now) {
+  /** Starts the wait of a BEGIN that no statement has followed. */
+  void awaitForBegin(long now) {
     since = now;
-    consulted = true;
+    consulted = false;
     preview.clear();
     needs.update(preview);
-    return group.pool().lendIdle(this);
+    await(Route.DEDICATED);
   }
 
   /** Whether the connection that was granted suits only the request that it was asked for. */

@@ -128,8 +128,18 @@ final class ServerLease implements LeaseHolder {
 
   /** Whether the server has something to finish that needs no more from the client. */
   boolean isFinishing() {
-    return (responses.owesReady() || capture.isFollowing() || linked().isFree())
-        && !(linked().replies.awaitsCopyData() && !requests.hasMore());
+    ServerConnection linked = linked();
+    if (requests.hasMore()) {
+      return true;
+    }
+    boolean unsynced =
+        !responses.owesReady() && !linked.replies.isEmpty() && !requests.isMidMessage();
+    if (unsynced) {
+      // A COMMIT takes effect at its Execute, with or without a Sync.
+      linked.askForReplies();
+    }
+    return (responses.owesReady() || unsynced || capture.isFollowing() || linked.isFree())
+        && !linked.replies.awaitsCopyData();
   }
 
   /** The session's unnamed statement has changed with no server connection of its own. */
@@ -249,6 +259,11 @@ final class ServerLease implements LeaseHolder {
     return capture.forget(lost);
   }
 
+  /** Forgets a transaction of which only a BEGIN was sent, on a connection that has been lost. */
+  void forgetBegin() {
+    effects.clear();
+  }
+
   /** Whether a transaction whose connection was lost can start again without harm. */
   boolean isRepeatable(PgError error, boolean ranNothing) {
     boolean meant =
@@ -330,6 +345,7 @@ final class ServerLease implements LeaseHolder {
     ServerConnection linked = linked();
     boolean over = linked.status() == ServerMessage.NO_TRANSACTION;
     replayPoint.drop();
+    oneRequest &= over;
     session.deferredBegin(null);
     if (responses.hasFailed()) {
       effects.noteFailure();

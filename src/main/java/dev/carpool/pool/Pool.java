@@ -148,6 +148,13 @@ public final class Pool<M extends PoolEntry> {
     }
   }
 
+  /** The server has no free slot, so one that is idle while some wait must give up its own. */
+  public void serverFull() {
+    if (closing == 0 && !idle.isEmpty() && !waiters.isEmpty()) {
+      close(idle.get(0), ServerCloseReason.UNSUITABLE);
+    }
+  }
+
   /** Closes every present connection once it is free. */
   public void retireAll() {
     entries.forEach(PoolEntry::retire);
@@ -240,8 +247,7 @@ public final class Pool<M extends PoolEntry> {
     return paused;
   }
 
-  /** Lends an idle connection that fits, if there is one, and never makes the waiter wait. */
-  public boolean lendIdle(Waiter<M> waiter) {
+  private boolean lendIdle(Waiter<M> waiter) {
     int at = choose(waiter);
     if (at >= 0) {
       lend(idle.remove(at), waiter);
@@ -318,7 +324,9 @@ public final class Pool<M extends PoolEntry> {
     } else {
       entry.changedAt = now;
       Waiter<M> next =
-          waiters.isEmpty() ? null : waiters.poll(entry, now, filler.opening() > 0 || closing > 0);
+          waiters.isEmpty()
+              ? null
+              : waiters.poll(entry, now, filler.opening() > 0 || closing > 0 || filler.isFailing());
       if (next == null) {
         entry.idle = true;
         idle.add(entry);

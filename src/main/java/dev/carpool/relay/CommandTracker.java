@@ -5,13 +5,13 @@ import dev.carpool.backend.Sql;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.session.BoundSettings;
 import dev.carpool.session.ParseContext;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
-import dev.carpool.sql.SettingUses;
 import dev.carpool.tracking.TransactionEffects;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -144,10 +144,7 @@ final class CommandTracker {
 
   private void noteRun(Analysis analysis) {
     effects.note(analysis);
-    if (analysis.settingCalls().stream()
-        .anyMatch(call -> call.name() == null && (call.uses() & SettingUses.LASTING) != 0)) {
-      effects.note(Effects.COMPUTED_SETTING);
-    }
+    effects.noteBound(BoundSettings.unread(analysis));
   }
 
   private Analysis body(Command prepare, byte[] text, ParseContext context) {

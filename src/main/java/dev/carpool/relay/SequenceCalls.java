@@ -77,7 +77,7 @@ final class SequenceCalls {
       held.record(session, reading, soFar == null ? Set.of() : soFar.sequences(), false);
       reading = null;
     }
-    factsSince = server.ddl.changedAt();
+    factsSince = group.catalog.factsSince(server);
     strangers = held.hasStrangersFor(session);
     boolean discards = exposed && strangers && !isAnswered(analysis, held);
     exposed = false;

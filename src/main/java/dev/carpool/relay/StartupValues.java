@@ -1,14 +1,17 @@
 package dev.carpool.relay;
 
 import dev.carpool.backend.Sql;
-import dev.carpool.catalog.Catalog;
 import dev.carpool.catalog.Reach;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.routing.ConnectionNeeds;
+import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Interner;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingUses;
+import dev.carpool.sql.StatementKind;
 import java.util.LinkedHashMap;
 import java.util.Locale;
 import java.util.Map;
@@ -22,15 +25,15 @@ import java.util.Objects;
 final class StartupValues {
   private final Pipeline pipeline;
   private final Session session;
-  private final Catalog catalog;
+  private final PoolGroup group;
 
   /** The settings that may have been reset, and whether for longer than the transaction. */
   private final Map<String, Boolean> doubtful = new LinkedHashMap<>(0);
 
-  StartupValues(Pipeline pipeline, Session session, Catalog catalog) {
+  StartupValues(Pipeline pipeline, Session session, PoolGroup group) {
     this.pipeline = pipeline;
     this.session = session;
-    this.catalog = catalog;
+    this.group = group;
   }
 
   void transactionBegins() {
@@ -46,10 +49,13 @@ final class StartupValues {
     if (session.resetValues() == pipeline.server().state.traits.resetValues()) {
       return;
     }
-    Reach reach = catalog.lastKnown(analysis);
+    Reach reach = group.catalog.lastKnown(analysis);
     SettingUses uses = reach == null ? analysis.settings() : reach.settings();
     if (uses.has(SettingUses.RESET_UNSEEN) || bound.has(SettingUses.RESET_UNSEEN)) {
       for (String name : session.resetValues().asMap().keySet()) {
+        if (uses.has(name, SettingUses.RESET_UNSEEN)) {
+          group.customSettings.noteResetLate(name);
+        }
         if (uses.mayHave(name, SettingUses.RESET_UNSEEN)
             || bound.mayHave(name, SettingUses.RESET_UNSEEN)) {
           doubtful.put(
@@ -81,7 +87,10 @@ final class StartupValues {
   /** Sends the helpers that must end before a statement is read, and says whether it sent any. */
   boolean sendFor(Analysis analysis) {
     // What ends a transaction must also work in one that has failed.
-    if (doubtful.isEmpty() || analysis.flow() != 0) {
+    if (doubtful.isEmpty()
+        || analysis.kind() == StatementKind.BEGIN
+        || ((analysis.flow() & (Flow.COMMITS | Flow.ROLLS_BACK)) != 0
+            && pipeline.server().status() == ServerMessage.FAILED_TRANSACTION)) {
       return false;
     }
     for (String name : doubtful.keySet()) {

@@ -6,10 +6,12 @@ import dev.carpool.protocol.Messages;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.BoundSettings;
 import dev.carpool.session.Parameters;
+import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Analyzer;
+import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.SettingUses;
 import dev.carpool.tracking.TransactionEffects;
@@ -24,6 +26,7 @@ final class Statements {
   private static final int MAX_ARGUMENT_BYTES = 8192;
 
   private final Pipeline pipeline;
+  private final Session session;
   private final Catalog catalog;
   private final TransactionEffects effects;
   private final SqlNamedStatements sqlNames;
@@ -37,10 +40,11 @@ final class Statements {
       TransactionEffects effects,
       SqlNamedStatements sqlNames) {
     this.pipeline = pipeline;
+    this.session = session;
     this.catalog = group.catalog;
     this.effects = effects;
     this.sqlNames = sqlNames;
-    startupValues = new StartupValues(pipeline, session, catalog);
+    startupValues = new StartupValues(pipeline, session, group);
     sequenceCalls = new SequenceCalls(session, group, effects);
   }
 
@@ -116,6 +120,14 @@ final class Statements {
     pipeline.runs(analysis);
     effects.note(analysis);
     startupValues.sent(analysis, bound);
+    for (int i = 0; i < analysis.commands().size(); i++) {
+      Command command = analysis.commands().get(i);
+      PreparedStatement target =
+          command.kind() == Command.Kind.EXECUTE ? session.statements.get(command.name()) : null;
+      if (target != null) {
+        startupValues.sent(target.analysis(), BoundSettings.unread(target.analysis()));
+      }
+    }
   }
 
   private boolean prepare(Analysis analysis, boolean runs) {

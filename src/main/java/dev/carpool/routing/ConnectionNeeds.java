@@ -72,7 +72,8 @@ public final class ConnectionNeeds {
             && (first.effects() & ~BLIND) == 0
             && !text.has(SettingUses.READ)
             && (first.flow() & Flow.OPENS) == 0
-            && (!session.isInTransaction() || (first.flow() & Flow.CLOSES) != 0)
+            && (!session.isInTransaction()
+                || ((first.flow() & Flow.CLOSES) != 0 && first.statements() == 1))
             && first.commands().stream()
                 .noneMatch(command -> command.kind() == Command.Kind.EXECUTE);
     ownStartup = false;
@@ -80,6 +81,7 @@ public final class ConnectionNeeds {
       Reach reach = first == null ? null : group.catalog.lastKnown(first);
       ownStartup =
           resets(group.catalog.survey.uses())
+              || resets(group.customSettings.resetLate())
               || resets(reach == null ? text : reach.settings())
               || resets(bound);
     }
@@ -95,7 +97,7 @@ public final class ConnectionNeeds {
     Parameters resetValues = traits.resetValues();
     if ((resetValues == Parameters.NONE ? ownStartup : resetValues != session.resetValues())
         || (traits.hadTemp() && changesTempBuffers(server))
-        || (!oneRequest && !hidesOthers(traits))) {
+        || (!oneRequest && !hidesOthers(server))) {
       return Fit.NONE;
     }
     if (session.settings() != server.state.settings()) {
@@ -150,10 +152,12 @@ public final class ConnectionNeeds {
     return !uses.allMatch(SettingUses.RESET_UNSEEN, isNotResetValue);
   }
 
-  private boolean hidesOthers(BackendTraits traits) {
+  private boolean hidesOthers(ServerConnection server) {
+    BackendTraits traits = server.state.traits;
     if (!traits.defined().isEmpty()) {
       for (String name : traits.defined()) {
         if (!session.defines(name)
+            && !server.defaults().loginTrigger().settings().containsKey(name)
             && !text.has(name, SettingUses.FIRST)
             && !bound.has(name, SettingUses.FIRST)) {
           return false;

@@ -14,10 +14,21 @@ public final class CustomSettings {
   private static final int MAX_NAMES = 1000;
 
   private final Set<String> names = new LinkedHashSet<>();
+  private final SettingUses resetLate = new SettingUses();
   private final Predicate<String> learner = this::add;
 
   public void learn(SettingUses uses) {
     var unused = uses.allMatch(SettingUses.CHANGED | SettingUses.READ, learner);
+  }
+
+  /** Records a startup value that some statement may have reset in the middle of a transaction. */
+  public void noteResetLate(String name) {
+    resetLate.add(name, SettingUses.RESET_UNSEEN);
+  }
+
+  /** Later transactions may do the same. */
+  public SettingUses resetLate() {
+    return resetLate;
   }
 
   /** They are only ever added to. */

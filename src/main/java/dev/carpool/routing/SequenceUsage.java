@@ -55,7 +55,7 @@ public final class SequenceUsage {
         || Sequences.onlyReads(statement)) {
       return false;
     }
-    Reach reach = catalog.reach(statement, server.ddl.changedAt());
+    Reach reach = catalog.reach(statement, catalog.factsSince(server));
     if (reach == null || (strangers && server.ddl.checkedAt() - catalog.settledSince() < 0)) {
       return true;
     }

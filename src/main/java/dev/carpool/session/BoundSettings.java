@@ -40,4 +40,17 @@ public final class BoundSettings {
     }
     return uses;
   }
+
+  /** The uses that its calls may have with arguments that are not read, as those of EXECUTE. */
+  public static SettingUses unread(Analysis analysis) {
+    SettingUses uses = new SettingUses();
+    for (SettingCall call : analysis.settingCalls()) {
+      uses.add(
+          call.name() == null ? SettingUses.ANY : call.name().toLowerCase(Locale.ROOT),
+          (call.uses() & ~SettingUses.FIRST)
+              | SettingUses.MAYBE
+              | (call.valueParameter() < 0 ? 0 : SettingUses.RESET_UNSEEN));
+    }
+    return uses.orNone();
+  }
 }

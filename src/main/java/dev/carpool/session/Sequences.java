@@ -43,7 +43,7 @@ public final class Sequences {
   }
 
   int size() {
-    return current.size();
+    return values.size();
   }
 
   public void used() {

@@ -196,7 +196,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
 
   private boolean verdictsHold() {
     for (int i = 0; i < shapes.size(); i++) {
-      Reach reach = catalog.reach(shapes.get(i), server.ddl.changedAt());
+      Reach reach = catalog.reach(shapes.get(i), catalog.factsSince(server));
       if (reach == null || !mayShare(reach)) {
         return false;
       }

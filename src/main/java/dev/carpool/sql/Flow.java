@@ -2,7 +2,7 @@ package dev.carpool.sql;
 
 /** What a client's text does to its transaction and to the protocol, as bits. */
 public final class Flow {
-  /** If it succeeds, a transaction block is open after it. */
+  /** If it succeeds, a transaction block may be open after it. */
   public static final int OPENS = 1;
 
   /** If it succeeds, none is. */

@@ -93,6 +93,7 @@ final class SetScanner {
 
   /** Reads what follows SHOW. */
   void show(int i) {
+    found.ranCode = true;
     if (tokens.isName(i)) {
       found.readsSetting(dottedName(i));
     }

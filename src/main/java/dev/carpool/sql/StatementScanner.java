@@ -124,8 +124,8 @@ final class StatementScanner {
     boolean ends = kind(verb, i) != StatementKind.OTHER;
     return switch (verb) {
       case "begin", "start" -> Flow.OPENS;
-      case "commit", "end" -> Flow.COMMITS | (ends ? Flow.CLOSES : 0);
-      case "rollback", "abort" -> Flow.ROLLS_BACK | (ends ? Flow.CLOSES : 0);
+      case "commit", "end" -> Flow.COMMITS | (ends ? Flow.CLOSES : Flow.OPENS);
+      case "rollback", "abort" -> Flow.ROLLS_BACK | (ends ? Flow.CLOSES : Flow.OPENS);
       case "prepare" -> tokens.is(i + 1, "transaction") ? Flow.COMMITS : 0;
       case "copy" -> Flow.COPIES_IN;
       default -> 0;

@@ -172,7 +172,7 @@ final class SettingsProbe {
     if (placeholder || ROLES.contains(name) || SettingUses.isCustom(name)) {
       // A reset that Carpool saw has been followed by the startup value.
       boolean unseen =
-          (opaque || uses.mayHave(name, RESET_UNSEEN))
+          ((opaque && (undone || !uses.has(name, ASSIGNED))) || uses.mayHave(name, RESET_UNSEEN))
               && !value.equals(session.settings().get(name));
       boolean fellBack =
           startup == null || (unseen && server.state.traits.resetValues().get(name) == null);

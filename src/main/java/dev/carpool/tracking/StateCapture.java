@@ -96,7 +96,7 @@ public final class StateCapture {
     if (effects.hasNames() && !server.ddl.isCurrent()) {
       return false;
     }
-    int known = effects.knownEffects(server.ddl.changedAt());
+    int known = effects.knownEffects(group.catalog.factsSince(server));
     if ((known & ~TransactionEffects.STATELESS) != 0
         || sequences.mustAsk(server, known)
         || server.state.traits.hasUncheckedNames(group.customSettings.count())
@@ -234,6 +234,7 @@ public final class StateCapture {
   private void conclude(ServerConnection server, int left) {
     if ((left & (Effects.UNKNOWN | Effects.OPAQUE)) != 0) {
       server.state.noteUnknownCode();
+      server.state.noteRoutines(session);
     }
     if ((left & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS)) {
       server.state.traits.noteTemp();

@@ -211,7 +211,9 @@ public final class TransactionEffects {
    * is asked on another, and what cannot be found out counts as a write.
    */
   public Future<Boolean> isDispensable() {
-    if (session.isInTransaction() && (flow & Flow.COMMITS) == 0 && !shows(Effects.OPAQUE)) {
+    if (session.isInTransaction()
+        && (flow & (Flow.COMMITS | Flow.ROLLS_BACK)) == 0
+        && !shows(Effects.OPAQUE)) {
       return Future.succeededFuture(true);
     }
     Summary known = lastKnown();

@@ -18,7 +18,7 @@ class SequencesTest {
   private final Sequences sequences = new Sequences();
 
   private static Analysis analyze(String sql) {
-    return new Analyzer().analyze(Messages.bytes(sql), 0, sql.length(), Dialect.DEFAULT);
+    return new Analyzer(bytes -> {}).analyze(Messages.bytes(sql), 0, sql.length(), Dialect.DEFAULT);
   }
 
   private String answer(String sql, Long... advanced) {

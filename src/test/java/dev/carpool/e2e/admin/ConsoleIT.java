@@ -317,4 +317,12 @@ class ConsoleIT {
       assertThat(site.pooled.query("SELECT count(*) FROM t WHERE n = 2")).isEqualTo("0");
     }
   }
+
+  @Test
+  void showMemorySaysWhatHoldsIt() {
+    assertThat(Site.columns(site.console.sql("SHOW MEMORY")))
+        .containsExactly("holding", "kind", "bytes", "kind_limit", "description");
+    assertThat(site.console.sql("SHOW MEMORY").column())
+        .contains("clients", "statements", "shapes", "unsent");
+  }
 }

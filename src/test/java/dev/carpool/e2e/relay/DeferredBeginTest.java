@@ -1,5 +1,6 @@
 package dev.carpool.e2e.relay;
 
+import static dev.carpool.fixture.ClientMessages.*;
 import static dev.carpool.fixture.ClientMessages.call;
 import static dev.carpool.fixture.ClientMessages.join;
 import static dev.carpool.fixture.ClientMessages.parse;
@@ -11,6 +12,7 @@ import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import java.util.List;
@@ -112,6 +114,32 @@ class DeferredBeginTest {
       a.send(query("BEGIN READ ONLY"), query("SELECT 'first'")).ready();
       assertThat(a.ready().all('Z').get(0).body()).isEqualTo("T");
       assertThat(a.value("SHOW transaction_read_only")).isEqualTo("on");
+    }
+  }
+
+  @Test
+  void aFailedFirstRequestThatWouldHaveCommittedLeavesTheTransactionOpen() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.sql("BEGIN", "COMMIT");
+          a.sql("BEGIN");
+          a.fails("22023", "SET work_mem = 'bad'; COMMIT");
+          a.batch(run("ROLLBACK"));
+        });
+  }
+
+  @Test
+  void aLoneBeginOpensAConnectionForItsClock() {
+    try (EmbeddedCarpool p = EmbeddedCarpool.start()) {
+      Wire a = p.client();
+      a.sql("BEGIN", "COMMIT");
+      p.holder();
+      a.sql("BEGIN");
+      Eventually.pause(1000);
+      assertThat(
+              Double.parseDouble(a.value("SELECT extract(epoch FROM clock_timestamp() - now())")))
+          .isGreaterThan(0.8);
     }
   }
 }

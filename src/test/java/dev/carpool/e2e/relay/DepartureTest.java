@@ -1,5 +1,6 @@
 package dev.carpool.e2e.relay;
 
+import static dev.carpool.fixture.ClientMessages.*;
 import static dev.carpool.fixture.ClientMessages.copyData;
 import static dev.carpool.fixture.ClientMessages.copyDone;
 import static dev.carpool.fixture.ClientMessages.join;
@@ -8,9 +9,11 @@ import static dev.carpool.fixture.ClientMessages.run;
 import static dev.carpool.fixture.ClientMessages.sync;
 import static dev.carpool.fixture.ClientMessages.terminate;
 import static dev.carpool.fixture.Eventually.eventually;
+import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
 import java.util.Arrays;
@@ -112,5 +115,78 @@ class DepartureTest {
       a.send(i % 2 == 0 ? terminate() : new byte[0]).close();
     }
     assertThat(pooler.count(PoolFiller.OPENED)).isEqualTo(1);
+  }
+
+  @Test
+  void aWriteBehindARollbackFinishes() {
+    sameAsDirect(
+        s -> {
+          s.given("CREATE TABLE t (n int)");
+          Wire a = s.client();
+          a.sql("BEGIN", "SELECT 1");
+          a.send(query("ROLLBACK; INSERT INTO t SELECT 1 FROM pg_sleep(1)"), terminate()).close();
+
+          eventually().until(() -> s.inspect("SELECT count(*) FROM t").value(), "1"::equals);
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"named", "execute", "nosync"})
+  void aWriteThatNeedsHelpOrHasNoSyncFinishes(String how) {
+    sameAsDirect(
+        s -> {
+          s.given("CREATE TABLE t (n int)");
+          Wire a = s.client();
+          String insert = "INSERT INTO t VALUES (1) RETURNING n";
+          a.batch(parse("s", insert), describeStatement("s"));
+          a.sql("PREPARE q AS " + insert);
+          s.swap();
+          switch (how) {
+            case "named" -> a.send(call("s"), sync(), terminate());
+            case "execute" -> a.send(query("EXECUTE q"), terminate());
+            default ->
+                a.send(
+                    run("BEGIN"),
+                    run("INSERT INTO t SELECT 1 FROM pg_sleep(0.2)"),
+                    run("COMMIT"),
+                    terminate());
+          }
+          a.close();
+
+          eventually().until(() -> s.inspect("SELECT count(*) FROM t").value(), "1"::equals);
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"named", "unnamed", "sql"})
+  void aQueuedWriteThatMustBeParsedAgainFinishes(String how) {
+    try (EmbeddedCarpool p = EmbeddedCarpool.start("max_pool_size: 1")) {
+      p.direct().execute("CREATE TABLE t (n int)");
+      Wire a = p.client();
+      String insert = "INSERT INTO t VALUES (1) RETURNING n";
+      String name = how.equals("unnamed") ? "" : "s";
+      if (how.equals("sql")) {
+        a.sql("PREPARE s AS " + insert);
+      } else {
+        a.batch(parse(name, insert), describeStatement(name));
+      }
+      Eventually.pause(100);
+      try (Wire other = p.client()) {
+        other.sql("DISCARD ALL");
+      }
+      Wire holder = p.holder();
+      p.enqueue(
+          a,
+          switch (how) {
+            case "sql" -> join(bind("s"), execute(), sync());
+            case "named" -> join(call("s"), sync());
+            default -> join(call(""), sync());
+          });
+      a.send(terminate()).close();
+      Eventually.pause(100);
+      holder.sql("COMMIT");
+
+      eventually().until(() -> p.inspect("SELECT count(*) FROM t").value(), "1"::equals);
+    }
   }
 }

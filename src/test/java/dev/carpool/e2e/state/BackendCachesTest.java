@@ -1,5 +1,6 @@
 package dev.carpool.e2e.state;
 
+import static dev.carpool.fixture.ClientMessages.*;
 import static dev.carpool.fixture.ClientMessages.call;
 import static dev.carpool.fixture.ClientMessages.parse;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
@@ -7,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.backend.Restore;
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
 import java.util.List;
@@ -163,5 +165,21 @@ class BackendCachesTest {
       pooler.client("TimeZone", "Asia/Tokyo").sql("SELECT f()");
       assertThat(pooler.count(Restore.PLAN_DISCARDS)).isEqualTo(1);
     }
+  }
+
+  @Test
+  void aRoutinesPlanDoesNotLendAnotherRoleItsSchemas() {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given(
+                  "CREATE SCHEMA secret; CREATE TABLE secret.t AS SELECT 'hidden' v; GRANT SELECT ON secret.t TO PUBLIC",
+                  "CREATE FUNCTION peek() RETURNS text LANGUAGE plpgsql AS $$BEGIN RETURN (TABLE secret.t); END$$");
+              s.client().sql("SELECT peek()");
+              Wire b = s.client();
+              b.sql("SET ROLE pg_monitor");
+              b.send(query("SELECT peek()")).until("Z");
+            });
   }
 }

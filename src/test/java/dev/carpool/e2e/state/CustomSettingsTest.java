@@ -1,11 +1,13 @@
 package dev.carpool.e2e.state;
 
+import static dev.carpool.fixture.ClientMessages.*;
 import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.ClientMessages.run;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
@@ -151,5 +153,26 @@ class CustomSettingsTest {
               "CREATE FUNCTION find(wanted text) RETURNS SETOF text LANGUAGE plpgsql AS $$BEGIN RETURN QUERY EXECUTE format('SELECT tenant FROM %I WHERE tenant = $1', 'bill') USING wanted; END$$");
           s.clients(3).forEach(client -> client.sql(statement));
         });
+  }
+
+  @Test
+  void aMisfitMakesWayAtTheServersLimit() {
+    try (EmbeddedCarpool p = EmbeddedCarpool.start("query_wait_timeout: 3s")) {
+      p.direct().execute("CREATE TABLE t (n int)");
+      Wire a = p.client();
+      Wire b = p.client();
+      a.sql("SET app.tenant = west");
+      Eventually.pause(200);
+      String n =
+          p.inspect(
+                  "SELECT count(*) FROM pg_stat_activity WHERE usename = '"
+                      + p.direct().user()
+                      + "' AND datname = current_database()")
+              .value();
+      p.inspect(
+          "ALTER DATABASE " + p.direct().name() + " CONNECTION LIMIT " + (Integer.parseInt(n) + 1));
+      assertThat(b.value("INSERT INTO t VALUES (1) RETURNING current_setting('app.tenant', true)"))
+          .isNull();
+    }
   }
 }

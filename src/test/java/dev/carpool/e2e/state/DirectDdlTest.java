@@ -1,5 +1,6 @@
 package dev.carpool.e2e.state;
 
+import static dev.carpool.fixture.ClientMessages.*;
 import static dev.carpool.fixture.ClientMessages.copyData;
 import static dev.carpool.fixture.ClientMessages.copyDone;
 import static dev.carpool.fixture.ClientMessages.query;
@@ -10,6 +11,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.catalog.Catalog;
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Wire;
 import java.util.List;
@@ -145,6 +147,70 @@ class DirectDdlTest {
                   pooler.growth(
                           Catalog.LOOKUPS, () -> IntStream.range(0, 20).forEach(i -> work.run()))
                       == 0);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"true, true", "true, false", "false, true", "false, false"})
+  void aNewCastOrDomainDefaultIsFollowed(boolean cast, boolean throughCarpool) {
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE FUNCTION enter(v text) RETURNS text LANGUAGE plpgsql AS $$BEGIN RETURN set_config('app.tenant', v, false); END$$",
+              "CREATE TYPE e AS ENUM ('x'); CREATE DOMAIN d text; CREATE TABLE t (v e DEFAULT 'x', w d)",
+              "CREATE FUNCTION conv(e) RETURNS text LANGUAGE sql AS $$SELECT enter('a')$$");
+          Wire a = s.client();
+          Wire b = s.client();
+          String work = "INSERT INTO t DEFAULT VALUES RETURNING v::text";
+          a.sql(work, work, work);
+          String ddl =
+              cast
+                  ? "CREATE CAST (e AS text) WITH FUNCTION conv(e)"
+                  : "ALTER DOMAIN d SET DEFAULT enter('a')";
+          if (throughCarpool) {
+            b.sql(ddl);
+          } else {
+            s.given(ddl);
+            Eventually.pause(1100);
+          }
+          a.sql(work);
+          b.sql("SELECT current_setting('app.tenant', true)");
+        });
+  }
+
+  @Test
+  void theCheckStaysOutOfATransactionWhoseCommitFailed() {
+    sameAsDirect(
+        s -> {
+          s.given("CREATE TABLE t AS SELECT generate_series(1, 3) n");
+          Wire a = s.client();
+          a.sql("BEGIN", "SAVEPOINT p");
+          a.fails("22012", "SELECT n / 0 FROM t; COMMIT");
+          a.sql("ROLLBACK TO p");
+          a.batch(parse("", "TABLE t"), bind(""), execute("", 1));
+          a.send(execute("", 1), sync()).until("Z");
+          a.sql("ROLLBACK");
+        });
+  }
+
+  @Test
+  void aSharedReadThatNowWritesDoesSoOnce() {
+
+    try (EmbeddedCarpool p = EmbeddedCarpool.start("max_pool_size: 1")) {
+      p.direct()
+          .execute(
+              "CREATE TABLE log (n int); CREATE VIEW w AS SELECT 1 AS n; CREATE FUNCTION audit() RETURNS int LANGUAGE sql AS 'INSERT INTO log VALUES (1) RETURNING n'");
+      List<Wire> clients = p.clients(4);
+      for (int i = 0; i < 60; i++) {
+        clients.forEach(c -> c.send(query("TABLE w")));
+        clients.forEach(c -> c.ready());
+      }
+      Wire holder = p.holder();
+      p.direct().execute("CREATE OR REPLACE VIEW w AS SELECT audit() AS n");
+      clients.forEach(c -> p.enqueue(c, query("TABLE w")));
+      holder.sql("COMMIT");
+      clients.forEach(c -> c.ready());
+      assertThat(p.inspect("SELECT count(*) FROM log").value()).isEqualTo("4");
     }
   }
 }

@@ -3,9 +3,12 @@ package dev.carpool.e2e.state;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
+import dev.carpool.pool.PoolFiller;
 import java.util.HashSet;
 import java.util.Set;
 import org.junit.jupiter.api.BeforeEach;
@@ -80,5 +83,21 @@ class LoginTriggerTest {
                   "CREATE EVENT TRIGGER greet ON login EXECUTE FUNCTION greet()");
               script.play(s);
             });
+  }
+
+  @Test
+  void aClientFromBeforeTheTriggerFitsTheNewConnections() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 2")) {
+      pooler.direct().execute("CREATE TABLE t (n int)");
+      Wire client = pooler.client();
+      client.sql("INSERT INTO t VALUES (1)");
+      pooler.inspect(
+          "CREATE FUNCTION hello() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN SET app.region = 'eu'; END$$",
+          "CREATE EVENT TRIGGER hello ON login EXECUTE FUNCTION hello()");
+      pooler.kill("true");
+      Eventually.pause(300);
+      client.sql("INSERT INTO t VALUES (1)");
+      assertThat(pooler.count(PoolFiller.OPENED)).isLessThan(5);
+    }
   }
 }

@@ -1,5 +1,6 @@
 package dev.carpool.e2e.state;
 
+import static dev.carpool.fixture.ClientMessages.*;
 import static dev.carpool.fixture.ClientMessages.run;
 import static dev.carpool.fixture.Eventually.eventually;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
@@ -7,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
@@ -126,5 +128,72 @@ class StartupValuesTest {
         others.forEach(other -> assertThat(other.value("SHOW work_mem")).isEqualTo("9MB"));
       }
     }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"COPY t TO STDOUT", "TABLE t; COMMIT"})
+  void theValueIsBackForStatementsThatCopyOrCommit(String next) {
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE SCHEMA east; CREATE TABLE east.t AS SELECT 'east' AS v; CREATE TABLE public.t AS SELECT 'public' AS v");
+          Wire a = s.client("search_path", "east");
+          a.sql("BEGIN", "SELECT 1");
+          a.batch(run("SELECT set_config('search_path', $1, false) IS NULL", (String) null));
+          a.sql(next, "ROLLBACK");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"opaque", "role", "prepared"})
+  void aValueThatWasClearedIsNotTakenForReset(String how) {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given(
+                  "CREATE SCHEMA east; CREATE TABLE east.t AS SELECT 'east' AS v; CREATE TABLE public.t AS SELECT 'public' AS v");
+              Wire a =
+                  s.client(
+                      "app.tenant",
+                      "7",
+                      "search_path",
+                      "east",
+                      "role",
+                      how.equals("role") ? "pg_monitor" : "none");
+              switch (how) {
+                case "opaque" ->
+                    a.sql(
+                        "BEGIN",
+                        "SET app.tenant = ''",
+                        "DO $$BEGIN EXECUTE 'SELECT 1'; END$$",
+                        "COMMIT");
+                case "role" ->
+                    a.sql(
+                        "BEGIN", "SET ROLE NONE", "DO $$BEGIN EXECUTE 'SELECT 1'; END$$", "COMMIT");
+                default ->
+                    a.sql(
+                        "PREPARE p(text) AS SELECT set_config('search_path', $1, false) IS NULL",
+                        "EXECUTE p(NULL)");
+              }
+              a.sql(
+                  "SELECT current_setting('app.tenant', true)"
+                      + ", current_user, current_setting('search_path')");
+            });
+  }
+
+  @Test
+  void aLoneBeginGetsAConnectionThatRoutinesMayReset() {
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE SCHEMA east; CREATE TABLE east.t AS SELECT 'east' AS v; CREATE TABLE public.t AS SELECT 'public' AS v",
+              "CREATE FUNCTION public.visit() RETURNS text LANGUAGE plpgsql AS $$BEGIN RESET search_path; RETURN (TABLE t); END$$");
+          s.client().sql("BEGIN", "COMMIT");
+          Wire a = s.client("search_path", "east");
+          a.sql("BEGIN");
+          Eventually.pause(100);
+          a.sql("SELECT public.visit()", "COMMIT");
+        });
   }
 }
