@@ -1,16 +1,12 @@
 package dev.carpool.auth;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
-import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.ongres.scram.common.ScramFunctions;
 import com.ongres.scram.common.ScramMechanism;
-import com.ongres.scram.common.StringPreparation;
 import dev.carpool.auth.Credential.ScramKeys;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
-import java.nio.ByteBuffer;
-import java.nio.charset.CharacterCodingException;
 import java.util.Base64;
 import javax.crypto.Mac;
 
@@ -35,7 +31,7 @@ final class Scram {
   /** Runs PBKDF2, which is slow by design: never call this on an event loop. */
   static ScramKeys derive(Secret password, String salt, int iterations) {
     // The JDK's PBKDF2 takes chars, and a PostgreSQL password is any bytes.
-    Mac mac = Digests.mac(prepare(password.reveal()));
+    Mac mac = Digests.mac(SaslPrep.prepare(password.reveal()));
     mac.update(decode(salt));
     byte[] round = mac.doFinal(new byte[] {0, 0, 0, 1});
     byte[] salted = round.clone();
@@ -111,15 +107,5 @@ final class Scram {
 
   static PgError malformed(String detail) {
     return PgError.fatal(SqlState.PROTOCOL_VIOLATION, "malformed SCRAM message").withDetail(detail);
-  }
-
-  /** SASLprep where it applies; otherwise the bytes as they are, as in PostgreSQL. */
-  private static byte[] prepare(byte[] password) {
-    try {
-      char[] text = UTF_8.newDecoder().decode(ByteBuffer.wrap(password)).toString().toCharArray();
-      return new String(StringPreparation.POSTGRESQL_PREPARATION.normalize(text)).getBytes(UTF_8);
-    } catch (CharacterCodingException | IllegalArgumentException | IndexOutOfBoundsException e) {
-      return password;
-    }
   }
 }
