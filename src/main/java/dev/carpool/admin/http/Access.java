@@ -27,6 +27,7 @@ final class Access {
   enum Decision {
     ALLOW,
     ASK_FOR_LOGIN,
+    TOO_MANY_GUESSES,
     NO_LOGIN_CONFIGURED
   }
 

@@ -134,6 +134,7 @@ public final class Routes implements Handler<HttpServerRequest> {
                 switch (decision) {
                   case ALLOW -> reply.get();
                   case ASK_FOR_LOGIN -> text(401, "log in as http_user");
+                  case TOO_MANY_GUESSES -> text(429, "too many wrong passwords; try again later");
                   case NO_LOGIN_CONFIGURED ->
                       text(
                           403,
