@@ -22,8 +22,11 @@ import com.nimbusds.jwt.proc.ExpiredJWTException;
 import dev.carpool.config.Config;
 import dev.carpool.config.ConfigException;
 import dev.carpool.config.Settings;
+import java.io.IOException;
+import java.net.HttpURLConnection;
 import java.net.MalformedURLException;
 import java.net.URI;
+import java.net.URL;
 import java.nio.file.Path;
 import java.text.ParseException;
 import java.util.HashSet;
@@ -107,7 +110,15 @@ public final class JwtVerifier {
     try {
       return JWKSourceBuilder.<SecurityContext>create(
               URI.create(url).toURL(),
-              new DefaultResourceRetriever(FETCH_MILLIS, FETCH_MILLIS, MAX_KEY_SET_BYTES))
+              new DefaultResourceRetriever(FETCH_MILLIS, FETCH_MILLIS, MAX_KEY_SET_BYTES) {
+                /** A redirect keeps its scheme, so a plain one could lead off loopback. */
+                @Override
+                protected HttpURLConnection openHTTPConnection(URL at) throws IOException {
+                  HttpURLConnection connection = super.openHTTPConnection(at);
+                  connection.setInstanceFollowRedirects(at.getProtocol().equals("https"));
+                  return connection;
+                }
+              })
           .cache(KEEP_KEYS_MILLIS, 2L * FETCH_MILLIS)
           .refreshAheadCache(false)
           .rateLimited(REFETCH_MILLIS)

@@ -27,6 +27,8 @@ import static dev.carpool.config.Settings.TOKEN_AUDIENCE;
 import static dev.carpool.config.Settings.TOKEN_ISSUER;
 import static dev.carpool.config.Settings.TOKEN_JWKS;
 
+import java.net.URI;
+import java.net.URISyntaxException;
 import java.util.HashMap;
 import java.util.Map;
 
@@ -76,8 +78,24 @@ final class CrossChecks {
     // A key set alone would admit every token that its issuer signed for any other service.
     needs(TOKEN_JWKS, TOKEN_ISSUER);
     needs(TOKEN_JWKS, TOKEN_AUDIENCE);
+    if (section.get(TOKEN_JWKS).filter(CrossChecks::crossesNetworkInClear).isPresent()) {
+      throw broken(
+          TOKEN_JWKS, "must use https off loopback: whoever can change the keys can log in");
+    }
     needs(HTTP_USER, HTTP_PASSWORD_FILE);
     needs(HTTP_PASSWORD_FILE, HTTP_USER);
+  }
+
+  private static boolean crossesNetworkInClear(String source) {
+    if (!source.startsWith("http://")) {
+      return false;
+    }
+    try {
+      String host = new URI(source).getHost();
+      return host == null || !HostPort.isLoopback(host);
+    } catch (URISyntaxException e) {
+      return true;
+    }
   }
 
   private void pool() {

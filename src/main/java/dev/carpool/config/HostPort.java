@@ -1,5 +1,7 @@
 package dev.carpool.config;
 
+import io.netty.util.NetUtil;
+import java.net.InetAddress;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -22,6 +24,12 @@ public record HostPort(String host, int port) {
       throw new IllegalArgumentException("expected HOST:PORT, but the host is missing");
     }
     return new HostPort(m.group(1) != null ? m.group(1) : m.group(2), port);
+  }
+
+  /** Whether a name or an address means this machine, without asking DNS. */
+  public static boolean isLoopback(String host) {
+    InetAddress address = NetUtil.createInetAddressFromIpAddressString(host);
+    return address == null ? host.equalsIgnoreCase("localhost") : address.isLoopbackAddress();
   }
 
   @Override

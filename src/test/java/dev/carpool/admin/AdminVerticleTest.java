@@ -1,5 +1,6 @@
 package dev.carpool.admin;
 
+import static dev.carpool.fixture.Eventually.eventually;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -142,6 +143,17 @@ class AdminVerticleTest {
     assertThat(Http.get(port, "/", basic("ops:second")).status()).isEqualTo(200);
     Files.writeString(password, "");
     assertThat(Http.get(port, "/", basic("ops:")).status()).isEqualTo(401);
+  }
+
+  @Test
+  void guessingEndsInRefusalsThatTellNothing() throws IOException {
+    Path password = Files.writeString(directory.resolve("password"), "right");
+    start("http_user: ops\nhttp_password_file: " + password);
+    assertThat(IntStream.range(0, 60).map(i -> Http.get(port, "/", basic("ops:" + i)).status()))
+        .startsWith(401)
+        .contains(429);
+    assertThat(Http.get(port, "/metrics").status()).isEqualTo(200);
+    eventually().until(() -> Http.get(port, "/", basic("ops:right")).status() == 200);
   }
 
   @Test

@@ -205,6 +205,19 @@ class ConfigLoaderTest {
         .hasMessageContaining(message);
   }
 
+  @Test
+  void keysComeInClearOnlyFromLoopback() {
+    String rest = "token_issuer: i\ntoken_audience: a\ntoken_jwks: ";
+    for (String url : List.of("https://k.example", "http://localhost:1/k", "http://[::1]/k")) {
+      assertThat(parse(rest + url).get(Settings.TOKEN_JWKS)).contains(url);
+    }
+    for (String host :
+        List.of("k.example", "192.0.2.1", "localhost@k.example", "127.0.0.1.example")) {
+      assertThatThrownBy(() -> parse(rest + "http://" + host))
+          .hasMessageContaining("must use https");
+    }
+  }
+
   @ParameterizedTest
   @ValueSource(
       strings = {

@@ -4,13 +4,12 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.config.Config;
+import dev.carpool.config.HostPort;
 import dev.carpool.config.Settings;
-import io.netty.util.NetUtil;
 import io.vertx.core.Future;
 import io.vertx.core.Vertx;
 import io.vertx.core.http.HttpServerRequest;
 import io.vertx.core.net.HostAndPort;
-import java.net.InetAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.security.MessageDigest;
@@ -33,6 +32,7 @@ final class Access {
 
   private final Vertx vertx;
   private final Control control;
+  private final Guesses guesses = new Guesses(System::nanoTime);
 
   Access(Vertx vertx, Control control) {
     this.vertx = vertx;
@@ -48,30 +48,40 @@ final class Access {
       // on loopback. The Host check stops a web page whose own name resolves to 127.0.0.1.
       HostAndPort host = request.authority();
       boolean local =
-          isLoopback(config.get(Settings.HTTP_HOST)) && host != null && isLoopback(host.host());
+          HostPort.isLoopback(config.get(Settings.HTTP_HOST))
+              && host != null
+              && HostPort.isLoopback(host.host());
       return Future.succeededFuture(local ? Decision.ALLOW : Decision.NO_LOGIN_CONFIGURED);
     }
     String header = request.getHeader("Authorization");
     if (header == null || !header.regionMatches(true, 0, "Basic ", 0, 6)) {
       return Future.succeededFuture(Decision.ASK_FOR_LOGIN);
     }
+    String address = request.remoteAddress().hostAddress();
+    if (!guesses.mayTry(address)) {
+      return Future.succeededFuture(Decision.TOO_MANY_GUESSES);
+    }
     // Read each time, so that a rotated password counts at once.
     return vertx
         .executeBlocking(() -> Files.readString(file.get()).strip())
         .onFailure(failure -> LOG.warn("cannot read http_password_file: {}", failure.toString()))
-        .map(
-            password -> {
-              byte[] expected =
-                  Base64.getEncoder().encode((user.get() + ":" + password).getBytes(UTF_8));
-              byte[] given = header.substring(6).strip().getBytes(UTF_8);
-              return !password.isEmpty() && MessageDigest.isEqual(given, expected)
-                  ? Decision.ALLOW
-                  : Decision.ASK_FOR_LOGIN;
-            });
+        .map(password -> check(address, header.substring(6).strip(), user.get(), password));
   }
 
-  private static boolean isLoopback(String host) {
-    InetAddress address = NetUtil.createInetAddressFromIpAddressString(host);
-    return address == null ? host.equalsIgnoreCase("localhost") : address.isLoopbackAddress();
+  private Decision check(String address, String given, String user, String password) {
+    // Again, since any number of requests may have been waiting for the file.
+    if (!guesses.mayTry(address)) {
+      return Decision.TOO_MANY_GUESSES;
+    }
+    if (password.isEmpty()) {
+      return Decision.ASK_FOR_LOGIN;
+    }
+    byte[] expected = Base64.getEncoder().encode((user + ":" + password).getBytes(UTF_8));
+    if (MessageDigest.isEqual(given.getBytes(UTF_8), expected)) {
+      guesses.right(address);
+      return Decision.ALLOW;
+    }
+    guesses.wrong(address);
+    return Decision.ASK_FOR_LOGIN;
   }
 }
