@@ -1,18 +1,32 @@
 package dev.carpool.auth;
 
 import dev.carpool.config.ConfigException;
+import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.TimeUnit;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** Users and their secrets, from a file in PgBouncer's {@code userlist.txt} format. Immutable. */
+/**
+ * Users and their secrets, from a file in PgBouncer's {@code userlist.txt} format. A file that is
+ * rewritten in place lacks users for a moment, so a user who is missing stays until the file has
+ * had time to be completed. Immutable.
+ */
 public final class AuthFile {
-  public static final AuthFile EMPTY = new AuthFile(Map.of());
+  public static final AuthFile EMPTY = new AuthFile(Map.of(), Map.of());
+
+  private static final Duration WHILE_PARTIAL = Duration.ofSeconds(1);
+
+  /** A shell empties the file before it starts the program that will fill it. */
+  private static final Duration WHILE_BLANK = Duration.ofSeconds(5);
 
   private static final String QUOTED = "\"((?:[^\"]++|\"\")*+)\"";
 
@@ -20,21 +34,32 @@ public final class AuthFile {
   private static final Pattern ENTRY =
       Pattern.compile(QUOTED + "[ \\t]+" + QUOTED + "(?:[ \\t;#].*)?");
 
+  /** The entry of a user who is no longer listed, and its end by {@link System#nanoTime}. */
+  private record Missing(StoredPassword stored, long until) {}
+
   private final Map<String, StoredPassword> users;
+  private final Map<String, Missing> missing;
   private final Optional<StoredPassword> typical;
 
-  private AuthFile(Map<String, StoredPassword> users) {
+  private AuthFile(Map<String, StoredPassword> users, Map<String, Missing> missing) {
     this.users = users;
+    this.missing = missing;
+    List<StoredPassword> all = new ArrayList<>(users.values());
+    missing.values().forEach(entry -> all.add(entry.stored));
     Map<Class<?>, Integer> counts = new HashMap<>();
-    users.values().forEach(stored -> counts.merge(stored.getClass(), 1, Integer::sum));
+    all.forEach(stored -> counts.merge(stored.getClass(), 1, Integer::sum));
     typical =
-        users.values().stream()
-            .max(Comparator.comparing(stored -> counts.getOrDefault(stored.getClass(), 0)));
+        all.stream().max(Comparator.comparing(stored -> counts.getOrDefault(stored.getClass(), 0)));
   }
 
   /** Reads the file, blocking. Throws a {@link ConfigException} that never quotes a secret. */
   public static AuthFile load(Path file) {
-    Map<String, StoredPassword> users = new HashMap<>();
+    return EMPTY.next(file);
+  }
+
+  /** Like {@link #load}, for a later version of this file. */
+  public AuthFile next(Path file) {
+    Map<String, StoredPassword> listed = new HashMap<>();
     List<String> lines = SecretFiles.lines(file);
     for (int i = 0; i < lines.size(); i++) {
       String line = lines.get(i).strip();
@@ -42,21 +67,43 @@ public final class AuthFile {
         continue;
       }
       try {
-        add(users, line);
+        add(listed, line);
       } catch (IllegalArgumentException e) {
         throw new ConfigException(file + ":" + (i + 1) + ": " + e.getMessage(), e);
       }
     }
-    return new AuthFile(users);
+    // Counted from the change, since a file is read only when it is needed.
+    Duration grace = lines.stream().allMatch(String::isBlank) ? WHILE_BLANK : WHILE_PARTIAL;
+    long left = TimeUnit.MILLISECONDS.toNanos(grace.toMillis() - millisSinceChange(file));
+    long now = System.nanoTime();
+    Map<String, Missing> absent = new HashMap<>();
+    users.forEach((user, stored) -> absent.put(user, new Missing(stored, now + left)));
+    missing.forEach(
+        (user, entry) ->
+            absent.put(user, new Missing(entry.stored, now + Math.min(left, entry.until - now))));
+    absent.keySet().removeAll(listed.keySet());
+    absent.values().removeIf(entry -> entry.until - now <= 0);
+    return new AuthFile(listed, absent);
   }
 
   public Optional<StoredPassword> find(String user) {
-    return Optional.ofNullable(users.get(user));
+    Missing entry = missing.get(user);
+    return entry != null && entry.until - System.nanoTime() > 0
+        ? Optional.of(entry.stored)
+        : Optional.ofNullable(users.get(user));
   }
 
   /** An entry of the most common form, which the challenge for an unknown user imitates. */
   public Optional<StoredPassword> typical() {
     return typical;
+  }
+
+  private static long millisSinceChange(Path file) {
+    try {
+      return Math.max(0, System.currentTimeMillis() - Files.getLastModifiedTime(file).toMillis());
+    } catch (IOException e) {
+      throw new ConfigException(file + ": cannot be read: " + e, e);
+    }
   }
 
   /** The last entry for a user wins, as in PgBouncer, and an empty password matches nothing. */

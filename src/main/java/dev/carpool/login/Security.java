@@ -20,6 +20,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -37,18 +38,30 @@ public final class Security {
   private final Watched<AuthFile> authFile;
   private final Optional<JwtVerifier> tokens;
 
-  private Security(Config config) {
+  private Security(Config config, AuthFile before) {
     this.config = config;
     Optional<Path> users = config.get(Settings.AUTH_FILE);
+    AtomicReference<AuthFile> last = new AtomicReference<>(before);
     authFile =
         new Watched<>(
-            users.stream().toList(), () -> users.map(AuthFile::load).orElse(AuthFile.EMPTY));
+            users.stream().toList(),
+            () -> last.updateAndGet(file -> users.map(file::next).orElse(AuthFile.EMPTY)));
     tokens = config.get(Settings.TOKEN_JWKS).map(source -> new JwtVerifier(config));
   }
 
   /** Reads every file, blocking. Throws a {@link ConfigException} that names the file and line. */
   public static Security load(Config config) {
-    Security security = new Security(config);
+    return load(config, AuthFile.EMPTY);
+  }
+
+  /** Like {@link #load}, for a reload, which may come while {@code auth_file} is being written. */
+  public Security next(Config next) {
+    boolean sameFile = next.get(Settings.AUTH_FILE).equals(config.get(Settings.AUTH_FILE));
+    return load(next, sameFile ? authFile.last() : AuthFile.EMPTY);
+  }
+
+  private static Security load(Config config, AuthFile before) {
+    Security security = new Security(config, before);
     config
         .listeners()
         .forEach(

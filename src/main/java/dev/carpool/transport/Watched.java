@@ -42,6 +42,11 @@ public final class Watched<T> {
     return fresh() ? Future.succeededFuture(value) : context.executeBlocking(this::check, false);
   }
 
+  /** The value as the files stood when they were last looked at. */
+  public T last() {
+    return value;
+  }
+
   private boolean fresh() {
     return files.isEmpty() || System.nanoTime() - checked < RECHECK_NANOS;
   }
