@@ -44,12 +44,13 @@ public final class Carpool implements AutoCloseable {
   private final Listeners listeners;
   private final PoolerBus poolers;
   private volatile boolean ready;
-  private volatile Config config;
+  private volatile Security security;
 
   private Carpool(Vertx vertx, Security security, Metrics metrics, Owner owner) {
     this.metrics = metrics;
     this.vertx = vertx;
-    this.config = security.config();
+    this.security = security;
+    Config config = security.config();
     poolers = new PoolerBus(vertx, config.poolers());
     admin =
         new AdminVerticle(
@@ -88,7 +89,7 @@ public final class Carpool implements AutoCloseable {
   }
 
   public Config config() {
-    return config;
+    return security.config();
   }
 
   /** The main listener's port. */
@@ -113,11 +114,11 @@ public final class Carpool implements AutoCloseable {
   /** Reads the files that a config names and, if all are good, puts it in force on every pooler. */
   public Future<Void> reload(Config next) {
     return vertx
-        .executeBlocking(() -> Security.load(next))
+        .executeBlocking(() -> security.next(next))
         .compose(
-            security -> {
-              config = next;
-              return poolers.reload(security);
+            loaded -> {
+              security = loaded;
+              return poolers.reload(loaded);
             });
   }
 
@@ -129,7 +130,7 @@ public final class Carpool implements AutoCloseable {
   /** Lets open transactions finish, within {@code shutdown_timeout}, and disconnects everyone. */
   public Future<?> shutdown() {
     ready = false;
-    Duration patience = config.get(Settings.SHUTDOWN_TIMEOUT).minus(FAREWELL);
+    Duration patience = config().get(Settings.SHUTDOWN_TIMEOUT).minus(FAREWELL);
     return poolers.drain(patience).compose(drained -> stop());
   }
 

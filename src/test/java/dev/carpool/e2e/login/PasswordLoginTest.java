@@ -20,6 +20,8 @@ import dev.carpool.fixture.Wire;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.FileTime;
+import java.time.Instant;
 import java.util.List;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -154,7 +156,20 @@ class PasswordLoginTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"pässwörd", "I\u00adX \u2168", "bell\u0007é", "\u00ad", "a\"b'c\\,="})
+  @ValueSource(
+      strings = {
+        "pässwörd",
+        "I\u00adX \u2168",
+        "bell\u0007é",
+        "\u00ad",
+        "a\"b'c\\,=",
+        "a\u200bb",
+        "a\u2150",
+        "\u1d2cbc",
+        "a\u0340b",
+        "\u05d0\u2122\u05d0",
+        "\u05d0\u00a0a"
+      })
   void passwordsArePreparedAsPostgresPreparesThem(String password) throws Exception {
     String user = server.createRole();
     server.admin().execute("ALTER ROLE " + user + " PASSWORD $$" + password + "$$");
@@ -307,6 +322,36 @@ class PasswordLoginTest {
         admitted(front.db().as(direct.user(), "second"));
         refused("28P01", front.db().as(direct.user(), "first"));
       }
+    }
+  }
+
+  @Test
+  void aHalfWrittenAuthFileRefusesNobodyButARemovalHolds() throws Exception {
+    String both = entry("old", PASSWORD) + "\n" + entry(scram.user(), PASSWORD);
+    Path users = file(directory, both);
+    try (var front = new Front(scram, "auth_file: " + users)) {
+      admitted(front.db());
+      Files.writeString(users, "");
+      Thread.sleep(300);
+      admitted(front.db());
+      front.reload();
+      admitted(front.db());
+      Files.writeString(users, both);
+      front.reload();
+      Files.writeString(users, entry("old", PASSWORD));
+      front.reload();
+      admitted(front.db());
+      // Writing it again and again gives the user no more time.
+      eventually()
+          .until(
+              () -> {
+                Files.writeString(users, entry("old", PASSWORD));
+                return !getsIn(front.db());
+              });
+      Files.writeString(users, "");
+      Files.setLastModifiedTime(users, FileTime.from(Instant.now().minusSeconds(5)));
+      front.reload();
+      refused("28P01", front.db().as("old", PASSWORD));
     }
   }
 
