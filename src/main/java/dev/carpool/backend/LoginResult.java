@@ -10,6 +10,7 @@ import java.util.Map;
  * @param parameters what ParameterStatus reported, as wire strings, in order
  * @param cancelKey the body of BackendKeyData
  * @param passwordChecked false if PostgreSQL let Carpool in without asking for a password
+ * @param passwordInClear it asked for the password itself, and not for a proof of it
  */
 @SuppressWarnings("ArrayRecordComponent")
 public record LoginResult(
@@ -17,4 +18,5 @@ public record LoginResult(
     HostPort address,
     Map<String, String> parameters,
     byte[] cancelKey,
-    boolean passwordChecked) {}
+    boolean passwordChecked,
+    boolean passwordInClear) {}

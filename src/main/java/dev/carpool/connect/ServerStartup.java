@@ -63,18 +63,24 @@ final class ServerStartup {
             request -> {
               int method = request.readInt();
               return method == StartupAuth.OK
-                  ? ready(false)
+                  ? ready(method)
                   : prove(method, request)
                       .compose(proved -> authentication(StartupAuth.OK))
-                      .compose(ok -> ready(true));
+                      .compose(ok -> ready(method));
             });
   }
 
-  private Future<LoginResult> ready(boolean passwordChecked) {
+  private Future<LoginResult> ready(int method) {
     return expect('Z')
         .map(
             idle ->
-                new LoginResult(wire.channel(), address, parameters, cancelKey, passwordChecked));
+                new LoginResult(
+                    wire.channel(),
+                    address,
+                    parameters,
+                    cancelKey,
+                    method != StartupAuth.OK,
+                    method == StartupAuth.CLEARTEXT));
   }
 
   private Future<Void> prove(int method, ByteBuf request) {

@@ -99,7 +99,8 @@ public class ServerReaderFuzzTest {
   /** Feeds a connection that has sent some queries. An exception that escapes fails the test. */
   private static Outcome read(List<ByteBuf> reads) {
     Socket socket = new Socket();
-    var login = new LoginResult(socket, new HostPort("127.0.0.1", 1), Map.of(), new byte[8], true);
+    var login =
+        new LoginResult(socket, new HostPort("127.0.0.1", 1), Map.of(), new byte[8], true, false);
     var server =
         new ServerConnection(
             login, new Loop(socket.eventLoop(), () -> 0), new Interner<>(), socket);
