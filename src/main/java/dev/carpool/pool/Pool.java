@@ -24,6 +24,9 @@ public final class Pool<M extends PoolEntry> {
   private static final int TENURE_IN_LOGINS = 20;
   private static final long MAX_TENURE = 1_000_000_000;
 
+  /** How long other pools have to give way, before one gives up what it cannot get back. */
+  private static final long LAST_RESORT = 2_000_000_000;
+
   private final PoolFiller filler;
   private final LongSupplier clock;
   private final Stats stats;
@@ -34,6 +37,8 @@ public final class Pool<M extends PoolEntry> {
 
   private final WaitQueue<M> waiters = new WaitQueue<>();
   private PoolConfig config;
+  private Replacement replacement = new Replacement() {};
+  private long uncontendedAt;
 
   /** Past its lifetime, but in service until its successor is open. */
   private @Nullable M outgoing;
@@ -64,6 +69,11 @@ public final class Pool<M extends PoolEntry> {
     this.stats = stats;
   }
 
+  /** Says whom to ask before a working connection is closed of the pool's own accord. */
+  public void replacement(Replacement source) {
+    replacement = source;
+  }
+
   /** Lends a connection, maybe before returning. */
   public void acquire(Waiter<M> waiter) {
     if (!lendIdle(waiter)) {
@@ -89,7 +99,7 @@ public final class Pool<M extends PoolEntry> {
   public void release(M entry) {
     long now = clock.getAsLong();
     stats.holdTime.record(now - entry.changedAt);
-    if (outlived(entry, now) && !awaitsSuccessor(entry)) {
+    if (outlived(entry, now) && !awaitsSuccessor(entry) && mayExpire(entry)) {
       close(entry, ServerCloseReason.LIFETIME);
     } else if (isDemanded(entry, now, 0)) {
       close(entry, ServerCloseReason.YIELDED);
@@ -139,10 +149,10 @@ public final class Pool<M extends PoolEntry> {
   /** After a temporary failure the waiters stay; after any other, those who have no hope leave. */
   public void openFailed(Throwable cause, boolean temporary) {
     filler.failed();
-    if (outgoing != null) {
+    if (outgoing != null && mayExpire(outgoing)) {
       retire(outgoing, ServerCloseReason.LIFETIME);
-      outgoing = null;
     }
+    outgoing = null;
     if (!temporary && entries.stream().allMatch(entry -> entry.closing)) {
       waiters.endWhile(waiter -> true, waiter -> waiter.refused(cause));
     }
@@ -206,12 +216,13 @@ public final class Pool<M extends PoolEntry> {
       } else if (!config.serverLifetime().isZero() && outlived(entry, now)) {
         // One that nobody has used needs no successor.
         boolean needed = entry.changedAt - entry.openedAt > 0 || live() <= config.minPoolSize();
-        if (!needed || !awaitsSuccessor(entry)) {
+        if (needed ? !awaitsSuccessor(entry) && mayExpire(entry) : mayShrink()) {
           close(entry, ServerCloseReason.LIFETIME);
         }
       } else if (idleLimit > 0
           && now - entry.changedAt >= idleLimit
-          && live() > config.minPoolSize()) {
+          && live() > config.minPoolSize()
+          && mayShrink()) {
         close(entry, ServerCloseReason.IDLE_TIMEOUT);
       }
     }
@@ -297,7 +308,8 @@ public final class Pool<M extends PoolEntry> {
         lend(idle.remove(at), first);
       } else if (waiters.size() > filler.opening() + closing
           && !filler.isFailing()
-          && (filler.isClaiming() || entries.size() + filler.opening() >= config.maxPoolSize())) {
+          && (filler.isClaiming() || entries.size() + filler.opening() >= config.maxPoolSize())
+          && replacement.isAssured()) {
         close(idle.get(0), ServerCloseReason.UNSUITABLE);
       } else {
         return;
@@ -333,6 +345,15 @@ public final class Pool<M extends PoolEntry> {
 
   private boolean outlived(M entry, long now) {
     return now - entry.openedAt >= config.serverLifetime().toNanos() * entry.lifetimeShare;
+  }
+
+  /** A lifetime of zero promises each transaction a new backend. */
+  private boolean mayExpire(M entry) {
+    return config.serverLifetime().isZero() || entry.retirement != null || replacement.isAssured();
+  }
+
+  private boolean mayShrink() {
+    return live() > 1 ? replacement.isAssured() : replacement.isAssuredLater();
   }
 
   private void markClosing(M entry, ServerCloseReason reason) {
@@ -396,6 +417,7 @@ public final class Pool<M extends PoolEntry> {
 
   /** Closes the connections that other pools, or a lowered cap, have a better right to. */
   private void shareCap(long now) {
+    uncontendedAt = filler.cap().isContended() ? uncontendedAt : now;
     while (!idle.isEmpty() && isDemanded(idle.get(0), now, now - idle.get(0).changedAt)) {
       close(idle.get(0), ServerCloseReason.YIELDED);
     }
@@ -409,6 +431,9 @@ public final class Pool<M extends PoolEntry> {
   private boolean isDemanded(M entry, long now, long idleFor) {
     ConnectionCap cap = filler.cap();
     if (!cap.isContended() || entry.slot == null || entry.closing) {
+      return false;
+    }
+    if (replacement.isRuledOut() && now - uncontendedAt < LAST_RESORT) {
       return false;
     }
     long neededSince = waiters.isEmpty() ? now + idleFor : waiters.since(0);
