@@ -8,23 +8,27 @@ import dev.carpool.protocol.SqlState;
 import dev.carpool.topology.Backend;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
-import java.util.ArrayDeque;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.Queue;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Admits a client only on a real login with its credential that is at most ten seconds old, because
- * pooled connections outlive a changed password, NOLOGIN and REVOKE CONNECT. One login runs at a
- * time, and takes no pool slot. One for each pool, on its event loop.
+ * Admits a client only on a real login with its credential that began less than a second before the
+ * client asked, because pooled connections outlive a changed password, NOLOGIN and REVOKE CONNECT,
+ * and nothing that a role may read shows a changed password. One login runs at a time, and takes no
+ * pool slot. One for each pool, on its event loop.
  */
 public final class LoginCheck {
   static final String APPLICATION_NAME = "carpool: login check";
   private static final String SET_NAME = "SET application_name = '" + APPLICATION_NAME + "'";
-  private static final long VALID_NANOS = TimeUnit.SECONDS.toNanos(10);
+  private static final long VALID_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+  /**
+   * A client that finds an older proof has it renewed, so that a busy pool's clients never wait.
+   */
+  private static final long RENEW_NANOS = TimeUnit.MILLISECONDS.toNanos(700);
 
   /** For a backend that is terminated between the login and its first answer. */
   private static final int MAX_TRIES = 3;
@@ -34,16 +38,17 @@ public final class LoginCheck {
       Credential credential, boolean passwordChecked, long at, Backend backend, long changes) {}
 
   private final ServerConnector connector;
+  private final DefaultsCheck defaults;
+  private final Turns turns;
   private @Nullable Proof proof;
 
-  // The limit on logins in progress bounds both.
+  /** The limit on logins in progress bounds it. */
   private final Map<Credential, Future<Proof>> pending = new HashMap<>();
-  private final Queue<Runnable> turns = new ArrayDeque<>();
-  private boolean busy;
-  private boolean advancing;
 
   public LoginCheck(ServerConnector connector) {
     this.connector = connector;
+    defaults = new DefaultsCheck(connector);
+    turns = new Turns(connector.loop(), 1, 0);
   }
 
   /**
@@ -52,7 +57,7 @@ public final class LoginCheck {
    * @param mustCheckPassword nobody but PostgreSQL vouches for the client
    */
   public Future<Void> prove(Credential credential, boolean mustCheckPassword) {
-    return find(credential)
+    return find(credential, connector.loop().now())
         .compose(
             proven ->
                 proven.passwordChecked || !mustCheckPassword
@@ -62,55 +67,40 @@ public final class LoginCheck {
 
   /** Runs a login of Carpool's own when those before it have ended. */
   <T> Future<T> inTurn(Supplier<Future<T>> login) {
-    Promise<T> result = Promise.promise();
-    turns.add(
-        () ->
-            Future.succeededFuture()
-                .compose(now -> login.get())
-                .onComplete(
-                    outcome -> {
-                      result.handle(outcome);
-                      busy = false;
-                      advance();
-                    }));
-    advance();
-    return result.future();
+    return turns.run(login);
   }
 
-  /** A loop, because thousands of turns may each end at once. */
-  private void advance() {
-    if (advancing) {
-      return;
+  private Future<Proof> find(Credential credential, long askedAt) {
+    Proof last = proof;
+    if (last != null
+        && last.credential.equals(credential)
+        && askedAt - last.at < VALID_NANOS
+        && last.backend == connector.backend()
+        && last.changes == connector.changes().get()) {
+      if (askedAt - last.at >= RENEW_NANOS && turns.isQuiet() && connector.checks().isQuiet()) {
+        var unused = renew(credential);
+      }
+      return Future.succeededFuture(last);
     }
-    advancing = true;
-    while (!busy && !turns.isEmpty()) {
-      busy = true;
-      turns.remove().run();
-    }
-    advancing = false;
+    // A login that was under way may have been accepted long ago.
+    return renew(credential)
+        .compose(
+            next ->
+                askedAt - next.at < VALID_NANOS ? Future.succeededFuture(next) : renew(credential));
   }
 
   /** Clients that arrive together with one credential share one login, and its refusal. */
-  private Future<Proof> find(Credential credential) {
-    Proof known = fresh(credential);
-    Future<Proof> found = known != null ? Future.succeededFuture(known) : pending.get(credential);
-    if (found == null) {
-      found = inTurn(() -> logIn(credential, MAX_TRIES));
-      pending.put(credential, found);
-      found.onComplete(done -> pending.remove(credential));
+  private Future<Proof> renew(Credential credential) {
+    Future<Proof> shared = pending.get(credential);
+    if (shared != null) {
+      return shared;
     }
-    return found;
-  }
-
-  private @Nullable Proof fresh(Credential credential) {
-    Proof last = proof;
-    return last != null
-            && last.credential.equals(credential)
-            && connector.loop().now() - last.at < VALID_NANOS
-            && last.backend == connector.backend()
-            && last.changes == connector.changes().get()
-        ? last
-        : null;
+    Promise<Proof> next = Promise.promise();
+    pending.put(credential, next.future());
+    inTurn(() -> connector.checks().run(() -> logIn(credential, MAX_TRIES)))
+        .andThen(done -> pending.remove(credential))
+        .onComplete(next);
+    return next.future();
   }
 
   private Future<Proof> logIn(Credential credential, int tries) {
@@ -122,13 +112,20 @@ public final class LoginCheck {
         .compose(
             session -> {
               ServerConnection server = connector.adopt(session);
+              var next = new Proof(credential, session.passwordChecked(), began, backend, changes);
+              Future<Proof> checked =
+                  defaults
+                      .run(server, began)
+                      .compose(
+                          current -> {
+                            // In the same turn: a pool that knows its defaults may open connections
+                            // at any tick.
+                            proof = next;
+                            connector.proven(credential, session);
+                            return connector.identities.unlessReplaced(name(server).map(next));
+                          });
               return connector
-                  .learnDefaults(server)
-                  .map(new Proof(credential, session.passwordChecked(), began, backend, changes))
-                  // In the same turn: a pool that knows its defaults may open connections at any
-                  // tick.
-                  .map(this::accepted)
-                  .compose(proven -> name(server).map(proven))
+                  .inTime(server, checked)
                   .andThen(done -> server.close())
                   .recover(
                       lost ->
@@ -144,18 +141,11 @@ public final class LoginCheck {
     return new InternalQuery(server).once(SET_NAME).send().otherwiseEmpty();
   }
 
-  private Proof accepted(Proof next) {
-    proof = next;
-    connector.credential(next.credential);
-    return next;
-  }
-
-  /** A stranger's wrong password says nothing about the connections that are open. */
   private void refused(Credential credential, PgError error) {
     if (proof != null && proof.credential.equals(credential) && !Outage.isTemporary(error)) {
       proof = null;
-      connector.pool().retireAll();
     }
+    connector.credential.failed(credential, error);
   }
 
   /** The refusal for a client whose password nobody has checked. */

@@ -43,6 +43,9 @@ public final class ServerConnector implements ServerConnection.Listener {
         pg_catalog.current_setting('reserved_connections', true)
       """;
 
+  final Identities identities = new Identities();
+  final PoolCredential credential;
+
   private final Loop loop;
   private final Stats stats;
 
@@ -55,7 +58,6 @@ public final class ServerConnector implements ServerConnection.Listener {
   private PoolConfig config;
   private HostSelector hosts;
 
-  private @Nullable Credential credential;
   private @Nullable SessionDefaults defaults;
   private @Nullable PgError lastFailure;
   private long roundTrip = Long.MAX_VALUE;
@@ -87,6 +89,8 @@ public final class ServerConnector implements ServerConnection.Listener {
     this.pool =
         new Pool<>(
             config, backend.cap(), this::openPooled, task -> loop.after(0, task), loop::now, stats);
+    this.credential = new PoolCredential(loop, this::tryOut);
+    pool.replacement(credential);
     this.hosts = selectorFor(backend);
   }
 
@@ -127,7 +131,7 @@ public final class ServerConnector implements ServerConnection.Listener {
 
   /** Why the latest attempt to open a pooled connection failed, if it did. */
   public @Nullable PgError lastFailure() {
-    return lastFailure;
+    return credential.isRuledOut() ? credential.refusal() : lastFailure;
   }
 
   /** Records how long the backend took to answer. */
@@ -151,6 +155,7 @@ public final class ServerConnector implements ServerConnection.Listener {
       hosts.replace();
       hosts = selectorFor(backend);
 
+      identities.moved();
       changes().incrementAndGet();
       roundTrip = Long.MAX_VALUE;
       pool.retireAll();
@@ -160,10 +165,18 @@ public final class ServerConnector implements ServerConnection.Listener {
     return moved;
   }
 
+  /** Says at each tick whether anybody depends on connections that could not be opened again. */
+  public void hasClients(boolean any) {
+    credential.hasClients(any);
+    if (!any && credential.refusal() != null) {
+      pool.retireAll();
+    }
+  }
+
   /** Follows the backend's hosts, and returns whether any connection is open or on its way. */
   public boolean tick(long now) {
     advanceAttempts();
-    return hosts.tick(now, credential) || !attempts.isEmpty();
+    return hosts.tick(now, credential.get()) || !attempts.isEmpty();
   }
 
   /** Withdraws this pool's say in the backend's cap. */
@@ -173,9 +186,10 @@ public final class ServerConnector implements ServerConnection.Listener {
 
   /** Opens a connection that takes no pool slot, and that the caller closes. */
   public Future<ServerConnection> openOwn(Map<String, String> startup) {
-    return credential == null
+    Credential with = credential.get();
+    return with == null
         ? Future.failedFuture(PgError.fatal(SqlState.CONNECTION_REJECTED, "nobody has logged in"))
-        : open(credential, startup).map(this::adopt);
+        : open(with, startup).map(this::adopt);
   }
 
   /** Logs in, waiting through a short outage and for a slot. The channel is the caller's. */
@@ -191,13 +205,34 @@ public final class ServerConnector implements ServerConnection.Listener {
   }
 
   /** Records a credential that PostgreSQL has just accepted. */
-  void credential(Credential proven) {
-    credential = proven;
+  void proven(Credential proven, LoginResult session) {
+    credential.proven(proven, session);
     hosts.proven(proven);
   }
 
+  /** The queue of login checks that this pool shares with the backend's others. */
+  Turns checks() {
+    return login.checks(backend());
+  }
+
+  /** Ends a new connection whose backend does not answer Carpool's first questions. */
+  <T> Future<T> inTime(ServerConnection server, Future<T> answers) {
+    loop.after(
+        config.backend().connectTimeout().toMillis(),
+        () -> {
+          if (!answers.isComplete()) {
+            server.fail(
+                PgError.fatal(
+                    SqlState.CONNECTION_FAILURE, "no answer within backend_connect_timeout"),
+                true,
+                ServerCloseReason.ABANDONED);
+          }
+        });
+    return answers;
+  }
+
   /** Learns what a new connection starts with. Connections with other defaults retire. */
-  Future<SessionDefaults> learnDefaults(ServerConnection server) {
+  Future<SessionDefaults> learnDefaults(ServerConnection server, long loginBegan) {
     Backend backend = backend();
     long asked = loop.now();
     return new InternalQuery(server)
@@ -208,7 +243,9 @@ public final class ServerConnector implements ServerConnection.Listener {
               InternalQuery capacity = new InternalQuery(server);
               List<String[]> rows = capacity.query(CAPACITY);
               capacity.send().onSuccess(done -> backend.serverTakes(ordinarySlots(rows.get(0))));
-              return SessionDefaultsReader.read(server);
+              Future<Identities.Identity> identity = identities.read(server);
+              return SessionDefaultsReader.read(server)
+                  .compose(found -> identify(identity, loginBegan).map(found));
             })
         .map(
             found -> {
@@ -241,6 +278,35 @@ public final class ServerConnector implements ServerConnection.Listener {
         config.database(),
         config.user(),
         error.sqlState());
+  }
+
+  /**
+   * The connections and clients of a role or database that has lost its name must not meet those of
+   * its successor, and no connection can be opened for them any more.
+   */
+  private Future<Void> identify(Future<Identities.Identity> identity, long loginBegan) {
+    return identity.compose(
+        found -> {
+          if (identities.isReplacedBy(found, loginBegan, loop.now())) {
+            changes().incrementAndGet();
+            LOG.warn("{}/{} now names another role or database", config.database(), config.user());
+            pool.retireAll();
+            disconnectAll.accept(Identities.replaced());
+          }
+          return Future.succeededFuture();
+        });
+  }
+
+  private Future<LoginResult> tryOut(Credential with) {
+    Map<String, String> startup = Map.of("application_name", LoginCheck.APPLICATION_NAME);
+    return checks().run(() -> open(with, startup).map(this::triedOut));
+  }
+
+  private LoginResult triedOut(LoginResult session) {
+    adopt(session).close();
+    // A client may be waiting for a connection that does not fit to make way.
+    loop.after(0, pool::tick);
+    return session;
   }
 
   /** The only host has come back as a standby. */
@@ -286,13 +352,28 @@ public final class ServerConnector implements ServerConnection.Listener {
     HostSelector asked = hosts;
     Waiter<ServerConnection> waiter = pool.openingFor();
     Map<String, String> startup = waiter == null ? Map.of() : waiter.startup();
-    open(Objects.requireNonNull(credential), startup, slot)
+    Credential with = Objects.requireNonNull(credential.get());
+    PgError refusal = credential.recentRefusal();
+    if (refusal != null && pool.entries().stream().anyMatch(entry -> !entry.isClosing())) {
+      // A busy pool would otherwise fail several logins a second for as long as its clients stay.
+      slot.release();
+      openFailed(refusal, false);
+      return;
+    }
+    long began = loop.now();
+    open(with, startup, slot)
+        .andThen(
+            done -> {
+              if (done.succeeded()) {
+                credential.accepted(with, done.result());
+              } else if (startup.isEmpty()) {
+                credential.failed(with, PgError.from(done.cause()));
+              }
+            })
         .map(this::adopt)
         .compose(
             server ->
-                startup.isEmpty()
-                    ? learnDefaults(server).map(server).onFailure(e -> server.close())
-                    : Future.succeededFuture(withStartup(server, startup)))
+                inTime(server, prepare(server, startup, began)).onFailure(e -> server.close()))
         .onComplete(
             server -> {
               lastFailure = null;
@@ -303,7 +384,8 @@ public final class ServerConnector implements ServerConnection.Listener {
             },
             failure -> {
               PgError error = PgError.from(failure);
-              openFailed(error, asked.isReplaced() || !startup.isEmpty());
+              boolean outdated = asked.isReplaced() || !with.equals(credential.get());
+              openFailed(error, outdated || !startup.isEmpty());
               if (waiter != null
                   && !startup.isEmpty()
                   && !Outage.isTemporary(error)
@@ -312,6 +394,13 @@ public final class ServerConnector implements ServerConnection.Listener {
                 waiter.refused(error);
               }
             });
+  }
+
+  private Future<ServerConnection> prepare(
+      ServerConnection server, Map<String, String> startup, long loginBegan) {
+    return startup.isEmpty()
+        ? learnDefaults(server, loginBegan).map(server)
+        : identify(identities.read(server), loginBegan).map(known -> withStartup(server, startup));
   }
 
   private static int ordinarySlots(String[] limits) {

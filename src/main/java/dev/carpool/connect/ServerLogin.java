@@ -11,6 +11,7 @@ import dev.carpool.config.SslMode;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.protocol.StartupPacket;
+import dev.carpool.topology.Backend;
 import dev.carpool.transport.Dialer;
 import dev.carpool.transport.Handshake;
 import dev.carpool.transport.Loop;
@@ -27,8 +28,11 @@ import java.net.InetSocketAddress;
 import java.net.SocketTimeoutException;
 import java.time.Duration;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.WeakHashMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import javax.net.ssl.SSLException;
@@ -42,11 +46,28 @@ public final class ServerLogin {
   /** Settings that reloads have replaced would otherwise pile up. */
   private static final int MAX_TLS_SETTINGS = 1024;
 
+  private static final int MAX_JDK_HOSTS = 1024;
+
+  /** Bounds what login checks cost a backend, however many pools have logins. */
+  private static final int CHECKS_AT_ONCE = 8;
+
+  /**
+   * A check that waits for a slot, a lock or a distant server is no load, and holds up no other.
+   */
+  private static final long CHECK_TURN_MILLIS = 100;
+
+  private record TlsChoice(BackendTls settings, boolean onJdk) {}
+
   private final Context context;
   private final Loop loop;
   private final Dialer dialer;
   private final Hashing hashing;
-  private final Map<BackendTls, Future<Watched<Tls>>> tlsBySettings = new HashMap<>();
+  private final Map<TlsChoice, Future<Watched<Tls>>> tlsBySettings = new HashMap<>();
+
+  /** The servers whose last handshake needed the JDK's TLS. */
+  private final Set<HostPort> jdkHosts = new HashSet<>();
+
+  private final Map<Backend, Turns> checks = new WeakHashMap<>();
 
   public ServerLogin(Context context) {
     this.context = context;
@@ -143,6 +164,12 @@ public final class ServerLogin {
         .run();
   }
 
+  /** The queue in which the login checks of all this loop's pools wait for one backend. */
+  Turns checks(Backend backend) {
+    return checks.computeIfAbsent(
+        backend, first -> new Turns(loop, CHECKS_AT_ONCE, CHECK_TURN_MILLIS));
+  }
+
   /** Every address that a host's name has just now. */
   Future<List<InetSocketAddress>> resolve(HostPort host) {
     return dialer.resolve(host);
@@ -154,14 +181,14 @@ public final class ServerLogin {
         : Future.succeededFuture(credential);
   }
 
-  private Future<Tls> tls(BackendTls settings) {
-    Future<Watched<Tls>> known = tlsBySettings.get(settings);
+  private Future<Tls> tls(TlsChoice choice) {
+    Future<Watched<Tls>> known = tlsBySettings.get(choice);
     if (known == null || known.failed()) {
       if (tlsBySettings.size() >= MAX_TLS_SETTINGS) {
         tlsBySettings.clear();
       }
-      known = context.executeBlocking(() -> Tls.watch(settings), false);
-      tlsBySettings.put(settings, known);
+      known = context.executeBlocking(() -> Tls.watch(choice.settings, choice.onJdk), false);
+      tlsBySettings.put(choice, known);
     }
     return known.compose(watched -> watched.get(context));
   }
@@ -189,7 +216,7 @@ public final class ServerLogin {
 
   /**
    * One conversation with a server, over the first kind of connection that sslmode allows and
-   * works.
+   * works. Unlike libpq, it never goes on in plain text with a server that has offered TLS.
    */
   private final class Call<T> {
     private final HostPort address;
@@ -197,32 +224,32 @@ public final class ServerLogin {
     private final SslMode mode;
     private final Function<Handshake, Future<T>> conversation;
     private final long deadline;
-    private boolean triedTls;
+    private boolean offeredTls;
+    private boolean onJdk;
+    private boolean handshaking;
 
     Call(HostPort address, BackendConfig backend, Function<Handshake, Future<T>> conversation) {
       this.address = address;
       this.backend = backend;
       this.conversation = conversation;
       mode = backend.tls().mode();
+      onJdk = jdkHosts.contains(address);
       deadline = loop.now() + backend.connectTimeout().toNanos();
     }
 
     Future<T> run() {
       return attempt(mode != SslMode.DISABLE && mode != SslMode.ALLOW)
-          .recover(this::tryTheOtherWay)
+          .recover(this::tryWithTls)
           .recover(cause -> Future.failedFuture(explain(SqlState.CONNECTION_FAILURE, cause)));
     }
 
-    /** As libpq does, when pg_hba.conf or the handshake rules out the first choice. */
-    private Future<T> tryTheOtherWay(Throwable first) {
-      if (!ruledOut(first) || !(mode == SslMode.ALLOW || (mode == SslMode.PREFER && triedTls))) {
+    /** As libpq does, when pg_hba.conf rules out plain text. */
+    private Future<T> tryWithTls(Throwable first) {
+      if (mode != SslMode.ALLOW || !ruledOut(first)) {
         return Future.failedFuture(first);
       }
-      return attempt(!triedTls)
-          .recover(
-              second ->
-                  Future.failedFuture(
-                      first instanceof PgError && ruledOut(second) ? first : second));
+      return attempt(true)
+          .recover(second -> Future.failedFuture(ruledOut(second) ? first : second));
     }
 
     private boolean ruledOut(Throwable cause) {
@@ -231,7 +258,24 @@ public final class ServerLogin {
           : cause instanceof SSLException || cause.getCause() instanceof SSLException;
     }
 
+    /** A server does not say what kind of key it has, so a failed handshake gets the other TLS. */
     private Future<T> attempt(boolean askForTls) {
+      return dial(askForTls)
+          .recover(
+              first -> {
+                if (!handshaking || first instanceof SocketTimeoutException) {
+                  return Future.failedFuture(first);
+                }
+                boolean wasJdk = onJdk;
+                onJdk = !wasJdk;
+                // The JDK got further, or says more plainly what is wrong.
+                return dial(true)
+                    .recover(second -> Future.failedFuture(wasJdk && handshaking ? first : second));
+              });
+    }
+
+    private Future<T> dial(boolean askForTls) {
+      handshaking = false;
       return dialer
           .connect(address, Duration.ofNanos(deadline - loop.now()))
           .recover(cause -> Future.failedFuture(explain(SqlState.UNABLE_TO_CONNECT, cause)))
@@ -278,11 +322,27 @@ public final class ServerLogin {
                       SqlState.UNABLE_TO_CONNECT,
                       "it does not support TLS, which backend_sslmode requires");
                 }
-                triedTls = answer == 'S';
-                return triedTls
-                    ? tls(backend.tls())
-                        .compose(tls -> wire.secure(() -> tls.connect(wire.channel(), address)))
+                if (answer == 'N' && offeredTls) {
+                  throw failure(SqlState.CONNECTION_FAILURE, "it offered TLS, and then did not");
+                }
+                offeredTls = answer == 'S';
+                return offeredTls
+                    ? tls(new TlsChoice(backend.tls(), onJdk)).compose(tls -> secure(wire, tls))
                     : Future.succeededFuture();
+              });
+    }
+
+    private Future<Void> secure(Handshake wire, Tls tls) {
+      handshaking = true;
+      return wire.secure(() -> tls.connect(wire.channel(), address))
+          .andThen(
+              done -> {
+                handshaking = done.failed();
+                if (!onJdk || done.failed()) {
+                  jdkHosts.remove(address);
+                } else if (jdkHosts.size() < MAX_JDK_HOSTS) {
+                  jdkHosts.add(address);
+                }
               });
     }
 

@@ -81,14 +81,22 @@ final class SessionDefaultsReader {
             });
   }
 
+  static boolean showsRoleSettings(CatalogAccess access) {
+    return access.has("pg_db_role_setting") && access.has("pg_database");
+  }
+
+  /** What ALTER ROLE and ALTER DATABASE have set, in a form that serves only to be compared. */
+  static Future<List<String>> roleSettings(ServerConnection server) {
+    InternalQuery query = new InternalQuery(server).shield();
+    List<String[]> rows = query.query(ROLE_DEFAULTS);
+    return query.send().map(done -> rows.stream().map(row -> row[0]).toList());
+  }
+
   private static Future<SessionDefaults> readRoleDefaults(
       ServerConnection server, List<String[]> atLogin, Parameters reported) {
     CatalogAccess access = server.access();
     InternalQuery query = new InternalQuery(server).shield();
-    List<String[]> roleRows =
-        access.has("pg_db_role_setting") && access.has("pg_database")
-            ? query.query(ROLE_DEFAULTS)
-            : List.of();
+    List<String[]> roleRows = showsRoleSettings(access) ? query.query(ROLE_DEFAULTS) : List.of();
     LoginTriggerReader trigger = new LoginTriggerReader(server, query, atLogin);
     return query
         .send()

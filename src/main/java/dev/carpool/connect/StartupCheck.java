@@ -32,7 +32,9 @@ public final class StartupCheck {
   /** For each set of parameters that passed, the parameters that the server reported. */
   private final Map<Map<String, String>, Map<String, String>> known = new HashMap<>();
 
-  private @Nullable Parameters knownUnder;
+  private @Nullable Basis knownUnder;
+
+  private record Basis(Parameters reported, int replacements) {}
 
   public StartupCheck(ServerConnector connector, LoginCheck logins, Session.Vocabulary vocabulary) {
     this.connector = connector;
@@ -43,8 +45,9 @@ public final class StartupCheck {
   /** Call it only for a client that {@link LoginCheck} has admitted. */
   public Future<Session> open(Map<String, String> parameters) {
     SessionDefaults defaults = Objects.requireNonNull(connector.defaults());
-    if (knownUnder != defaults.reported() || known.size() >= MAX_KNOWN) {
-      knownUnder = defaults.reported();
+    Basis basis = new Basis(defaults.reported(), connector.identities.replacements());
+    if (!basis.equals(knownUnder) || known.size() >= MAX_KNOWN) {
+      knownUnder = basis;
       known.clear();
     }
     Map<String, String> doubtful = new LinkedHashMap<>(parameters);
@@ -52,7 +55,9 @@ public final class StartupCheck {
     Map<String, String> reported =
         doubtful.isEmpty() ? defaults.reported().asMap() : known.get(doubtful);
     Future<Map<String, String>> judged =
-        reported != null ? Future.succeededFuture(reported) : logins.inTurn(() -> judge(doubtful));
+        reported != null
+            ? Future.succeededFuture(reported)
+            : connector.identities.unlessReplaced(logins.inTurn(() -> judge(doubtful)));
     return judged.map(answer -> session(defaults, parameters, doubtful, answer));
   }
 

@@ -7,12 +7,13 @@ import dev.carpool.connect.ConnectAttempt;
 import dev.carpool.connect.SlotClaim;
 import dev.carpool.topology.Backend;
 import dev.carpool.transport.Loop;
+import dev.carpool.transport.ServerTrust;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import io.vertx.core.buffer.Buffer;
 import io.vertx.core.net.ClientSSLOptions;
 import io.vertx.core.net.PemKeyCertOptions;
-import io.vertx.core.net.PemTrustOptions;
+import io.vertx.core.net.TrustOptions;
 import io.vertx.pgclient.PgConnectOptions;
 import io.vertx.pgclient.PgConnection;
 import io.vertx.pgclient.PgException;
@@ -39,6 +40,9 @@ final class AuthQueryConnection {
 
   /** A connection that could not be opened is not tried again sooner, however many clients ask. */
   static final long RETRY_MILLIS = 250;
+
+  /** All that the client says of a server that has not offered TLS. */
+  private static final String NO_TLS = "Postgres Server does not handle SSL connection";
 
   record Target(BackendConfig backend, String database, String user) {}
 
@@ -117,7 +121,7 @@ final class AuthQueryConnection {
     Future<PgConnection> connecting =
         context
             .executeBlocking(() -> options(target, host, password.get()), false)
-            .compose(options -> PgConnection.connect(context.owner(), options));
+            .compose(this::logIn);
     return connecting
         .timeout(target.backend().connectTimeout().toMillis(), TimeUnit.MILLISECONDS)
         .onSuccess(
@@ -129,6 +133,23 @@ final class AuthQueryConnection {
               loop.after(REVIEW_MILLIS, () -> review(host));
             })
         .onFailure(cause -> connecting.onSuccess(PgConnection::close));
+  }
+
+  /** The client's own "prefer" goes on in plain text after any failure. */
+  private Future<PgConnection> logIn(PgConnectOptions options) {
+    if (options.getSslMode() != SslMode.PREFER) {
+      return PgConnection.connect(context.owner(), options);
+    }
+    return logInWith(SslMode.REQUIRE, options)
+        .recover(
+            failure ->
+                NO_TLS.equals(failure.getMessage())
+                    ? logInWith(SslMode.DISABLE, options)
+                    : Future.failedFuture(failure));
+  }
+
+  private Future<PgConnection> logInWith(SslMode mode, PgConnectOptions options) {
+    return PgConnection.connect(context.owner(), new PgConnectOptions(options).setSslMode(mode));
   }
 
   private void review(HostPort host) {
@@ -157,12 +178,12 @@ final class AuthQueryConnection {
     ClientSSLOptions ssl =
         new ClientSSLOptions()
             .setHostnameVerificationAlgorithm(mode == SslMode.VERIFY_FULL ? "HTTPS" : "");
-    // Values, not paths, because Vert.x would not notice a file that is rotated in place.
     if (tls.rootCert() != null) {
-      ssl.setTrustOptions(new PemTrustOptions().addCertValue(contents(tls.rootCert())));
+      ssl.setTrustOptions(TrustOptions.wrap(ServerTrust.load(tls)));
     } else {
       ssl.setTrustAll(mode != SslMode.VERIFY_CA && mode != SslMode.VERIFY_FULL);
     }
+    // Values, not paths, because Vert.x would not notice a file that is rotated in place.
     if (tls.cert() != null && tls.key() != null) {
       ssl.setKeyCertOptions(
           new PemKeyCertOptions()

@@ -136,7 +136,7 @@ public final class Security {
         .map(pool -> pool.backend().tls())
         .filter(tls -> tls.rootCert() != null || tls.cert() != null)
         .distinct()
-        .forEach(Tls::watch);
+        .forEach(tls -> Tls.watch(tls, false));
     Stream.concat(
             pools.stream().flatMap(pool -> Stream.ofNullable(pool.backendPasswordFile())),
             config.get(Settings.AUTH_PASSWORD_FILE).stream())

@@ -12,7 +12,7 @@ import io.netty.handler.ssl.ClientAuth;
 import io.netty.handler.ssl.SslContext;
 import io.netty.handler.ssl.SslContextBuilder;
 import io.netty.handler.ssl.SslHandler;
-import io.netty.handler.ssl.util.InsecureTrustManagerFactory;
+import io.netty.handler.ssl.SslProvider;
 import java.nio.file.Path;
 import java.security.GeneralSecurityException;
 import java.security.cert.X509Certificate;
@@ -52,10 +52,15 @@ public final class Tls {
     }
   }
 
-  /** Loads the certificates for a backend, blocking. Throws {@link ConfigException}. */
-  public static Watched<Tls> watch(BackendTls settings) {
+  /**
+   * Loads the certificates for a backend, blocking. Throws {@link ConfigException}.
+   *
+   * @param onJdk use the JDK's TLS, which is slower than BoringSSL but verifies signatures of
+   *     Ed25519, Ed448, P-521 and RSA-PSS keys too
+   */
+  public static Watched<Tls> watch(BackendTls settings, boolean onJdk) {
     return new Watched<>(
-        present(settings.rootCert(), settings.cert(), settings.key()), () -> load(settings));
+        present(settings.rootCert(), settings.cert(), settings.key()), () -> load(settings, onJdk));
   }
 
   /** A handler for a client's connection. */
@@ -107,17 +112,13 @@ public final class Tls {
     return new Tls(builder, binding(identity.chain().get(0)));
   }
 
-  private static Tls load(BackendTls settings) {
+  private static Tls load(BackendTls settings, boolean onJdk) {
     SslContextBuilder builder =
         SslContextBuilder.forClient()
+            .sslProvider(onJdk ? SslProvider.JDK : null)
+            .trustManager(ServerTrust.load(settings))
             .endpointIdentificationAlgorithm(
                 settings.mode() == SslMode.VERIFY_FULL ? "HTTPS" : null);
-    // As in libpq, a root certificate is used in every mode, and only the verifying ones need it.
-    if (settings.rootCert() != null) {
-      builder.trustManager(Pem.authorities(settings.rootCert()));
-    } else if (settings.mode().compareTo(SslMode.VERIFY_CA) < 0) {
-      builder.trustManager(InsecureTrustManagerFactory.INSTANCE);
-    }
     if (settings.cert() != null && settings.key() != null) {
       Pem.Identity identity = Pem.identity(settings.cert(), settings.key());
       builder.keyManager(identity.key(), identity.chain());

@@ -14,6 +14,7 @@ import dev.carpool.topology.Backends;
 import dev.carpool.transport.Loop;
 import dev.carpool.transport.Transports;
 import io.vertx.core.Context;
+import io.vertx.core.Future;
 import io.vertx.core.Vertx;
 import io.vertx.core.VertxOptions;
 import java.util.concurrent.CompletableFuture;
@@ -26,7 +27,7 @@ class LoginCheckClockTest {
   private final AtomicLong clock = new AtomicLong(System.nanoTime());
 
   @Test
-  void aRevokedLoginIsRefusedAfterTenSeconds() throws Exception {
+  void aBusyPoolsProofIsRenewedAheadAndNoneStandsForMoreThanASecond() throws Exception {
     try (Database direct = Postgres.shared().createDatabase()) {
       Config config = EmbeddedCarpool.config(direct);
       Vertx vertx = Transports.builder(config, new VertxOptions()).build();
@@ -43,10 +44,16 @@ class LoginCheckClockTest {
                     new Stats(),
                     error -> {}));
         assertThat(prove(context, check, direct)).isEqualTo("admitted");
+        clock.addAndGet(TimeUnit.MILLISECONDS.toNanos(800));
+        assertThat(prove(context, check, direct)).isEqualTo("admitted at once");
+        var renewed = new CompletableFuture<Boolean>();
+        context.runOnContext(
+            now -> check.inTurn(() -> Future.succeededFuture(renewed.complete(true))));
+        renewed.get(20, TimeUnit.SECONDS);
         Postgres.shared().admin().execute("ALTER ROLE " + direct.user() + " NOLOGIN");
-        clock.addAndGet(TimeUnit.SECONDS.toNanos(10) - 1);
-        assertThat(prove(context, check, direct)).isEqualTo("admitted");
-        clock.incrementAndGet();
+        clock.addAndGet(TimeUnit.MILLISECONDS.toNanos(600));
+        assertThat(prove(context, check, direct)).isEqualTo("admitted at once");
+        clock.addAndGet(TimeUnit.MILLISECONDS.toNanos(400));
         assertThat(prove(context, check, direct)).isEqualTo("28000");
       } finally {
         vertx.close().await();
@@ -57,12 +64,13 @@ class LoginCheckClockTest {
   private static String prove(Context context, LoginCheck check, Database as) throws Exception {
     var outcome = new CompletableFuture<String>();
     context.runOnContext(
-        started ->
-            check
-                .prove(Credential.password(as.password()), true)
-                .onComplete(
-                    done -> outcome.complete("admitted"),
-                    cause -> outcome.complete(PgError.from(cause).sqlState())));
+        started -> {
+          Future<Void> proof = check.prove(Credential.password(as.password()), true);
+          String success = proof.isComplete() ? "admitted at once" : "admitted";
+          proof.onComplete(
+              done -> outcome.complete(success),
+              cause -> outcome.complete(PgError.from(cause).sqlState()));
+        });
     return outcome.get(20, TimeUnit.SECONDS);
   }
 }

@@ -15,8 +15,9 @@ import org.bouncycastle.asn1.x500.X500Name;
 import org.bouncycastle.asn1.x509.BasicConstraints;
 import org.bouncycastle.asn1.x509.Extension;
 import org.bouncycastle.asn1.x509.GeneralName;
-import org.bouncycastle.asn1.x509.GeneralNames;
+import org.bouncycastle.asn1.x509.GeneralNamesBuilder;
 import org.bouncycastle.cert.jcajce.JcaX509v3CertificateBuilder;
+import org.bouncycastle.jce.provider.BouncyCastleProvider;
 import org.bouncycastle.openssl.jcajce.JcaPEMWriter;
 import org.bouncycastle.openssl.jcajce.JcaPKCS8Generator;
 import org.bouncycastle.operator.jcajce.JcaContentSignerBuilder;
@@ -36,11 +37,18 @@ final class Authority {
 
   private final Path directory;
   private final String name;
-  private final KeyPair keys = KeyPairGenerator.getInstance("EC").generateKeyPair();
+  private final KeyPair keys;
+  private final String signature;
   private final Path file;
   private int serial;
 
   Authority(Path directory, String name) throws Exception {
+    this(directory, name, KeyPairGenerator.getInstance("EC").generateKeyPair(), "SHA256withECDSA");
+  }
+
+  Authority(Path directory, String name, KeyPair keys, String signature) throws Exception {
+    this.keys = keys;
+    this.signature = signature;
     this.directory = directory;
     this.name = name;
     file = write(sign(name, keys, true));
@@ -52,9 +60,13 @@ final class Authority {
 
   /** Issues an EC certificate, valid for the address 127.0.0.1 and no host name. */
   Issued issue(String commonName) throws Exception {
-    KeyPair subject = KeyPairGenerator.getInstance("EC").generateKeyPair();
+    return issue(commonName, KeyPairGenerator.getInstance("EC").generateKeyPair());
+  }
+
+  /** Issues a certificate for the address 127.0.0.1 and these host names. */
+  Issued issue(String commonName, KeyPair subject, String... hosts) throws Exception {
     return new Issued(
-        write(sign(commonName, subject, false)),
+        write(sign(commonName, subject, false, hosts)),
         write(new JcaPKCS8Generator(subject.getPrivate(), null)));
   }
 
@@ -66,7 +78,13 @@ final class Authority {
     return new Issued(write(sign(commonName, subject, false)), write(subject.getPrivate()));
   }
 
-  private Object sign(String commonName, KeyPair subject, boolean authority) throws Exception {
+  private Object sign(String commonName, KeyPair subject, boolean authority, String... hosts)
+      throws Exception {
+    var names =
+        new GeneralNamesBuilder().addName(new GeneralName(GeneralName.iPAddress, "127.0.0.1"));
+    for (String host : hosts) {
+      names.addName(new GeneralName(GeneralName.dNSName, host));
+    }
     return new JcaX509v3CertificateBuilder(
             new X500Name("CN=" + name),
             BigInteger.valueOf(++serial),
@@ -75,11 +93,11 @@ final class Authority {
             new X500Name("CN=" + commonName),
             subject.getPublic())
         .addExtension(Extension.basicConstraints, true, new BasicConstraints(authority))
-        .addExtension(
-            Extension.subjectAlternativeName,
-            false,
-            new GeneralNames(new GeneralName(GeneralName.iPAddress, "127.0.0.1")))
-        .build(new JcaContentSignerBuilder("SHA256withECDSA").build(keys.getPrivate()));
+        .addExtension(Extension.subjectAlternativeName, false, names.build())
+        .build(
+            new JcaContentSignerBuilder(signature)
+                .setProvider(new BouncyCastleProvider())
+                .build(keys.getPrivate()));
   }
 
   private Path write(Object content) throws IOException {

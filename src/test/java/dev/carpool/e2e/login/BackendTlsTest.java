@@ -64,11 +64,11 @@ class BackendTlsTest {
   @CsvSource({
     "disable, f, 28000, f",
     "allow, f, t, f",
-    "prefer, t, t, f",
+    "prefer, t, t, 28000",
     "require, t, t, 28000",
   })
-  void sslmodeMeansWhatItDoesInLibpq(String mode, String either, String secure, String plain)
-      throws Exception {
+  void sslmodeIsLibpqsButNeverLeavesTlsForPlainText(
+      String mode, String either, String secure, String plain) throws Exception {
     try (var front = new Front(direct, "backend_sslmode: " + mode)) {
       for (String[] c : new String[][] {{"either", either}, {"secure", secure}, {"plain", plain}}) {
         Database client = front.db().as(c[0], PASSWORD);

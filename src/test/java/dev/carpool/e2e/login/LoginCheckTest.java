@@ -14,6 +14,7 @@ import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Postgres;
+import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import dev.carpool.login.Throttle;
 import java.nio.file.Files;
@@ -76,7 +77,7 @@ class LoginCheckTest {
         admitted(client);
       }
       revocations.forEach((role, sql) -> server.admin().execute(sql.formatted(role)));
-      // LoginCheckClockTest shows that the wait is ten seconds at most.
+      // LoginCheckClockTest shows that the wait is a second at most.
       for (Database client : clients) {
         eventually().pollInterval(Duration.ofMillis(100)).until(() -> !getsIn(client));
       }
@@ -169,6 +170,17 @@ class LoginCheckTest {
       try (var moved = new Wire(client)) {
         moved.startup(Wire.PROTOCOL_3_0).expect("28P01");
       }
+    }
+  }
+
+  @Test
+  void aCheckThatItsBackendLeavesUnansweredEnds() {
+    try (var tap = new Tap();
+        var pooler = EmbeddedCarpool.start(tap, "backend_connect_timeout: 1s")) {
+      tap.hold("pg_control_system");
+      pooler.socket(pooler.front()).startup(Wire.PROTOCOL_3_0).expect("08006");
+      tap.release();
+      assertThat(pooler.front().query("SELECT 1")).isEqualTo("1");
     }
   }
 
