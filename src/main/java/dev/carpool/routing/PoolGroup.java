@@ -138,6 +138,7 @@ public final class PoolGroup {
   /** Applies the time limits, and returns false once nobody needs this any more. */
   public boolean tick(long now, boolean hasClients) {
     usedAt = hasClients ? now : usedAt;
+    connector.hasClients(hasClients || admitting > 0);
     boolean needed = connector.tick(now) || admitting > 0;
     if (connector.defaults() != null) {
       pool().tick();
