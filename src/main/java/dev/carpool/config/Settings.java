@@ -83,7 +83,7 @@ public final class Settings {
           "",
           POOL,
           "As libpq's sslmode. Unset, it is verify-full with backend_sslrootcert and prefer"
-              + " without.");
+              + " without. Once a server has offered TLS, prefer does not fall back to plain text.");
   public static final Setting<Optional<Path>> BACKEND_SSLROOTCERT =
       key(
           "backend_sslrootcert",
@@ -236,7 +236,8 @@ public final class Settings {
           TIME,
           "600",
           POOL,
-          "A server connection unused for this long is closed. 0 is off.");
+          "A server connection unused for this long is closed, unless connected clients might get"
+              + " no other. 0 is off.");
   public static final Setting<Duration> QUERY_WAIT_TIMEOUT =
       key(
           "query_wait_timeout",
@@ -303,7 +304,8 @@ public final class Settings {
           Type.pathOrUrl().optional(),
           "",
           GLOBAL,
-          "The JSON Web Key Set that login tokens are checked against.",
+          "The JSON Web Key Set that login tokens are checked against. Off loopback, a URL must be"
+              + " https.",
           SECRET);
   public static final Setting<Optional<String>> TOKEN_ISSUER =
       key("token_issuer", TEXT, "", GLOBAL, "The iss claim that a token must have.");
