@@ -25,6 +25,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -181,6 +182,24 @@ class LoginCheckTest {
       pooler.socket(pooler.front()).startup(Wire.PROTOCOL_3_0).expect("08006");
       tap.release();
       assertThat(pooler.front().query("SELECT 1")).isEqualTo("1");
+    }
+  }
+
+  @Test
+  void manyBusyPoolsEachCostAboutOneCheckASecond() {
+    try (var tap = new Tap();
+        var pooler = EmbeddedCarpool.start(tap)) {
+      List<Database> users =
+          Stream.generate(() -> pooler.front().as(Postgres.shared().createRole(), PASSWORD))
+              .limit(20)
+              .toList();
+      long start = System.nanoTime();
+      for (int round = 0; round < 30; round++) {
+        users.parallelStream().forEach(user -> new Wire(user).login().close());
+      }
+      double seconds = (System.nanoTime() - start) / 1e9;
+      assertThat(tap.take().stream().map(Tap.Sent::connection).distinct())
+          .hasSizeBetween(users.size(), users.size() * (1 + (int) (seconds / 0.7)));
     }
   }
 
