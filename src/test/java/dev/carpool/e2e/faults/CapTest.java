@@ -123,12 +123,13 @@ class CapTest {
   void aFullServerMeansQueueingAndIdleConnectionsMakeWay() {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start(server.createDatabase())) {
       List<Wire> first = pooler.clients(4);
+      Wire queued = pooler.client();
       first.forEach(client -> client.sql("BEGIN; SELECT 1"));
       // Another replica takes the rest.
       eventually()
           .until(
               () -> !pooler.socket(pooler.direct()).startup(Wire.PROTOCOL_3_0).errors().isEmpty());
-      Wire queued = pooler.enqueue(pooler.client(), query("SELECT 1"));
+      pooler.enqueue(queued, query("SELECT 1"));
       eventually().until(() -> pooler.count(PoolFiller.FAILURES) > 0);
       first.forEach(client -> client.sql("COMMIT"));
       queued.ready();

@@ -52,7 +52,7 @@ class PoolTest {
   void aReloadDuringAPoolsFirstLoginWaitsForItsCredential() throws Exception {
     try (Tap tap = new Tap();
         EmbeddedCarpool pooler = EmbeddedCarpool.start(tap, "min_pool_size: 2")) {
-      tap.hold("pg_settings");
+      tap.hold("pg_show_all_settings");
       var login = CompletableFuture.supplyAsync(() -> pooler.client().value("SELECT 1"));
       tap.awaitHeld();
       try {
