@@ -14,6 +14,7 @@ import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Postgres;
+import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import dev.carpool.login.Throttle;
 import java.nio.file.Files;
@@ -24,6 +25,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -76,7 +78,7 @@ class LoginCheckTest {
         admitted(client);
       }
       revocations.forEach((role, sql) -> server.admin().execute(sql.formatted(role)));
-      // LoginCheckClockTest shows that the wait is ten seconds at most.
+      // LoginCheckClockTest shows that the wait is a second at most.
       for (Database client : clients) {
         eventually().pollInterval(Duration.ofMillis(100)).until(() -> !getsIn(client));
       }
@@ -169,6 +171,35 @@ class LoginCheckTest {
       try (var moved = new Wire(client)) {
         moved.startup(Wire.PROTOCOL_3_0).expect("28P01");
       }
+    }
+  }
+
+  @Test
+  void aCheckThatItsBackendLeavesUnansweredEnds() {
+    try (var tap = new Tap();
+        var pooler = EmbeddedCarpool.start(tap, "backend_connect_timeout: 1s")) {
+      tap.hold("pg_control_system");
+      pooler.socket(pooler.front()).startup(Wire.PROTOCOL_3_0).expect("08006");
+      tap.release();
+      assertThat(pooler.front().query("SELECT 1")).isEqualTo("1");
+    }
+  }
+
+  @Test
+  void manyBusyPoolsEachCostAboutOneCheckASecond() {
+    try (var tap = new Tap();
+        var pooler = EmbeddedCarpool.start(tap)) {
+      List<Database> users =
+          Stream.generate(() -> pooler.front().as(Postgres.shared().createRole(), PASSWORD))
+              .limit(20)
+              .toList();
+      long start = System.nanoTime();
+      for (int round = 0; round < 30; round++) {
+        users.parallelStream().forEach(user -> new Wire(user).login().close());
+      }
+      double seconds = (System.nanoTime() - start) / 1e9;
+      assertThat(tap.take().stream().map(Tap.Sent::connection).distinct())
+          .hasSizeBetween(users.size(), users.size() * (1 + (int) (seconds / 0.7)));
     }
   }
 
