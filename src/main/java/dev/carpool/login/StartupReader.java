@@ -1,11 +1,13 @@
 package dev.carpool.login;
 
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.StartupPacket;
 import dev.carpool.protocol.StartupPacket.Encryption;
 import dev.carpool.transport.Handshake;
 import dev.carpool.transport.Tls;
 import io.netty.handler.ssl.SslHandler;
 import io.vertx.core.Future;
+import java.io.EOFException;
 import java.net.InetSocketAddress;
 import java.util.EnumSet;
 import java.util.Set;
@@ -46,7 +48,13 @@ final class StartupReader {
   }
 
   private Future<StartupPacket> packet() {
-    return wire.take(4)
+    // A client that is closed while it connects says Terminate, and expects no answer.
+    return wire.peek()
+        .compose(
+            first ->
+                first == ClientMessage.TERMINATE
+                    ? Future.failedFuture(new EOFException())
+                    : wire.take(4))
         .compose(length -> wire.take(StartupPacket.bodyLength(length.readInt())))
         .map(StartupPacket::parse)
         .compose(

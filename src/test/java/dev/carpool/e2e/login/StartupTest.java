@@ -28,6 +28,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Startup packets, good and bad, answered as a direct connection answers them. */
 class StartupTest {
+  private static final int SSL_REQUEST = 80877103;
+
   private static final String SETTINGS =
       "SELECT concat_ws('|', current_setting('work_mem'), current_setting('search_path'),"
           + " current_setting('datestyle'), nullif(current_setting('app.x', true), ''))";
@@ -78,6 +80,18 @@ class StartupTest {
   void optionsMeanWhatTheyDoToPostgres(String options) {
     same(client -> settings(client, "options", options));
     same(client -> settings(client, "Work_Mem", "7MB", "options", options));
+  }
+
+  @Test
+  void terminateBeforeTheStartupPacketGetsNoAnswer() {
+    for (Database database : List.of(direct, front.db())) {
+      try (var early = new Wire(database);
+          var declined = new Wire(database)) {
+        assertThat(early.send(ClientMessages.terminate()).drain().types()).isEmpty();
+        assertThat(declined.send(packet(SSL_REQUEST)).readByte()).isEqualTo('N');
+        assertThat(declined.send(ClientMessages.terminate()).drain().types()).isEmpty();
+      }
+    }
   }
 
   @Test
