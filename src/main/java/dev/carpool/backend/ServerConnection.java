@@ -59,6 +59,7 @@ public final class ServerConnection extends PoolEntry {
   private Parameters reported;
   private byte status = ServerMessage.NO_TRANSACTION;
   private int cancelsInFlight;
+  private int holds;
   private int maxConnections;
   private boolean open = true;
 
@@ -166,7 +167,31 @@ public final class ServerConnection extends PoolEntry {
     askForReplies();
   }
 
-  public void pauseReading(boolean paused) {
+  /** Leaves the server's next messages unread until some work, which has a deadline, has ended. */
+  public void holdReplies(Future<?> until) {
+    if (!until.isComplete()) {
+      holds++;
+      pauseReading(true);
+      until.onComplete(done -> loop.atEndOfTurn(this::endHold));
+    }
+  }
+
+  boolean isHeld() {
+    return holds > 0;
+  }
+
+  private void endHold() {
+    holds--;
+    pauseReading(false);
+    try {
+      reader.drain();
+    } catch (RuntimeException e) {
+      channel().pipeline().fireExceptionCaught(e);
+    }
+  }
+
+  public void pauseReading(boolean wanted) {
+    boolean paused = wanted || isHeld();
     if (channel().config().isAutoRead() == paused) {
       channel().config().setAutoRead(!paused);
     }

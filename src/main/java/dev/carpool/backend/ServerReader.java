@@ -51,8 +51,12 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
   @Override
   public void channelRead(ChannelHandlerContext context, Object message) {
     inbox.add((ByteBuf) message);
+    drain();
+  }
+
+  void drain() {
     try {
-      while (server.isOpen() && inbox.available() > 0 && step()) {
+      while (server.isOpen() && !server.isHeld() && inbox.available() > 0 && step()) {
         // Each step consumes a message, a run of rows, or part of one.
       }
     } finally {

@@ -58,6 +58,7 @@ public final class ServerConnector implements ServerConnection.Listener {
   private @Nullable SessionDefaults defaults;
   private @Nullable PgError lastFailure;
   private long roundTrip = Long.MAX_VALUE;
+  private long lostAt;
 
   /**
    * Makes an empty pool.
@@ -75,6 +76,7 @@ public final class ServerConnector implements ServerConnection.Listener {
     this.config = config;
     this.loop = loop;
     this.stats = stats;
+    this.lostAt = loop.now();
 
     this.login = login;
     this.backends = backends;
@@ -127,6 +129,11 @@ public final class ServerConnector implements ServerConnection.Listener {
   /** Why the latest attempt to open a pooled connection failed, if it did. */
   public @Nullable PgError lastFailure() {
     return lastFailure;
+  }
+
+  /** When a connection was last lost, or else when this was made. */
+  public long lostAt() {
+    return lostAt;
   }
 
   /** Records how long the backend took to answer. */
@@ -232,6 +239,7 @@ public final class ServerConnector implements ServerConnection.Listener {
   @Override
   public void failed(ServerConnection server, PgError error, ServerCloseReason reason) {
     if (reason == ServerCloseReason.LOST) {
+      lostAt = loop.now();
       // The server may have been restored, or replaced by another.
       changes().incrementAndGet();
     }

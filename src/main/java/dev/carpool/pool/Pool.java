@@ -178,6 +178,11 @@ public final class Pool<M extends PoolEntry> {
     filler.cap(nextCap);
   }
 
+  /** Says whether connections are opened for the sake of {@code min_pool_size}. */
+  public void keepMinimum(boolean keeps) {
+    filler.keepsMinimum = keeps;
+  }
+
   /** Stops lending and opening. Connections close as they come free. */
   public void pause() {
     paused = true;

@@ -18,6 +18,7 @@ public final class PoolFiller {
   public static final Counter FAILURES = Counter.error("server_connect");
 
   final ConnectionCap.Claim claim;
+  boolean keepsMinimum = true;
 
   private final Consumer<ConnectionCap.Slot> opener;
   private final LongSupplier clock;
@@ -83,7 +84,7 @@ public final class PoolFiller {
           return;
         }
         open(slot);
-      } else if (size >= config.minPoolSize() || !openSpare()) {
+      } else if (!keepsMinimum || size >= config.minPoolSize() || !openSpare()) {
         break;
       }
     }

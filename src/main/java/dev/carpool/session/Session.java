@@ -29,6 +29,7 @@ public final class Session {
 
   private final Vocabulary vocabulary;
   private long id;
+  private int processId;
   private PoolMode mode = PoolMode.TRANSACTION;
   private byte transactionStatus = ServerMessage.NO_TRANSACTION;
   private @Nullable String deferredBegin;
@@ -97,6 +98,15 @@ public final class Session {
 
   public long id() {
     return id;
+  }
+
+  /** The process ID that the client got at login; see {@link LoginIds}. */
+  public int processId() {
+    return processId;
+  }
+
+  public void processId(int given) {
+    processId = given;
   }
 
   public boolean isSessionMode() {

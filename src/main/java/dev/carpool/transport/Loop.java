@@ -2,6 +2,8 @@ package dev.carpool.transport;
 
 import io.netty.channel.EventLoop;
 import io.vertx.core.Context;
+import io.vertx.core.Future;
+import io.vertx.core.Promise;
 import java.util.ArrayDeque;
 import java.util.concurrent.TimeUnit;
 import java.util.function.LongSupplier;
@@ -44,6 +46,21 @@ public final class Loop {
     if (!eventLoop.isShuttingDown()) {
       var unused = eventLoop.schedule(task, millis, TimeUnit.MILLISECONDS);
     }
+  }
+
+  /** Succeeds when work on this loop has ended, in whatever way, or when the time is up. */
+  public Future<Void> atMost(long millis, Future<?> work) {
+    if (work.isComplete() || eventLoop.isShuttingDown()) {
+      return Future.succeededFuture();
+    }
+    Promise<Void> over = Promise.promise();
+    var timer = eventLoop.schedule(() -> over.tryComplete(), millis, TimeUnit.MILLISECONDS);
+    work.onComplete(
+        done -> {
+          timer.cancel(false);
+          over.tryComplete();
+        });
+    return over.future();
   }
 
   void flushAtEndOfTurn(Outbox outbox) {
