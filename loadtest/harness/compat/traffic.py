@@ -37,5 +37,6 @@ def traffic(cluster: Cluster, env: Mapping[str, str], clients: int, output: Path
 
 def backends_seen(cluster: Cluster, env: Mapping[str, str]) -> int:
     """How many server connections one client's run of transactions lands on."""
-    script = "SELECT pg_backend_pid(), pg_sleep(0.001);\n" * _PROBES
+    # The bare call would give the ID that the client got at login.
+    script = "SELECT pg_backend_pid() + 0, pg_sleep(0.001);\n" * _PROBES
     return len(set(call([cluster.bin / "psql", "-XAt"], env=env, stdin=script).splitlines()))

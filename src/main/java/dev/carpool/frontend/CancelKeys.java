@@ -1,5 +1,6 @@
 package dev.carpool.frontend;
 
+import dev.carpool.session.LoginIds;
 import io.vertx.core.Future;
 import java.nio.ByteBuffer;
 import java.security.MessageDigest;
@@ -9,8 +10,8 @@ import java.util.Map;
 import java.util.function.Supplier;
 
 /**
- * The BackendKeyData of one pooler's clients. A process ID is random, but its remainder names the
- * pooler, so that a cancel can be routed from any other. Belongs to the pooler's event loop.
+ * The BackendKeyData of one pooler's clients. A process ID is random, but it names the pooler, so
+ * that a cancel can be routed from any other. Belongs to the pooler's event loop.
  */
 public final class CancelKeys {
   private static final SecureRandom RANDOM = new SecureRandom();
@@ -29,7 +30,7 @@ public final class CancelKeys {
 
   /** The pooler that would have issued a key. */
   public static int owner(byte[] key, int poolers) {
-    return Math.floorMod(pid(key), poolers);
+    return LoginIds.pooler(pid(key), poolers);
   }
 
   /** Protocol 3.2 has room for a longer secret. */
@@ -38,7 +39,7 @@ public final class CancelKeys {
     int pid;
     do {
       RANDOM.nextBytes(key);
-      pid = (1 + Math.floorMod(pid(key), Integer.MAX_VALUE / poolers - 1)) * poolers + pooler;
+      pid = LoginIds.of(pid(key), pooler, poolers);
     } while (byPid.containsKey(pid));
     ByteBuffer.wrap(key).putInt(pid);
 
@@ -61,7 +62,7 @@ public final class CancelKeys {
         : entry.cancel.get().transform(done -> Future.succeededFuture(true));
   }
 
-  private static int pid(byte[] key) {
+  static int pid(byte[] key) {
     return key.length < 4 ? 0 : ByteBuffer.wrap(key).getInt();
   }
 }

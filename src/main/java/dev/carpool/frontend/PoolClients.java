@@ -1,19 +1,24 @@
 package dev.carpool.frontend;
 
+import dev.carpool.backend.ServerConnection;
 import dev.carpool.login.Login;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Session;
 import dev.carpool.stats.ClientCloseReason;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
+import io.vertx.core.Future;
+import io.vertx.core.Promise;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
-import java.util.LinkedHashSet;
+import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Set;
+import java.util.Map;
+import java.util.Objects;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
@@ -25,11 +30,15 @@ import org.slf4j.event.Level;
 public final class PoolClients implements ClientConnection.Owner {
   private static final Logger LOG = LoggerFactory.getLogger(PoolClients.class);
 
+  private static final int TERMINATE_MILLIS = 1000;
+
   public final PoolGroup group;
+  public final Occupancy occupancy;
 
   private final CancelKeys cancelKeys;
   private final Runnable onClose;
-  private final Set<ClientConnection> all = new LinkedHashSet<>();
+  private final Map<Integer, ClientConnection> byProcessId = new LinkedHashMap<>();
+  private final Collection<ClientConnection> all = byProcessId.values();
 
   /** Those that have sent a request lately, so that reports need not visit the idle. */
   private final List<ClientConnection> recent = new ArrayList<>();
@@ -47,10 +56,21 @@ public final class PoolClients implements ClientConnection.Owner {
     this.cancelKeys = cancelKeys;
     this.onClose = onClose;
     this.group = group.apply(error -> kill(ClientCloseReason.SERVER_LOST, error));
+    this.occupancy = new Occupancy(this.group, all);
   }
 
   public Collection<ClientConnection> all() {
-    return Collections.unmodifiableSet(all);
+    return Collections.unmodifiableCollection(all);
+  }
+
+  public boolean has(int processId) {
+    return byProcessId.containsKey(processId);
+  }
+
+  /** Does to a client what pg_cancel_backend or pg_terminate_backend would do to its backend. */
+  public Future<?> signal(int processId, boolean terminates) {
+    ClientConnection client = Objects.requireNonNull(byProcessId.get(processId));
+    return terminates ? terminate(client) : client.onCancel();
   }
 
   /** The clients that have a server connection or want one. */
@@ -70,6 +90,7 @@ public final class PoolClients implements ClientConnection.Owner {
 
   /** Applies the time limits, and returns false once nobody needs the group any more. */
   public boolean tick(long now) {
+    occupancy.tick(now);
     boolean needed = group.tick(now, !all.isEmpty());
     if (Timeouts.anySet(group.config())) {
       List.copyOf(all).forEach(client -> Timeouts.apply(client, group.config(), now));
@@ -102,7 +123,7 @@ public final class PoolClients implements ClientConnection.Owner {
 
   @Override
   public void onClosed(ClientConnection client, ClientCloseReason reason, @Nullable PgError error) {
-    all.remove(client);
+    byProcessId.remove(client.session.processId());
     cancelKeys.revoke(client.cancelKey);
     group.stats.count(reason.counter);
     onClose.run();
@@ -120,7 +141,8 @@ public final class PoolClients implements ClientConnection.Owner {
 
   ClientConnection serve(Login login, Session session, byte[] cancelKey, Channel channel) {
     ClientConnection client = new ClientConnection(this, group, login, session, cancelKey, channel);
-    all.add(client);
+    session.processId(CancelKeys.pid(cancelKey));
+    byProcessId.put(session.processId(), client);
     cancelKeys.register(
         cancelKey,
         () -> {
@@ -129,5 +151,39 @@ public final class PoolClients implements ClientConnection.Owner {
         });
     channel.pipeline().addLast(new ClientHandler(client));
     return client;
+  }
+
+  /** Completes when the client's backend, if it has one, has gone and given up its locks. */
+  private Future<?> terminate(ClientConnection client) {
+    PgError error =
+        PgError.fatal(
+            SqlState.ADMIN_SHUTDOWN, "terminating connection due to administrator command");
+    ServerConnection server = client.server();
+    if (server == null) {
+      client.close(ClientCloseReason.KILLED, error);
+      return Future.succeededFuture();
+    }
+    server.retire();
+    Promise<Void> gone = Promise.promise();
+    var unused = server.channel().closeFuture().addListener(closed -> gone.complete());
+    // A cancel can be caught, and lets the requests behind it run.
+    Future<?> stopped =
+        server.replies.isIdle()
+            ? Future.succeededFuture()
+            : group
+                .askAside(
+                    Map.of("application_name", "carpool: terminate"),
+                    own -> server.isOpen() && own.address().equals(server.address()),
+                    "SELECT pg_terminate_backend($1)",
+                    String.valueOf(server.pid()))
+                .compose(sent -> gone.future());
+    return group
+        .loop
+        .atMost(TERMINATE_MILLIS, stopped)
+        .compose(
+            over -> {
+              client.close(ClientCloseReason.KILLED, error);
+              return group.loop.atMost(TERMINATE_MILLIS, gone.future());
+            });
   }
 }

@@ -15,6 +15,7 @@ import dev.carpool.login.AuthQueryConnection.Target;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.topology.Backend;
+import dev.carpool.topology.DatabaseSite;
 import io.netty.channel.unix.Errors.NativeIoException;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
@@ -108,6 +109,17 @@ final class AuthQuery {
                         .timer(AuthQueryConnection.RETRY_MILLIS)
                         .compose(later -> patiently(pool, query))
                     : Future.failedFuture(cause));
+  }
+
+  void vacate(DatabaseSite site) {
+    Map.copyOf(connections)
+        .forEach(
+            (target, connection) -> {
+              if (target.database().equals(site.database())
+                  && target.backend().hosts().contains(site.address())) {
+                connection.closeIfIdle();
+              }
+            });
   }
 
   private AuthQueryConnection connection(

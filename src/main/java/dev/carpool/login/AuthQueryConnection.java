@@ -131,6 +131,12 @@ final class AuthQueryConnection {
         .onFailure(cause -> connecting.onSuccess(PgConnection::close));
   }
 
+  void closeIfIdle() {
+    if (queries == 0) {
+      close();
+    }
+  }
+
   private void review(HostPort host) {
     if (queries == 0
         && (loop.now() - usedAt > IDLE_NANOS

@@ -6,6 +6,7 @@ import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.topology.DatabaseSite;
 import dev.carpool.transport.Descriptors;
 import dev.carpool.transport.Transports;
 import io.netty.channel.Channel;
@@ -85,6 +86,11 @@ public final class ClientLogin {
   public void refuseAll(PgError error) {
     List.copyOf(waiting).forEach(attempt -> attempt.refuse(error));
     List.copyOf(running).forEach(attempt -> attempt.refuse(error));
+  }
+
+  /** Closes the idle connections that {@code auth_query} has to a database. */
+  public void vacate(DatabaseSite site) {
+    services.authQuery().vacate(site);
   }
 
   private void ended(Attempt attempt) {

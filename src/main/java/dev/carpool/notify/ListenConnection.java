@@ -22,6 +22,7 @@ import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.TimeUnit;
@@ -51,6 +52,7 @@ public final class ListenConnection implements LeaseHolder {
       Subscription subscription, Set<String> channels, long began, Promise<Void> done) {}
 
   private final ServerConnector connector;
+  private final Notifiers notifiers;
   private final String encoding;
 
   private final Map<String, Set<Subscription>> subscribers = new HashMap<>();
@@ -58,7 +60,8 @@ public final class ListenConnection implements LeaseHolder {
   private @Nullable Future<ServerConnection> connection;
   private int catchingUp;
 
-  public ListenConnection(ServerConnector connector, String encoding) {
+  public ListenConnection(ServerConnector connector, Notifiers notifiers, String encoding) {
+    this.notifiers = notifiers;
     this.connector = connector;
     this.encoding = encoding;
   }
@@ -152,6 +155,7 @@ public final class ListenConnection implements LeaseHolder {
       }
       return;
     }
+    notifiers.nameSender(Objects.requireNonNull(connection).result(), 0, in, start);
     Notification notification =
         new Notification(channel, ByteBufUtil.getBytes(in, start, end - start));
     for (Subscription subscription : List.copyOf(subscribers.getOrDefault(channel, Set.of()))) {
@@ -229,6 +233,7 @@ public final class ListenConnection implements LeaseHolder {
 
   private ServerConnection listenForMarkers(ServerConnection server) {
     server.holder(this);
+    notifiers.willListen(server, false);
     new InternalQuery(server).once(STAY_CONNECTED).send();
     run(server, "LISTEN ", Set.of(MARKER_CHANNEL));
     return server;

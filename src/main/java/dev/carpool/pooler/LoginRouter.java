@@ -14,6 +14,7 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.topology.Backend;
+import dev.carpool.topology.DatabaseSite;
 import io.netty.channel.Channel;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
@@ -86,6 +87,10 @@ final class LoginRouter implements LoginTarget {
 
   int inProgress() {
     return logins.inProgress();
+  }
+
+  void vacate(DatabaseSite site) {
+    logins.vacate(site);
   }
 
   void reconfigure(Security next) {

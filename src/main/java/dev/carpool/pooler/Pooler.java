@@ -4,6 +4,7 @@ import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.config.Config;
+import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.frontend.CancelKeys;
@@ -18,6 +19,7 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.relay.ResponseWriter;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.routing.Poolers;
 import dev.carpool.session.Pin;
 import dev.carpool.session.Session;
 import dev.carpool.sharing.Batch;
@@ -37,6 +39,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.function.Predicate;
 
 /** One event loop's clients and pools. Nothing here is touched by another thread. */
 public final class Pooler {
@@ -74,6 +77,7 @@ public final class Pooler {
   private final Loop loop;
   private final ServerLogin serverLogin;
   private final Backends backends;
+  private final Poolers poolers;
   private final Map<Key, PoolClients> pools = new LinkedHashMap<>();
   private final CancelKeys cancelKeys;
   private final ReplicationClients replications;
@@ -82,12 +86,14 @@ public final class Pooler {
   private long ids;
   private boolean draining;
 
-  Pooler(Context context, Config config, int index, Backends backends, ServerLogin serverLogin) {
+  Pooler(
+      Context context, Config config, Poolers poolers, Backends backends, ServerLogin serverLogin) {
+    this.poolers = poolers;
     this.config = config;
     this.backends = backends;
     this.serverLogin = serverLogin;
     this.loop = Loop.of(context);
-    this.cancelKeys = new CancelKeys(index, config.poolers());
+    this.cancelKeys = new CancelKeys(poolers.pooler(), config.poolers());
     this.replications = new ReplicationClients(cancelKeys);
   }
 
@@ -97,6 +103,10 @@ public final class Pooler {
 
   public List<PoolGroup> groups() {
     return pools.values().stream().map(pool -> pool.group).toList();
+  }
+
+  List<PoolClients> pools(Predicate<PoolConfig> wanted) {
+    return pools.values().stream().filter(pool -> wanted.test(pool.group.config())).toList();
   }
 
   PoolClients clientsOf(PoolGroup group) {
@@ -177,7 +187,14 @@ public final class Pooler {
     return new PoolClients(
         disconnectAll ->
             new PoolGroup(
-                config, key.database, key.user, loop, serverLogin, backends, disconnectAll),
+                config,
+                key.database,
+                key.user,
+                loop,
+                serverLogin,
+                backends,
+                poolers,
+                disconnectAll),
         cancelKeys,
         () -> clients--);
   }

@@ -5,14 +5,19 @@ import static io.vertx.core.Future.succeededFuture;
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
+import dev.carpool.config.HostPort;
+import dev.carpool.frontend.PoolClients;
 import dev.carpool.login.Security;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.routing.Poolers;
 import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.stats.Counter;
+import dev.carpool.topology.DatabaseSite;
 import io.vertx.core.Future;
 import java.util.List;
+import java.util.Set;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -31,6 +36,14 @@ sealed interface PoolerCommand<T> {
     Stream<PoolGroup> groups(@Nullable String database) {
       return List.copyOf(pooler.groups()).stream()
           .filter(group -> database == null || group.config().database().equals(database));
+    }
+
+    Stream<PoolClients> poolsOn(HostPort server) {
+      return pooler.pools(pool -> pool.backend().hosts().contains(server)).stream();
+    }
+
+    Stream<PoolClients> poolsOf(DatabaseSite site) {
+      return pooler.pools(site::isServedBy).stream();
     }
   }
 
@@ -101,6 +114,55 @@ sealed interface PoolerCommand<T> {
     }
   }
 
+  /** Finds a server's clients by their process IDs; null means all. */
+  record FindClients(HostPort server, @Nullable Set<Integer> processIds, int limit)
+      implements PoolerCommand<List<Poolers.Client>> {
+    @Override
+    public Future<List<Poolers.Client>> runOn(Parts parts) {
+      return succeededFuture(parts.poolsOn(server).flatMap(this::in).limit(limit).toList());
+    }
+
+    private Stream<Poolers.Client> in(PoolClients pool) {
+      Stream<Integer> found =
+          processIds == null
+              ? pool.all().stream().map(client -> client.session.processId())
+              : processIds.stream().filter(pool::has);
+      return found.map(id -> new Poolers.Client(id, pool.group.config().user()));
+    }
+  }
+
+  record SignalClient(Poolers.Signal signal) implements PoolerCommand<Void> {
+    @Override
+    public Future<Void> runOn(Parts parts) {
+      return parts
+          .poolsOn(signal.server())
+          .filter(pool -> pool.has(signal.processId()))
+          .filter(pool -> signal.users().contains(pool.group.config().user()))
+          .findAny()
+          .map(pool -> pool.signal(signal.processId(), signal.terminates()).<Void>mapEmpty())
+          .orElse(succeededFuture());
+    }
+  }
+
+  /** Completes when the listening connections have read what has been committed. */
+  record CatchUp(DatabaseSite site) implements PoolerCommand<Void> {
+    @Override
+    public Future<Void> runOn(Parts parts) {
+      return Future.join(
+              parts.poolsOf(site).map(pool -> pool.group.notifiers.catchUp(site)).toList())
+          .mapEmpty();
+    }
+  }
+
+  /** Lets PostgreSQL see a database's clients other than the asker, and tells if there are any. */
+  record ShowOccupants(DatabaseSite site, int asker) implements PoolerCommand<Boolean> {
+    @Override
+    public Future<Boolean> runOn(Parts parts) {
+      return Future.all(parts.poolsOf(site).map(pool -> pool.occupancy.show(site, asker)).toList())
+          .map(answers -> answers.list().contains(true));
+    }
+  }
+
   /** A command that is done when it returns, and has nothing to tell. */
   sealed interface Action extends PoolerCommand<Void> {
     void apply(Parts parts);
@@ -132,6 +194,15 @@ sealed interface PoolerCommand<T> {
     @Override
     public void apply(Parts parts) {
       parts.groups(database).forEach(group -> group.pool().retireAll());
+    }
+  }
+
+  /** Closes the idle connections to a database. */
+  record Vacate(DatabaseSite site) implements Action {
+    @Override
+    public void apply(Parts parts) {
+      parts.poolsOf(site).forEach(pool -> pool.occupancy.vacate(site));
+      parts.logins.vacate(site);
     }
   }
 

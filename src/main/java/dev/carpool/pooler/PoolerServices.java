@@ -1,6 +1,7 @@
 package dev.carpool.pooler;
 
 import dev.carpool.admin.console.Console;
+import dev.carpool.notify.NotifyDirectory;
 import dev.carpool.topology.Backends;
 import dev.carpool.transport.Listeners;
 import io.micrometer.core.instrument.MeterRegistry;
@@ -11,4 +12,14 @@ public record PoolerServices(
     Backends backends,
     Console console,
     MeterRegistry meters,
-    LoginMetrics logins) {}
+    LoginMetrics logins,
+    NotifyDirectory notifications) {
+  public PoolerServices(
+      Listeners listeners,
+      Backends backends,
+      Console console,
+      MeterRegistry meters,
+      LoginMetrics logins) {
+    this(listeners, backends, console, meters, logins, new NotifyDirectory());
+  }
+}

@@ -4,6 +4,7 @@ import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.frontend.CancelKeys;
 import dev.carpool.login.Security;
+import dev.carpool.routing.Poolers;
 import io.vertx.core.Future;
 import io.vertx.core.VerticleBase;
 import java.util.Objects;
@@ -31,7 +32,10 @@ public final class PoolerVerticle extends VerticleBase {
   @Override
   public Future<?> start() {
     ServerLogin serverLogin = new ServerLogin(context);
-    Pooler pooler = new Pooler(context, security.config(), index, services.backends(), serverLogin);
+    Poolers poolers =
+        new BusPoolers(context, bus, index, security.config().poolers(), services.notifications());
+    Pooler pooler =
+        new Pooler(context, security.config(), poolers, services.backends(), serverLogin);
     LoginRouter logins =
         new LoginRouter(context, serverLogin, pooler, security, services, k -> cancel(pooler, k));
     router = logins;

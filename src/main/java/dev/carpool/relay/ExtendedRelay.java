@@ -13,6 +13,7 @@ import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Command;
+import dev.carpool.sql.Effects;
 import dev.carpool.stats.Stats;
 import dev.carpool.tracking.TransactionEffects;
 import java.util.HashMap;
@@ -236,7 +237,9 @@ final class ExtendedRelay {
     if (name.isEmpty() || sqlNames.isExposed(name, statement)) {
       return UnnamedStatement.NAME;
     }
-    if (statement.kind() != PreparedStatement.Kind.SQL) {
+    // Under a private name, a statement that lists the others would list itself.
+    if (statement.kind() != PreparedStatement.Kind.SQL
+        && (statement.analysis().effects() & Effects.READS_PREPARED) == 0) {
       return named.locate(name, statement);
     }
     sqlNames.expose(name);

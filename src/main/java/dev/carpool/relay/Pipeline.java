@@ -3,11 +3,14 @@ package dev.carpool.relay;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.protocol.ClientMessage;
+import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
+import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Flow;
 import io.netty.buffer.ByteBuf;
 import java.util.Objects;
 import java.util.function.Consumer;
@@ -27,7 +30,10 @@ public final class Pipeline {
   private @Nullable Analysis running;
   private @Nullable Helper helper;
   private @Nullable PgError refusal;
+  private @Nullable Runnable nextHelpers;
   private int awaited;
+  private int batchFlow;
+  private boolean batchRuns;
   private int batchesSent;
   private boolean batchOpen;
   private boolean helped;
@@ -40,8 +46,8 @@ public final class Pipeline {
   void join(ServerConnection connection) {
     server = connection;
     awaited = 0;
+    batchEnds();
     batchesSent = 0;
-    batchOpen = false;
     messageDone();
   }
 
@@ -56,6 +62,31 @@ public final class Pipeline {
 
   void runs(@Nullable Analysis analysis) {
     running = analysis;
+    batchRuns = true;
+    batchFlow = analysis == null ? batchFlow : Flow.then(batchFlow, analysis.flow());
+  }
+
+  /** Whether the open batch has bound a statement. */
+  boolean batchRuns() {
+    return batchRuns;
+  }
+
+  /** Whether a request before the present one is unanswered. */
+  boolean owesEarlierRequest() {
+    return responses.owesReady();
+  }
+
+  /** The transaction status that the present message will meet, if no earlier request is owed. */
+  byte status(Session session) {
+    if ((batchFlow & Flow.CLOSES) != 0) {
+      return ServerMessage.NO_TRANSACTION;
+    }
+    if (session.isInFailedTransaction() && (batchFlow & (Flow.ROLLS_BACK | Flow.COMMITS)) == 0) {
+      return ServerMessage.FAILED_TRANSACTION;
+    }
+    return (batchFlow & Flow.OPENS) != 0 || session.isInTransaction()
+        ? ServerMessage.IN_TRANSACTION
+        : ServerMessage.NO_TRANSACTION;
   }
 
   /** The reply that gives the client an answer unchanged. */
@@ -100,6 +131,8 @@ public final class Pipeline {
 
   void batchEnds() {
     batchOpen = false;
+    batchRuns = false;
+    batchFlow = 0;
     batchesSent++;
   }
 
@@ -116,6 +149,52 @@ public final class Pipeline {
     return helper;
   }
 
+  /** The same, for a helper whose rows and notices are wanted. */
+  Reply helper(Consumer<@Nullable String[]> rows, Consumer<PgError> notices) {
+    Reply errors = helper();
+    return new Reply() {
+      @Override
+      public @Nullable Sink sink(byte type) {
+        return errors.sink(type);
+      }
+
+      @Override
+      public boolean readsRows() {
+        return true;
+      }
+
+      @Override
+      public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+        errors.read(type, in, start, end, subject);
+        if (type == ServerMessage.DATA_ROW) {
+          rows.accept(Messages.readRow(in, start + Messages.HEADER));
+        } else if (type == ServerMessage.NOTICE) {
+          notices.accept(PgError.read(in, start + Messages.HEADER, end));
+        }
+      }
+
+      @Override
+      public void ended(Outcome outcome, @Nullable Object subject) {
+        errors.ended(outcome, subject);
+      }
+    };
+  }
+
+  /**
+   * Adds a round of helpers, to be sent once those that are next awaited have succeeded. By then
+   * all that the client sent before has been answered, and nothing is being skipped.
+   */
+  void afterHelpers(Runnable send) {
+    Runnable earlier = nextHelpers;
+    nextHelpers =
+        earlier == null
+            ? send
+            : () -> {
+              earlier.run();
+              send.run();
+            };
+  }
+
   boolean isBlocked() {
     return awaited > 0;
   }
@@ -129,13 +208,14 @@ public final class Pipeline {
   /** Holds the client's present message until the helpers that were sent for it have ended. */
   void awaitHelpers() {
     helped = true;
-    if (requests.type() == ClientMessage.QUERY && !batchOpen) {
+    Runnable next = nextHelpers;
+    nextHelpers = null;
+    Reply end = blocking(next == null ? Reply.SWALLOW : Reply.SWALLOW.onSuccess(() -> help(next)));
+    if (ClientMessage.endsRequest(requests.type()) && !batchOpen) {
       // Left open, the helpers' transaction would be the Query's, with its snapshot taken.
-      server().sync(blocking(Reply.SWALLOW), null);
+      server().sync(end, null);
     } else {
-      server()
-          .target(
-              ClientMessage.CLOSE, ServerStatements.NO_SUCH_NAME, blocking(Reply.SWALLOW), null);
+      server().target(ClientMessage.CLOSE, ServerStatements.NO_SUCH_NAME, end, null);
       server().askForReplies();
     }
   }
@@ -174,6 +254,13 @@ public final class Pipeline {
     helped = false;
     helper = null;
     refusal = null;
+  }
+
+  private void help(Runnable send) {
+    if (!hasFailed()) {
+      send.run();
+      awaitHelpers();
+    }
   }
 
   private boolean helperFailed() {

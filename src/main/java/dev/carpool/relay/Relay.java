@@ -23,6 +23,7 @@ import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Pin;
 import dev.carpool.session.RequestPreview;
+import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
@@ -92,7 +93,7 @@ public final class Relay {
     named = new NamedStatements(pipeline, session, group, reparse, replayPoint);
     sqlNames = new SqlNamedStatements(pipeline, session, reparse, group.stats);
     commands = new CommandTracker(pipeline, session, group, effects, replayPoint);
-    statements = new Statements(pipeline, session, group, effects, sqlNames);
+    statements = new Statements(pipeline, requests, responses, session, group, effects, sqlNames);
     extended =
         new ExtendedRelay(
             pipeline,
@@ -226,7 +227,7 @@ public final class Relay {
       case EXECUTE -> extended.execute();
       case CLOSE -> extended.close();
       case QUERY -> sent = query();
-      case FUNCTION_CALL -> functionCall();
+      case FUNCTION_CALL -> sent = functionCall();
       default -> pipeline.forward(syncEnd, pipeline.isBatchOpen() ? pipeline.running() : null);
     }
     if (sent && (type == QUERY || type == BIND)) {
@@ -289,8 +290,12 @@ public final class Relay {
     return true;
   }
 
-  private void functionCall() {
+  private boolean functionCall() {
     int oid = requests.end() - requests.body() < 4 ? 0 : requests.in().getInt(requests.body());
+    ProcessFunctionCall call = ProcessFunctionCall.of(oid, requests, responses);
+    if (call != null && !pipeline.isBatchOpen()) {
+      return select(call);
+    }
     if (LARGE_OBJECT_FUNCTIONS.contains(oid)) {
       effects.note(Effects.WRITES);
     } else if (oid == SET_CONFIG
@@ -301,6 +306,22 @@ public final class Relay {
       effects.note(TransactionEffects.UNREAD);
     }
     pipeline.forward(syncEnd, null);
+    return true;
+  }
+
+  private boolean select(ProcessFunctionCall call) {
+    byte[] sql = Messages.bytes(call.sql());
+    Analysis analysis = group.statementCache.analyze(sql, 0, sql.length, session.parseContext());
+    if (!statements.prepareToRun(analysis)) {
+      return false;
+    }
+    statements.sent(analysis);
+    Rewrite rewrite = new Rewrite(sql);
+    statements.edit(analysis, rewrite);
+    pipeline.server().statements.runOnce(Messages.wire(rewrite.apply()), call);
+    pipeline.server().sync(syncEnd, null);
+    pipeline.drop();
+    return true;
   }
 
   /** A Query that fails still ends in ReadyForQuery, so a Sync goes in its place. */
@@ -308,7 +329,7 @@ public final class Relay {
     cleanEnd = false;
     pipeline.sendRefusal();
     requests.drop();
-    if (type == QUERY) {
+    if (type == QUERY || type == FUNCTION_CALL) {
       pipeline.server().sync(syncEnd, null);
       endBatch();
     } else {

@@ -2,18 +2,14 @@ package dev.carpool.relay;
 
 import dev.carpool.backend.Sql;
 import dev.carpool.protocol.ClientMessage;
-import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
-import dev.carpool.protocol.ServerMessage;
-import dev.carpool.protocol.Sink;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.session.Description;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Effects;
 import dev.carpool.tracking.TransactionEffects;
-import io.netty.buffer.ByteBuf;
 import java.util.List;
 import java.util.Map;
 import java.util.StringJoiner;
@@ -98,34 +94,13 @@ final class Reparse {
     StringJoiner sql = new StringJoiner(", ", "SELECT ", "");
     names.forEach(name -> sql.add(Sql.hex(read(name))));
     Map<String, String> values = new TreeMap<>(session.parseContext().literals());
-    Reply helper = pipeline.helper();
-    pipeline
-        .server()
-        .statements
-        .runOnce(
-            sql.toString(),
-            new Reply() {
-              @Override
-              public @Nullable Sink sink(byte type) {
-                return helper.sink(type);
-              }
-
-              @Override
-              public boolean readsRows() {
-                return true;
-              }
-
-              @Override
-              public void read(byte type, ByteBuf in, int start, int end, @Nullable Object of) {
-                helper.read(type, in, start, end, of);
-                if (type == ServerMessage.DATA_ROW) {
-                  var row = Messages.readRow(in, start + Messages.HEADER);
-                  for (int i = 0; i < row.length; i++) {
-                    values.put(names.get(i), Sql.fromHex(String.valueOf(row[i])));
-                  }
-                }
-              }
-            });
+    Consumer<@Nullable String[]> read =
+        row -> {
+          for (int i = 0; i < row.length; i++) {
+            values.put(names.get(i), Sql.fromHex(String.valueOf(row[i])));
+          }
+        };
+    pipeline.server().statements.runOnce(sql.toString(), pipeline.helper(read, notice -> {}));
     return values;
   }
 

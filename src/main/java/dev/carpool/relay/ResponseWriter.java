@@ -17,6 +17,7 @@ import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -43,6 +44,7 @@ public final class ResponseWriter implements Reply {
   private long countedBytes;
   private RequestOutcome outcome = RequestOutcome.RELAYED;
   private @Nullable String cancelReason;
+  private @Nullable Predicate<PgError> interceptor;
 
   public ResponseWriter(Outbox out, Session session, Stats stats, Router router) {
     this.router = router;
@@ -63,6 +65,11 @@ public final class ResponseWriter implements Reply {
   /** The subject is the client's name for a renamed statement, or the edits to a changed text. */
   @Override
   public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+    if (interceptor != null
+        && (type == ServerMessage.ERROR || type == ServerMessage.NOTICE)
+        && interceptor.test(PgError.read(in, start + Messages.HEADER, end))) {
+      return;
+    }
     Sink sink = sink(type);
     if (type == ServerMessage.ERROR && cancelReason != null) {
       PgError error = PgError.read(in, start + Messages.HEADER, end);
@@ -87,6 +94,11 @@ public final class ResponseWriter implements Reply {
     } else {
       sink.forward(in, start, end);
     }
+  }
+
+  /** Offers errors and notices to someone, who says which of them the client is not to get. */
+  void intercept(@Nullable Predicate<PgError> takes) {
+    interceptor = takes;
   }
 
   /** Notes a message that belongs to a request, which it begins if the last was sealed. */

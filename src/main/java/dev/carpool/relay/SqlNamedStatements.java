@@ -9,7 +9,6 @@ import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Command;
-import dev.carpool.sql.Effects;
 import dev.carpool.stats.Stats;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -43,8 +42,7 @@ final class SqlNamedStatements {
 
   /** Sends the helpers that a text needs, and returns whether it sent any. */
   boolean sendFor(Analysis analysis) {
-    boolean lists = (analysis.effects() & Effects.READS_PREPARED) != 0;
-    if (analysis.commands().isEmpty() && !lists) {
+    if (analysis.commands().isEmpty()) {
       return false;
     }
     Set<String> mentioned = new HashSet<>();
@@ -62,11 +60,6 @@ final class SqlNamedStatements {
         }
       }
     }
-    if (lists && !session.isSessionMode()) {
-      showOnlyTheClients();
-    } else if (mustRun.isEmpty()) {
-      return false;
-    }
     mustRun.forEach(
         (name, runs) -> {
           if (runs) {
@@ -75,7 +68,7 @@ final class SqlNamedStatements {
             occupy(name);
           }
         });
-    return true;
+    return !mustRun.isEmpty();
   }
 
   /**
@@ -97,13 +90,26 @@ final class SqlNamedStatements {
   /** Sends the helpers that prepare the client's statement under its own name. */
   void expose(String name) {
     PreparedStatement statement = Objects.requireNonNull(session.statements.get(name));
+    expose(name, statement, statement.sql(), true);
+  }
+
+  /**
+   * The same, with a text that is right for one run. What PREPARE made is edited anew before each;
+   * any other may be another client's too, and must not pass for the statement itself.
+   */
+  void exposeEdited(String name, byte[] sql) {
+    PreparedStatement statement = Objects.requireNonNull(session.statements.get(name));
+    expose(name, statement, sql, statement.kind() == PreparedStatement.Kind.SQL);
+  }
+
+  private void expose(String name, PreparedStatement statement, byte[] sql, boolean lasts) {
     Runnable leave = reparse.enterContextOf(statement);
-    create(name, statement, pipeline.helper());
+    create(name, statement, sql, pipeline.helper());
     reparse.verify(
         Messages.bytes(name),
         statement,
         same -> {
-          if (same) {
+          if (same && lasts) {
             exposed().set(name, statement);
           }
         });
@@ -116,31 +122,18 @@ final class SqlNamedStatements {
     parse(name, new byte[0], Messages.noTypes(), pipeline.helper());
   }
 
-  /** A statement that no longer parses is left out, so each goes under a Sync of its own. */
-  private void showOnlyTheClients() {
-    pipeline.server().statements.closePrivate();
-    if (!pipeline.isUntouched() || session.isInTransaction()) {
-      return;
-    }
-    session
-        .statements
-        .asMap()
-        .forEach(
-            (name, statement) -> {
-              if (!isExposed(name, statement)) {
-                create(name, statement, Reply.SWALLOW);
-                pipeline.server().sync(pipeline.blocking(Reply.SWALLOW), null);
-              }
-            });
+  /** Sends the helpers that prepare the statement under its own name, with no check of it. */
+  void create(String name, PreparedStatement statement, Reply reply) {
+    create(name, statement, statement.sql(), reply);
   }
 
-  private void create(String name, PreparedStatement statement, Reply reply) {
+  private void create(String name, PreparedStatement statement, byte[] sql, Reply reply) {
     stats.count(Stats.SERVER_PARSES);
     vacate(name);
     if (statement.kind() == PreparedStatement.Kind.SQL) {
-      pipeline.server().statements.runOnce(Messages.wire(statement.sql()), reply);
+      pipeline.server().statements.runOnce(Messages.wire(sql), reply);
     } else {
-      parse(name, statement.sql(), statement.types(), reply);
+      parse(name, sql, statement.types(), reply);
     }
   }
 

@@ -2,6 +2,7 @@ package dev.carpool.relay;
 
 import dev.carpool.catalog.Catalog;
 import dev.carpool.catalog.Reach;
+import dev.carpool.notify.Notifiers;
 import dev.carpool.protocol.Messages;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.BoundSettings;
@@ -23,28 +24,41 @@ final class Statements {
   private static final int MAX_ARGUMENT_BYTES = 8192;
 
   private final Pipeline pipeline;
+  private final Session session;
+  private final Notifiers notifiers;
   private final Catalog catalog;
   private final TransactionEffects effects;
   private final SqlNamedStatements sqlNames;
   private final StartupValues startupValues;
   private final SequenceCalls sequenceCalls;
+  private final ProcessCalls processCalls;
+  private final DatabaseCommands databaseCommands;
+  private final StatementListing listing;
 
   Statements(
       Pipeline pipeline,
+      RequestReader requests,
+      ResponseWriter responses,
       Session session,
       PoolGroup group,
       TransactionEffects effects,
       SqlNamedStatements sqlNames) {
     this.pipeline = pipeline;
+    this.session = session;
+    this.notifiers = group.notifiers;
     this.catalog = group.catalog;
     this.effects = effects;
     this.sqlNames = sqlNames;
     startupValues = new StartupValues(pipeline, session, catalog);
     sequenceCalls = new SequenceCalls(session, group, effects);
+    processCalls = new ProcessCalls(pipeline, requests, responses, session, group, sqlNames);
+    databaseCommands = new DatabaseCommands(pipeline, session, group);
+    listing = new StatementListing(pipeline, session, sqlNames);
   }
 
   void transactionBegins() {
     startupValues.transactionBegins();
+    processCalls.transactionBegins();
   }
 
   boolean holdsNextBatch() {
@@ -88,7 +102,7 @@ final class Statements {
 
   /** Whether the text may need {@link #edit}. */
   boolean isEdited(Analysis analysis) {
-    return !analysis.sequenceCalls().isEmpty();
+    return !analysis.sequenceCalls().isEmpty() || !analysis.processCalls().isEmpty();
   }
 
   /** Adds the edits that answer, for this client, what the text asks of its backend. */
@@ -96,12 +110,26 @@ final class Statements {
     if (!analysis.sequenceCalls().isEmpty()) {
       sequenceCalls.answer(analysis, rewrite);
     }
+    processCalls.edit(analysis, rewrite);
   }
 
   private void sent(Analysis analysis, SettingUses bound) {
     pipeline.runs(analysis);
     effects.note(analysis);
     startupValues.sent(analysis, bound);
+    if (session.isSessionMode() || mayNotify(analysis)) {
+      notifiers.mayNotify(pipeline.server(), session.processId());
+    }
+    if ((analysis.effects() & Effects.LISTEN) != 0 && session.isSessionMode()) {
+      notifiers.willListen(pipeline.server(), true);
+    }
+  }
+
+  private boolean mayNotify(Analysis analysis) {
+    Reach reach = catalog.lastKnown(analysis);
+    return reach == null
+        || ((reach.effects() | analysis.effects()) & Notifiers.MAY_NOTIFY) != 0
+        || !analysis.commands().isEmpty();
   }
 
   private boolean prepare(Analysis analysis, boolean runs) {
@@ -110,6 +138,9 @@ final class Statements {
     }
     boolean sent = startupValues.sendFor(analysis);
     sent |= sqlNames.sendFor(analysis);
+    sent |= runs && listing.sendFor(analysis);
+    sent |= runs && processCalls.sendFor(analysis);
+    sent |= runs && databaseCommands.sendFor(analysis);
     sent |= runs && sequenceCalls.sendFor(analysis, pipeline);
     if (sent) {
       pipeline.awaitHelpers();

@@ -1,6 +1,7 @@
 package dev.carpool.routing;
 
 import dev.carpool.auth.Credential;
+import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
@@ -12,6 +13,7 @@ import dev.carpool.connect.ServerConnector;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.connect.StartupCheck;
 import dev.carpool.notify.ListenConnection;
+import dev.carpool.notify.Notifiers;
 import dev.carpool.pool.Pool;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -31,6 +33,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
 
 /**
@@ -48,6 +51,8 @@ public final class PoolGroup {
   public final StatementCache statementCache = new StatementCache();
   public final Loop loop;
   public final ServerConnector connector;
+  public final Poolers poolers;
+  public final Notifiers notifiers;
   public final Router router;
   public final Catalog catalog;
   public final SequenceUsage sequenceUsage = new SequenceUsage();
@@ -69,8 +74,10 @@ public final class PoolGroup {
       Loop loop,
       ServerLogin serverLogin,
       Backends backends,
+      Poolers poolers,
       Consumer<PgError> disconnectAll) {
     this.loop = loop;
+    this.poolers = poolers;
     Session.Vocabulary vocabulary = new Session.Vocabulary();
     connector =
         new ServerConnector(
@@ -81,6 +88,7 @@ public final class PoolGroup {
             vocabulary.values(),
             stats,
             disconnectAll);
+    notifiers = new Notifiers(connector, poolers);
     logins = new LoginCheck(connector);
     startups = new StartupCheck(connector, logins, vocabulary);
     catalog = new Catalog(connector::changes, loop::now, stats);
@@ -120,6 +128,22 @@ public final class PoolGroup {
             });
   }
 
+  /** Runs one statement on a connection that is opened for it, and gives its rows. */
+  public Future<List<String[]>> askAside(
+      Map<String, String> startup,
+      Predicate<ServerConnection> suits,
+      String sql,
+      String... values) {
+    return connector
+        .openOwn(startup)
+        .compose(
+            own -> {
+              InternalQuery query = new InternalQuery(own).shield();
+              List<String[]> rows = suits.test(own) ? query.query(sql, values) : List.of();
+              return query.send().map(rows).andThen(done -> own.close());
+            });
+  }
+
   /** Closes every server connection at once. */
   public void disconnect(PgError error) {
     List.copyOf(pool().entries()).forEach(server -> server.discard(ServerCloseReason.RETIRED));
@@ -142,6 +166,7 @@ public final class PoolGroup {
     if (connector.defaults() != null) {
       pool().tick();
       router.tick();
+      notifiers.tick();
       for (ServerConnection server : List.copyOf(pool().entries())) {
         LeaseHolder holder = server.holder();
         if (holder != null) {
@@ -202,6 +227,6 @@ public final class PoolGroup {
   public ListenConnection listenConnection(Session session) {
     return listenConnections.computeIfAbsent(
         session.parseContext().dialect().clientEncoding(),
-        encoding -> new ListenConnection(connector, encoding));
+        encoding -> new ListenConnection(connector, notifiers, encoding));
   }
 }

@@ -18,6 +18,8 @@ public final class Analysis {
   private final String shape;
   private final List<Command> commands;
   private final List<SequenceCall> sequenceCalls;
+  private final List<ProcessCall> processCalls;
+  private final List<DatabaseCommand> databaseCommands;
   private final @Nullable Analysis quoted;
   private @Nullable Object reach;
   private @Nullable Object history;
@@ -34,6 +36,8 @@ public final class Analysis {
     names = List.copyOf(found.names);
     commands = List.copyOf(found.commands);
     sequenceCalls = List.copyOf(found.sequenceCalls);
+    processCalls = List.copyOf(found.processCalls);
+    databaseCommands = List.copyOf(found.databaseCommands);
   }
 
   /** Returns the {@link Effects} that show in the text itself. */
@@ -86,6 +90,16 @@ public final class Analysis {
     return sequenceCalls;
   }
 
+  /** Returns the calls that give or take a process ID, in order. */
+  public List<ProcessCall> processCalls() {
+    return processCalls;
+  }
+
+  /** Returns the statements that need a database to themselves. */
+  public List<DatabaseCommand> databaseCommands() {
+    return databaseCommands;
+  }
+
   /** Returns what the string arguments of its calls would do if a routine ran them as SQL. */
   public @Nullable Analysis quoted() {
     return quoted;
@@ -94,7 +108,9 @@ public final class Analysis {
   /** Returns roughly how many bytes this retains. */
   int weight() {
     int items = names.size() + settings.size() + commands.size() + sequenceCalls.size();
-    return 256 + shape.length() + 96 * items + (quoted == null ? 0 : quoted.weight());
+    int calls = processCalls.stream().mapToInt(ProcessCall::weight).sum();
+    items += databaseCommands.size();
+    return 256 + calls + shape.length() + 96 * items + (quoted == null ? 0 : quoted.weight());
   }
 
   /** Returns what the catalog keeps here. */

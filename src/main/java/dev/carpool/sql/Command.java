@@ -8,8 +8,10 @@ package dev.carpool.sql;
  * @param start where the statement's first token starts
  * @param end where its last token ends
  * @param bodyStart for PREPARE, where the first token after AS starts; otherwise -1
+ * @param flow the {@link Flow} bits of the text up to here
  */
-public record Command(Kind kind, String name, int index, int start, int end, int bodyStart) {
+public record Command(
+    Kind kind, String name, int index, int start, int end, int bodyStart, int flow) {
   /** What the statement does. */
   public enum Kind {
     PREPARE,

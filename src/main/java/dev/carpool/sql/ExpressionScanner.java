@@ -17,6 +17,7 @@ import static dev.carpool.sql.Effects.WRITES;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Finds the names, calls and write targets in one statement. It does not parse: any word may be a
@@ -47,6 +48,9 @@ final class ExpressionScanner {
   private boolean onlySets;
   private int targetEnd = -1;
   private int callEnd = -1;
+  private int statementStart;
+  private int statementEnd;
+  private @Nullable ProcessScanner processes;
 
   private ExpressionScanner(ScanContext context, boolean runsNow) {
     this.context = context;
@@ -66,6 +70,8 @@ final class ExpressionScanner {
   }
 
   private void scan(int from, int to) {
+    statementStart = from;
+    statementEnd = to;
     onlySets = direct && onlySets(from, to);
     found.ranCode |= !onlySets;
     for (int i = from; i < to; i++) {
@@ -212,6 +218,9 @@ final class ExpressionScanner {
       }
       case "nextval", "setval" -> advance(first);
       case "currval", "lastval" -> sequenceCall(i, name.equals("lastval"), close);
+      case "pg_backend_pid" -> processCall(i, ProcessCall.Kind.OWN_ID, close);
+      case "pg_cancel_backend" -> processCall(i, ProcessCall.Kind.CANCEL, close);
+      case "pg_terminate_backend" -> processCall(i, ProcessCall.Kind.TERMINATE, close);
       default -> {
         int effects = Builtins.function(name);
         runsStrings |= (effects & OPAQUE) != 0;
@@ -289,15 +298,32 @@ final class ExpressionScanner {
     found.add(ANY_SEQUENCE);
   }
 
-  private void sequenceCall(int i, boolean lastval, int close) {
-    found.add(READS_SEQUENCE);
+  /** Returns where a client's own call of a built-in starts, with any qualifier, or else -1. */
+  private int directCall(int i, int close) {
     int start = tokens.kind(i - 1) == '.' ? i - 2 : i;
     boolean builtIn =
         start == i
             || (tokens.isName(start)
                 && tokens.name(start).equals("pg_catalog")
                 && tokens.kind(start - 1) != '.');
-    if (direct && builtIn && tokens.kind(close) == ')' && lastval == (close == i + 2)) {
+    return direct && builtIn && tokens.kind(close) == ')' ? start : -1;
+  }
+
+  private void processCall(int i, ProcessCall.Kind kind, int close) {
+    found.add(Builtins.function(tokens.name(i)));
+    int start = directCall(i, close);
+    if (start >= 0) {
+      if (processes == null) {
+        processes = new ProcessScanner(context, statementStart, statementEnd);
+      }
+      processes.call(kind, start, i + 1, close);
+    }
+  }
+
+  private void sequenceCall(int i, boolean lastval, int close) {
+    found.add(READS_SEQUENCE);
+    int start = directCall(i, close);
+    if (start >= 0 && lastval == (close == i + 2)) {
       found.sequenceCalls.add(
           new SequenceCall(
               lastval,

@@ -32,6 +32,8 @@ final class Findings {
   final Set<String> names = new LinkedHashSet<>();
   final List<Command> commands = new ArrayList<>();
   final List<SequenceCall> sequenceCalls = new ArrayList<>();
+  final List<ProcessCall> processCalls = new ArrayList<>();
+  final Set<DatabaseCommand> databaseCommands = new LinkedHashSet<>();
   StatementKind kind = StatementKind.OTHER;
   int flow;
 

@@ -24,6 +24,8 @@ import dev.carpool.sql.Command.Kind;
 
 /** Splits a text into statements and classifies each by its first words. Belongs to one thread. */
 final class StatementScanner {
+  private static final int MAX_DATABASE_COMMANDS = 16;
+
   private final ScanContext context;
   private final Tokens tokens;
   private final Findings found;
@@ -104,6 +106,9 @@ final class StatementScanner {
       default -> {
         found.add(UNSHAREABLE);
         utility(verb, i);
+        if (tokens.is(i + 1, "database")) {
+          database(verb, i + 2);
+        }
       }
     }
   }
@@ -210,6 +215,46 @@ final class StatementScanner {
         found.add(context.isClient() ? UNKNOWN : 0);
         ExpressionScanner.definition(context, i, to);
       }
+    }
+  }
+
+  /** Notes a database that must have no other session for this statement to succeed. */
+  private void database(String verb, int name) {
+    switch (verb) {
+      case "drop" -> needsAlone(tokens.is(name, "if", "exists") ? name + 2 : name, false);
+      case "alter" -> {
+        int option = tokens.is(name + 1, "set") || tokens.is(name + 1, "with") ? 2 : 1;
+        if (tokens.is(name + 1, "rename") || tokens.is(name + option, "tablespace")) {
+          needsAlone(name, false);
+        }
+      }
+      case "create" -> {
+        int template = -1;
+        // Each option is a name and a value, and a value may be the word "template".
+        int i = tokens.is(name + 1, "with") ? name + 2 : name + 1;
+        while (i < to) {
+          int value = tokens.is(i, "connection", "limit") ? i + 2 : i + 1;
+          while (tokens.kind(value) == Lexer.OPERATOR) {
+            value++;
+          }
+          template = tokens.isName(i) && tokens.name(i).equals("template") ? value : template;
+          i = value + 1;
+        }
+        if (template < 0 || tokens.is(template, "default")) {
+          found.databaseCommands.add(new DatabaseCommand("template1", true));
+        } else {
+          needsAlone(template, true);
+        }
+      }
+      default -> {}
+    }
+  }
+
+  private void needsAlone(int name, boolean copies) {
+    boolean string = tokens.kind(name) == Lexer.STRING;
+    if ((string || tokens.isName(name)) && found.databaseCommands.size() < MAX_DATABASE_COMMANDS) {
+      found.databaseCommands.add(
+          new DatabaseCommand(string ? tokens.value(name) : tokens.name(name), copies));
     }
   }
 
@@ -338,7 +383,7 @@ final class StatementScanner {
     if (context.isClient()) {
       int start = tokens.startOffset(first);
       int end = tokens.endOffset(to - 1);
-      found.commands.add(new Command(kind, name, index, start, end, bodyStart));
+      found.commands.add(new Command(kind, name, index, start, end, bodyStart, found.flow));
     }
   }
 }

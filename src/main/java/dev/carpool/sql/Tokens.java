@@ -161,6 +161,12 @@ final class Tokens {
     return Literals.decode(source.text, starts[i], ends[i], source.standardStrings);
   }
 
+  /** Returns these tokens as the client sent them, one char a byte. */
+  String text(int first, int last) {
+    textRead = true;
+    return new String(source.original, starts[first], end(last) - starts[first], ISO_8859_1);
+  }
+
   int startOffset(int i) {
     textRead = true;
     return starts[i] - source.from;

@@ -4,6 +4,7 @@ import static dev.carpool.fixture.Eventually.eventually;
 
 import dev.carpool.auth.Credential;
 import dev.carpool.config.Config;
+import dev.carpool.config.HostPort;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
@@ -11,10 +12,13 @@ import dev.carpool.fixture.Message;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.ServerMessages;
 import dev.carpool.login.Login;
+import dev.carpool.notify.NotifyDirectory;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.routing.Poolers;
 import dev.carpool.session.Session;
 import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.topology.Backends;
+import dev.carpool.topology.DatabaseSite;
 import dev.carpool.transport.Loop;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
@@ -30,6 +34,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.Supplier;
 
 /**
@@ -67,6 +72,33 @@ public final class PoolRig implements AutoCloseable {
     }
   }
 
+  /** A pooler with no bus, whose clients can reach no others. */
+  private record Alone(NotifyDirectory directory, int pooler) implements Poolers {
+    Alone() {
+      this(new NotifyDirectory(), 0);
+    }
+
+    @Override
+    public Future<?> catchUp(int other, DatabaseSite site) {
+      return Future.succeededFuture();
+    }
+
+    @Override
+    public Future<List<Poolers.Client>> find(HostPort server, Set<Integer> processIds) {
+      return Future.succeededFuture(List.of());
+    }
+
+    @Override
+    public Future<?> signal(Signal signal) {
+      return Future.succeededFuture();
+    }
+
+    @Override
+    public Future<?> vacate(DatabaseSite site, int asker) {
+      return Future.succeededFuture();
+    }
+  }
+
   public PoolRig(String... settings) {
     Config config = EmbeddedCarpool.config(database, settings);
     Loop loop = Loop.of(context);
@@ -82,6 +114,7 @@ public final class PoolRig implements AutoCloseable {
                             loop,
                             new ServerLogin(context),
                             new Backends(),
+                            new Alone(),
                             end),
                     keys,
                     () -> {}));

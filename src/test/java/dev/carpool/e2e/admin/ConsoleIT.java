@@ -297,9 +297,9 @@ class ConsoleIT {
       String pid = client.sql("BEGIN", "SELECT pg_backend_pid()").value();
       site.console.sql("RECONNECT");
       assertThat(site.show("SERVERS", "remote_pid", pid).get(0)).containsEntry("close_needed", "1");
-      assertThat(client.value("SELECT pg_backend_pid()")).isEqualTo(pid);
+      assertThat(client.value("SELECT pg_backend_pid() + 0")).isEqualTo(pid);
       client.sql("COMMIT");
-      assertThat(client.value("SELECT pg_backend_pid()")).isNotEqualTo(pid);
+      assertThat(client.value("SELECT pg_backend_pid() + 0")).isNotEqualTo(pid);
     }
   }
 

@@ -14,7 +14,7 @@ import org.junit.jupiter.api.Test;
 
 /** Reloads, retirement and shutdown, with clients at work. */
 class RenewalTest {
-  private static final String PID = "SELECT pg_backend_pid()";
+  private static final String PID = "SELECT pg_backend_pid() + 0";
 
   @Test
   void aReloadKeepsUnaffectedBackendsAppliesSizesAndFailsNoLogin() {

@@ -98,13 +98,13 @@ class LoginCheckTest {
   void aStrangersWrongPasswordEvictsNothingAndLearnsNothing() {
     try (var direct = server.createDatabase();
         var front = new Front(direct, "max_pool_size: 1", "max_pools: 3")) {
-      String pid = front.db().query("SELECT pg_backend_pid()");
+      String pid = front.db().query("SELECT pg_backend_pid() + 0");
       String wrong = refused("28P01", front.db().as(direct.user(), "wrong"));
       for (int i = 0; i < 6; i++) {
         assertThat(refused("28P01", front.db().as("nobody" + i, "wrong")))
             .isEqualTo(wrong.replace(direct.user(), "nobody" + i));
       }
-      assertThat(front.db().query("SELECT pg_backend_pid()")).isEqualTo(pid);
+      assertThat(front.db().query("SELECT pg_backend_pid() + 0")).isEqualTo(pid);
     }
   }
 

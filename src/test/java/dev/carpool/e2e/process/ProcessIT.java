@@ -51,7 +51,7 @@ class ProcessIT {
     try (Database db = Postgres.shared().createDatabase();
         var pooler = CarpoolProcess.start(Postgres.shared(), "--config", file.toString());
         Connection client = db.via(pooler.port()).connect()) {
-      String backend = Jdbc.query(client, "select pg_backend_pid()");
+      String backend = Jdbc.query(client, "select pg_backend_pid() + 0");
 
       Files.writeString(file, "{poolers: 3, databases: {alias: {name: " + db.name() + "}}}");
       await().until(() -> pooler.log().contains("configuration reloaded"));

@@ -33,7 +33,7 @@ import org.junit.jupiter.api.Test;
 
 /** Who gets a server connection, and when. */
 class PoolTest {
-  private static final String PID = "SELECT pg_backend_pid()";
+  private static final String PID = "SELECT pg_backend_pid() + 0";
 
   private static void assertRefusal(ServerMessages reply, String sqlState, String setting) {
     assertThat(reply.expect(sqlState).errorText()).contains(setting);
