@@ -291,6 +291,9 @@ final class ServerLease implements LeaseHolder {
 
   @Override
   public void unprompted(byte type, ByteBuf in, int start, int end) {
+    if (type == ServerMessage.NOTIFICATION) {
+      group.notifiers.nameSender(linked(), session.processId(), in, start);
+    }
     Subscription subscription = capture.subscription();
     if (type == ServerMessage.NOTIFICATION && subscription != null) {
       subscription.fromPooledConnection(in, start, end);

@@ -102,7 +102,8 @@ public final class StateCapture {
         || server.state.traits.hasUncheckedNames(group.customSettings.count())
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
-        || subscription != null) {
+        || subscription != null
+        || !group.notifiers.settleAtOnce(server, known)) {
       return false;
     }
     conclude(server, known);
@@ -158,7 +159,8 @@ public final class StateCapture {
                 server.isOpen()
                     ? Future.succeededFuture(effects.summarize(reaches))
                     : Future.failedFuture("the connection is closed"))
-        .onSuccess(left -> group.customSettings.learn(left.settings()));
+        .onSuccess(left -> group.customSettings.learn(left.settings()))
+        .compose(left -> group.notifiers.settle(server, left.effects()).map(left));
   }
 
   /** The outer future is the probe's; the inner one is the handover of the client's channels. */
