@@ -1,5 +1,6 @@
 package dev.carpool.tracking;
 
+import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.notify.Subscription;
@@ -113,7 +114,11 @@ public final class StateCapture {
   /** Fails only if the connection is lost, or the client's notifications cannot be served. */
   public Future<Void> settle(ServerConnection server) {
     describePrepared(server);
-    return examine(server)
+    // The examination may need no message, and must not free a connection that owes answers.
+    Future<Void> described =
+        effects.prepared().isEmpty() ? Future.succeededFuture() : new InternalQuery(server).send();
+    return described
+        .compose(done -> examine(server))
         .recover(
             failure ->
                 server.isOpen() ? examineAgain(server, failure) : Future.failedFuture(failure))
