@@ -152,6 +152,12 @@ final class AuthQueryConnection {
     return PgConnection.connect(context.owner(), new PgConnectOptions(options).setSslMode(mode));
   }
 
+  void closeIfIdle() {
+    if (queries == 0) {
+      close();
+    }
+  }
+
   private void review(HostPort host) {
     if (queries == 0
         && (loop.now() - usedAt > IDLE_NANOS

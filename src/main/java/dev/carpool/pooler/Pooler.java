@@ -4,6 +4,7 @@ import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.config.Config;
+import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.frontend.CancelKeys;
@@ -20,6 +21,7 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.relay.ResponseWriter;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.routing.Poolers;
 import dev.carpool.session.Pin;
 import dev.carpool.session.Session;
 import dev.carpool.sharing.Batch;
@@ -39,6 +41,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.function.Predicate;
 
 /** One event loop's clients and pools. Nothing here is touched by another thread. */
 public final class Pooler {
@@ -76,6 +79,7 @@ public final class Pooler {
   private final Loop loop;
   private final ServerLogin serverLogin;
   private final Backends backends;
+  private final Poolers poolers;
   private final Map<Key, PoolClients> pools = new LinkedHashMap<>();
   private final CancelKeys cancelKeys;
   private final ReplicationClients replications;
@@ -84,12 +88,14 @@ public final class Pooler {
   private long ids;
   private boolean draining;
 
-  Pooler(Context context, Config config, int index, Backends backends, ServerLogin serverLogin) {
+  Pooler(
+      Context context, Config config, Poolers poolers, Backends backends, ServerLogin serverLogin) {
+    this.poolers = poolers;
     this.config = config;
     this.backends = backends;
     this.serverLogin = serverLogin;
     this.loop = Loop.of(context, MemoryLimits.ofThisProcess(config.poolers()));
-    this.cancelKeys = new CancelKeys(index, config.poolers());
+    this.cancelKeys = new CancelKeys(poolers.pooler(), config.poolers());
     this.replications = new ReplicationClients(cancelKeys);
   }
 
@@ -103,6 +109,10 @@ public final class Pooler {
 
   MemoryUse memory() {
     return loop.memory.use();
+  }
+
+  List<PoolClients> pools(Predicate<PoolConfig> wanted) {
+    return pools.values().stream().filter(pool -> wanted.test(pool.group.config())).toList();
   }
 
   PoolClients clientsOf(PoolGroup group) {
@@ -188,7 +198,14 @@ public final class Pooler {
     return new PoolClients(
         disconnectAll ->
             new PoolGroup(
-                config, key.database, key.user, loop, serverLogin, backends, disconnectAll),
+                config,
+                key.database,
+                key.user,
+                loop,
+                serverLogin,
+                backends,
+                poolers,
+                disconnectAll),
         cancelKeys,
         () -> clients--);
   }

@@ -71,10 +71,11 @@ final class NamedStatements {
   }
 
   /** Consumes a Parse of a new name. It always reaches PostgreSQL, for a fresh analysis. */
-  void parse(String name, PreparedStatement parsed) {
+  void parse(String name, PreparedStatement parsed, boolean mayBeTaken) {
     group.stats.count(Stats.CLIENT_PARSES);
     PreparedStatement statement = parsed.copy();
-    if (session.isSessionMode() || limit() == 0) {
+    // The server may have a statement of this name that is not on record.
+    if (session.isSessionMode() || limit() == 0 || mayBeTaken) {
       pipeline.forward(change(name, statement, statement), null);
       return;
     }

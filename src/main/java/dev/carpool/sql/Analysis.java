@@ -18,6 +18,8 @@ public final class Analysis {
   private final String shape;
   private final List<Command> commands;
   private final List<SequenceCall> sequenceCalls;
+  private final List<ProcessCall> processCalls;
+  private final List<DatabaseCommand> databaseCommands;
   private final @Nullable Analysis quoted;
   private final int weight;
   private @Nullable Object reach;
@@ -35,13 +37,17 @@ public final class Analysis {
     names = List.copyOf(found.names);
     commands = List.copyOf(found.commands);
     sequenceCalls = List.copyOf(found.sequenceCalls);
+    processCalls = List.copyOf(found.processCalls);
+    databaseCommands = List.copyOf(found.databaseCommands);
     int items =
         names.size()
             + settings.size()
             + settingCalls.size()
             + commands.size()
-            + sequenceCalls.size();
-    weight = 400 + shape.length() + 96 * items + (quoted == null ? 0 : quoted.weight);
+            + sequenceCalls.size()
+            + databaseCommands.size();
+    int calls = processCalls.stream().mapToInt(ProcessCall::weight).sum();
+    weight = 400 + calls + shape.length() + 96 * items + (quoted == null ? 0 : quoted.weight);
   }
 
   /** Returns the {@link Effects} that show in the text itself. */
@@ -92,6 +98,16 @@ public final class Analysis {
   /** Returns the calls of currval and lastval, in order. */
   public List<SequenceCall> sequenceCalls() {
     return sequenceCalls;
+  }
+
+  /** Returns the calls that give or take a process ID, in order. */
+  public List<ProcessCall> processCalls() {
+    return processCalls;
+  }
+
+  /** Returns the statements that need a database to themselves. */
+  public List<DatabaseCommand> databaseCommands() {
+    return databaseCommands;
   }
 
   /** Returns what the string arguments of its calls would do if a routine ran them as SQL. */

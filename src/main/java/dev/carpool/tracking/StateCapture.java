@@ -1,5 +1,6 @@
 package dev.carpool.tracking;
 
+import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.notify.Subscription;
@@ -102,7 +103,8 @@ public final class StateCapture {
         || server.state.traits.hasUncheckedNames(group.customSettings.count())
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
-        || subscription != null) {
+        || subscription != null
+        || !group.notifiers.settleAtOnce(server, known)) {
       return false;
     }
     conclude(server, known);
@@ -112,7 +114,11 @@ public final class StateCapture {
   /** Fails only if the connection is lost, or the client's notifications cannot be served. */
   public Future<Void> settle(ServerConnection server) {
     describePrepared(server);
-    return examine(server)
+    // The examination may need no message, and must not free a connection that owes answers.
+    Future<Void> described =
+        effects.prepared().isEmpty() ? Future.succeededFuture() : new InternalQuery(server).send();
+    return described
+        .compose(done -> examine(server))
         .recover(
             failure ->
                 server.isOpen() ? examineAgain(server, failure) : Future.failedFuture(failure))
@@ -158,7 +164,8 @@ public final class StateCapture {
                 server.isOpen()
                     ? Future.succeededFuture(effects.summarize(reaches))
                     : Future.failedFuture("the connection is closed"))
-        .onSuccess(left -> group.customSettings.learn(left.settings()));
+        .onSuccess(left -> group.customSettings.learn(left.settings()))
+        .compose(left -> group.notifiers.settle(server, left.effects()).map(left));
   }
 
   /** The outer future is the probe's; the inner one is the handover of the client's channels. */

@@ -134,9 +134,13 @@ public final class TransactionEffects {
     failed = true;
   }
 
+  public boolean hasUnrecordedStatements() {
+    return session.pins.contains(Pin.PREPARED_STATEMENT) || shows(Effects.PREPARES);
+  }
+
   /** A name that is not on record is an error, unless the server has one that was never read. */
   public void noteUnknownStatement() {
-    if (session.pins.contains(Pin.PREPARED_STATEMENT) || shows(Effects.PREPARES | Effects.OPAQUE)) {
+    if (hasUnrecordedStatements() || shows(Effects.OPAQUE)) {
       note(UNREAD);
     }
   }
