@@ -3,7 +3,6 @@ package dev.carpool.connect;
 import dev.carpool.auth.Credential;
 import dev.carpool.backend.LoginResult;
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.backend.ServerReader;
 import dev.carpool.config.BackendConfig;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
@@ -12,13 +11,12 @@ import dev.carpool.pool.Pool;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.stats.ServerCloseReason;
+import dev.carpool.topology.Addresses.Standing;
 import dev.carpool.topology.Backend;
 import dev.carpool.topology.Topology;
 import dev.carpool.topology.Topology.Verdict;
 import dev.carpool.transport.Loop;
-import io.netty.channel.Channel;
 import io.vertx.core.Future;
-import java.net.SocketAddress;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
@@ -30,6 +28,7 @@ import java.util.Set;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -42,8 +41,8 @@ final class HostSelector {
   /** How long a pool goes on probing although some host refuses its login. */
   private static final long REFUSED_PROBING = TimeUnit.SECONDS.toNanos(10);
 
-  private record Open(
-      Channel channel, HostPort host, SocketAddress address, long since, boolean probe) {}
+  /** A database that nearly every cluster has, and that any role may connect to. */
+  private static final String MAINTENANCE_DATABASE = "postgres";
 
   final Outage outage = new Outage();
 
@@ -54,13 +53,17 @@ final class HostSelector {
   private final Function<LoginResult, ServerConnection> adopt;
   private final Runnable onProbed;
   private final Runnable onDemoted;
-  private final Set<Open> connections = new LinkedHashSet<>();
+  private final Set<HostConnection> connections = new LinkedHashSet<>();
 
   /** Connections by host, with those that are being opened and without probes. */
   private final Map<HostPort, Integer> load = new HashMap<>();
 
   private PoolConfig config;
   private @Nullable RoleMonitor monitor;
+
+  /** What the latest connection logged in with. Replication clients have no login check. */
+  private @Nullable Credential accepted;
+
   private long neededAt;
   private long refusedAt;
   private long reviewedAt;
@@ -153,29 +156,8 @@ final class HostSelector {
 
   Future<LoginResult> logIn(
       HostPort host, Credential credential, Map<String, String> startup, boolean probe) {
-    int weight = probe ? 0 : 1;
-    load.merge(host, weight, Integer::sum);
-    return login
-        .open(host, config.backend(), config.backendDatabase(), config.user(), credential, startup)
-        .andThen(
-            result -> {
-              if (result.failed()) {
-                load.merge(host, -weight, Integer::sum);
-                return;
-              }
-              backend.reached(config.backend());
-              Channel channel = result.result().channel();
-              var open = new Open(channel, host, channel.remoteAddress(), loop.now(), probe);
-              connections.add(open);
-              var unused =
-                  channel
-                      .closeFuture()
-                      .addListener(
-                          closed -> {
-                            connections.remove(open);
-                            load.merge(host, -weight, Integer::sum);
-                          });
-            });
+    return logIn(host, config.backendDatabase(), credential, startup, probe)
+        .onSuccess(session -> accepted = credential);
   }
 
   /** Whether a new connection is to the kind of server that it was meant for. */
@@ -187,6 +169,7 @@ final class HostSelector {
         onDemoted.run();
       }
       wasWritable = !standby;
+      backend.loneHostIs(standby);
       return true;
     }
     if (reported != null && !backend.topology.agrees(session.address(), standby)) {
@@ -214,20 +197,52 @@ final class HostSelector {
 
   /** Returns whether anything is still open. */
   boolean tick(long now, @Nullable Credential proven) {
-    if (connections.stream().anyMatch(open -> !open.probe)) {
+    Credential credential = proven == null ? accepted : proven;
+    if (connections.stream().anyMatch(open -> !open.probe())) {
       neededAt = now;
       backend.addresses.refresh(login::resolve, now);
     }
     if (Topology.needsProbes(config.backend())) {
-      keepMonitor(now, proven);
+      keepMonitor(now, credential);
       followRoles();
     }
-    if (now - reviewedAt >= SECOND && !connections.isEmpty()) {
+    if (now - reviewedAt >= SECOND && !connections.isEmpty() && credential != null) {
       reviewedAt = now;
-      followNames();
+      followNames(now, credential);
       rebalance();
     }
     return monitor != null || !connections.isEmpty();
+  }
+
+  private Future<LoginResult> logIn(
+      HostPort host,
+      String database,
+      Credential credential,
+      Map<String, String> startup,
+      boolean probe) {
+    int weight = probe ? 0 : 1;
+    long began = loop.now();
+    load.merge(host, weight, Integer::sum);
+    return login
+        .open(host, config.backend(), database, config.user(), credential, startup)
+        .andThen(
+            result -> {
+              if (result.failed()) {
+                load.merge(host, -weight, Integer::sum);
+                return;
+              }
+              backend.reached(config.backend());
+              var open = HostConnection.of(result.result(), began, loop.now(), probe);
+              connections.add(open);
+              var unused =
+                  open.channel()
+                      .closeFuture()
+                      .addListener(
+                          closed -> {
+                            connections.remove(open);
+                            load.merge(host, -weight, Integer::sum);
+                          });
+            });
   }
 
   private void stopMonitor() {
@@ -256,8 +271,16 @@ final class HostSelector {
     }
   }
 
+  /** A physical replication client names a database that need not exist. */
   private Future<ServerConnection> openProbe(HostPort host, Credential credential) {
-    return logIn(host, credential, Map.of("application_name", "carpool: role probe"), true)
+    Map<String, String> startup = Map.of("application_name", "carpool: role probe");
+    return logIn(host, config.backendDatabase(), credential, startup, true)
+        .recover(
+            failure ->
+                PgError.from(failure).sqlState().equals(SqlState.INVALID_CATALOG_NAME)
+                    ? logIn(host, MAINTENANCE_DATABASE, credential, startup, true)
+                        .recover(second -> Future.failedFuture(failure))
+                    : Future.failedFuture(failure))
         .map(adopt);
   }
 
@@ -280,8 +303,8 @@ final class HostSelector {
     for (HostPort host : backend.topology.hosts()) {
       Verdict verdict = load(host) == 0 ? Verdict.KEEP : backend.topology.judge(host, wanted);
       if (verdict != Verdict.KEEP) {
-        for (Open open : List.copyOf(connections)) {
-          if (!open.probe && open.host.equals(host)) {
+        for (HostConnection open : List.copyOf(connections)) {
+          if (!open.probe() && open.host().equals(host)) {
             end(open, verdict, host + " no longer suits backend_target");
           }
         }
@@ -289,11 +312,29 @@ final class HostSelector {
     }
   }
 
-  private void followNames() {
-    for (Open open : List.copyOf(connections)) {
-      if (backend.addresses.hasLeft(open.host, open.address, open.since)) {
-        backend.changes.incrementAndGet();
-        end(open, Verdict.RETIRE, open.host + " has a new address");
+  private void followNames(long now, Credential credential) {
+    Map<List<Object>, List<HostConnection>> byAddress =
+        connections.stream()
+            .filter(open -> open.server() != null)
+            .collect(Collectors.groupingBy(open -> List.of(open.host(), open.address())));
+    byAddress.values().forEach(group -> followName(group, now, credential));
+  }
+
+  /** Takes the connections to one address of one name, oldest first. */
+  private void followName(List<HostConnection> group, long now, Credential credential) {
+    HostConnection newest = group.get(group.size() - 1);
+    HostPort host = newest.host();
+    Standing standing = backend.addresses.standing(host, newest.address(), newest.since(), now);
+    if (standing == Standing.COMPARE) {
+      new NameCheck(loop, group)
+          .run(backend.cap(), () -> openProbe(host, credential))
+          .onSuccess(
+              equal -> backend.addresses.compared(host, newest.address(), equal, loop.now()));
+    } else if (standing != Standing.STAY) {
+      for (HostConnection open : group) {
+        if (standing == Standing.LEAVE || open.probe() || pool.entries().contains(open.server())) {
+          end(open, Verdict.RETIRE, host + " has a new address");
+        }
       }
     }
   }
@@ -313,8 +354,8 @@ final class HostSelector {
   }
 
   /** A listening connection is never free, and would miss notifications where it is. */
-  private void end(Open open, Verdict verdict, String reason) {
-    ServerConnection server = ServerReader.serverOf(open.channel);
+  private void end(HostConnection open, Verdict verdict, String reason) {
+    ServerConnection server = open.server();
     if (server != null && verdict == Verdict.RETIRE && pool.entries().contains(server)) {
       pool.retire(server, ServerCloseReason.FAILOVER);
     } else if (server != null || verdict == Verdict.DROP) {
@@ -325,7 +366,7 @@ final class HostSelector {
             ServerCloseReason.FAILOVER);
       }
       // The host may never answer, and its slot is needed for another.
-      var unused = open.channel.close();
+      var unused = open.channel().close();
     }
   }
 }

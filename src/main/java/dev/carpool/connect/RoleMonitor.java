@@ -1,7 +1,6 @@
 package dev.carpool.connect;
 
 import dev.carpool.auth.Credential;
-import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.config.HostPort;
 import dev.carpool.pool.ConnectionCap;
@@ -17,27 +16,19 @@ import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BiFunction;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /**
  * Probes the role of every host of a backend, for all poolers. Carpool has no login of its own, so
  * one pool at a time lends its user and credential. Belongs to that pool's event loop.
  */
 final class RoleMonitor {
+  private static final Logger LOG = LoggerFactory.getLogger(RoleMonitor.class);
   private static final long INTERVAL = TimeUnit.MILLISECONDS.toNanos(200);
 
-  /**
-   * Any role may run this. The control file's timeline lags a promotion until the next checkpoint,
-   * so it is read from the name of the WAL file.
-   */
-  private static final String QUERY =
-      """
-      SELECT (SELECT system_identifier FROM pg_control_system()),
-        CASE WHEN NOT standby THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END,
-        CASE WHEN standby THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END - '0/0',
-        coalesce(pg_last_wal_receive_lsn() - '0/0', 0),
-        coalesce(1e9 * extract(epoch FROM now() - pg_last_xact_replay_timestamp()), 0)::int8
-      FROM pg_is_in_recovery() standby
-      """;
+  /** A connection that fails this fast was turned away, not lost on the way. */
+  private static final long AT_ONCE = TimeUnit.SECONDS.toNanos(1);
 
   private final Loop loop;
   private final BiFunction<HostPort, Credential, Future<ServerConnection>> logIn;
@@ -120,25 +111,12 @@ final class RoleMonitor {
     vouched = true;
   }
 
-  private Future<HostStatus> ask(ServerConnection server) {
-    InternalQuery query = new InternalQuery(server).shield();
-    List<String[]> rows = query.query(QUERY);
-    return query.send().map(done -> status(rows.get(0)));
-  }
-
-  private HostStatus status(String[] row) {
-    long position = Long.parseUnsignedLong(row[2]);
-    return row[1] != null
-        ? new HostStatus.Primary(row[0], Long.parseLong(row[1], 16), position)
-        : new HostStatus.Standby(
-            position, Long.parseUnsignedLong(row[3]), Long.parseLong(row[4]), loop.now());
-  }
-
   /** One host's connection, with at most one question in flight. */
   private final class Probe {
     private final HostPort host;
     private @Nullable ServerConnection server;
     private @Nullable PgError refusal;
+    private RoleQuery query = RoleQuery.WAL;
     private long askedAt = loop.now() - INTERVAL;
     private boolean busy;
     private boolean tried;
@@ -158,9 +136,10 @@ final class RoleMonitor {
         busy = true;
         askedAt = now;
         (open != null ? Future.succeededFuture(open) : connect())
-            .compose(RoleMonitor.this::ask)
+            .compose(this::ask)
             .onComplete(
-                found -> report(found, null), failure -> failed(PgError.from(failure), open));
+                found -> report(found, null),
+                failure -> failed(PgError.from(failure), open, timeout));
       }
     }
 
@@ -179,6 +158,7 @@ final class RoleMonitor {
           .map(
               opened -> {
                 server = opened;
+                query = RoleQuery.WAL;
                 vouch();
                 askedAt = loop.now();
                 if (stopped) {
@@ -188,11 +168,33 @@ final class RoleMonitor {
               });
     }
 
+    private Future<HostStatus> ask(ServerConnection open) {
+      return query
+          .ask(open)
+          .recover(
+              failure -> {
+                PgError error = PgError.from(failure);
+                RoleQuery next = query.after(error);
+                if (next == null || !open.isOpen()) {
+                  return Future.failedFuture(failure);
+                }
+                if (query == RoleQuery.WAL) {
+                  LOG.info("{} shows no timeline or WAL position: {}", host, error.message());
+                }
+                query = next;
+                return ask(open);
+              });
+    }
+
     /** A backend that was terminated, or a full server, does not mean that the host is down. */
-    private void failed(PgError error, @Nullable ServerConnection used) {
+    private void failed(PgError error, @Nullable ServerConnection used, Duration timeout) {
       disconnect();
       if (used != null && error.sqlState().equals(SqlState.CONNECTION_FAILURE)) {
         busy = false;
+      } else if (error.sqlState().equals(SqlState.CANNOT_CONNECT_NOW)
+          || (error.sqlState().equals(SqlState.UNABLE_TO_CONNECT)
+              && loop.now() - askedAt < Math.min(AT_ONCE, timeout.toNanos() / 2))) {
+        report(new HostStatus.Down(), null);
       } else {
         report(new HostStatus.Unreachable(), Outage.isTemporary(error) ? null : error);
       }

@@ -9,6 +9,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeMap;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
 
@@ -19,6 +20,9 @@ public final class Backend {
 
   /** Beyond the slots that PostgreSQL reserves, since a hosted server grants no superuser. */
   private static final int ADMINISTRATORS = 3;
+
+  /** As long as the probes take to notice a promotion. */
+  private static final long STANDBY_HOLDS = TimeUnit.MILLISECONDS.toNanos(250);
 
   /** Rises whenever the catalog or the roles may have changed. */
   public final AtomicLong changes = new AtomicLong();
@@ -34,10 +38,11 @@ public final class Backend {
   private final Set<BackendTls> reachedWith = new HashSet<>();
   private int allowance = UNKNOWN_ALLOWANCE;
   private boolean probed;
+  private volatile boolean unwatchedStandby;
 
   Backend(List<HostPort> hosts) {
     topology = new Topology(hosts, System::nanoTime, changes::incrementAndGet);
-    addresses = new Addresses(hosts);
+    addresses = new Addresses(hosts, System.nanoTime(), changes::incrementAndGet);
   }
 
   public ConnectionCap cap() {
@@ -90,6 +95,22 @@ public final class Backend {
   /** Whether these settings have ever worked, so that a failure is an outage and no mistake. */
   public synchronized boolean wasReached(BackendConfig config) {
     return reachedWith.contains(config.tls());
+  }
+
+  /** Records the role that a login found on a host that is not probed. */
+  public synchronized void loneHostIs(boolean standby) {
+    if (unwatchedStandby && !standby) {
+      changes.incrementAndGet();
+    }
+    unwatchedStandby = standby;
+  }
+
+  /**
+   * For how many nanoseconds the role that a login found may be passed on to clients, unless {@link
+   * #changes} rises. A promotion closes no connection, so without probes only a login shows it.
+   */
+  public long roleHoldsFor() {
+    return unwatchedStandby ? STANDBY_HOLDS : Long.MAX_VALUE;
   }
 
   private void applyLimit() {

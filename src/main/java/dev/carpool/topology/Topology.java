@@ -3,17 +3,18 @@ package dev.carpool.topology;
 import dev.carpool.config.BackendConfig;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.Target;
+import dev.carpool.topology.Follower.Lineage;
+import dev.carpool.topology.HostStatus.Down;
 import dev.carpool.topology.HostStatus.Primary;
 import dev.carpool.topology.HostStatus.Silent;
 import dev.carpool.topology.HostStatus.Standby;
-import dev.carpool.topology.HostStatus.Unreachable;
+import dev.carpool.topology.HostStatus.Wal;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
@@ -34,8 +35,6 @@ public final class Topology {
   /** Reports this old, from a time when nobody was probing, are not acted on. */
   static final long STALE = TimeUnit.SECONDS.toNanos(1);
 
-  private static final int MAX_HISTORY = 4096;
-
   /** What to do with a connection that is open. */
   public enum Verdict {
     KEEP,
@@ -54,10 +53,13 @@ public final class Topology {
 
   private final Set<HostPort> heard = new HashSet<>();
   private final Set<HostPort> unreachable = new HashSet<>();
+  private final Set<HostPort> down = new HashSet<>();
   private final Map<String, Long> newestTimelines = new HashMap<>();
 
-  /** When each position in the WAL was first seen, which turns a standby's position into a lag. */
-  private final TreeMap<Long, Long> history = new TreeMap<>();
+  /** Servers that another has replaced as the primary, which is all there is without timelines. */
+  private final Map<HostPort, String> replaced = new HashMap<>();
+
+  private final Standbys standbys = new Standbys();
 
   private @Nullable HostPort primary;
   private @Nullable HostPort lastPrimary;
@@ -114,26 +116,34 @@ public final class Topology {
   }
 
   public synchronized void saw(HostPort host, HostStatus status) {
-    heard.add(host);
-    if (status instanceof Unreachable || status instanceof Silent) {
-      unreachable.add(host);
-      if (status instanceof Silent && !host.equals(primary)) {
-        roles.remove(host);
-      }
-    } else {
-      unreachable.remove(host);
-      roles.put(host, status);
+    long now = clock.getAsLong();
+    boolean promoted = status instanceof Primary && roles.get(host) instanceof Standby;
+    note(host, status);
+    if (status instanceof Standby seen) {
+      standbys.saw(host, seen, now, down.contains(primary));
+    } else if (!(roles.get(host) instanceof Standby)) {
+      standbys.forget(host);
     }
     if (status instanceof Primary seen) {
-      newestTimelines.merge(seen.system(), seen.timeline(), Math::max);
+      Wal wal = seen.wal();
+      if (wal != null) {
+        newestTimelines.merge(wal.system(), wal.timeline(), Math::max);
+      } else if (promoted) {
+        replaceAllBut(seen);
+      }
     }
-    elect();
-    if (status instanceof Primary seen && host.equals(primary)) {
-      record(seen.written());
-    } else if (status instanceof Standby seen
-        && (primary == null || unreachable.contains(primary))) {
-      record(seen.received());
+    HostPort before = lastPrimary;
+    boolean elected = elect();
+    if (promoted || (before != null && !before.equals(lastPrimary))) {
+      onFailover.run();
     }
+    Primary leader = primary == null ? null : answeringPrimary(primary);
+    if (leader != null && (elected || host.equals(primary))) {
+      standbys.follow(leader, elected, now);
+    } else if (leader == null && status instanceof Standby seen) {
+      standbys.standIn(host, seen, now);
+    }
+    standbys.assess(leader != null, rivals());
   }
 
   /** The hosts that a new connection may go to, in the order listed. */
@@ -144,12 +154,16 @@ public final class Topology {
   public synchronized Verdict judge(HostPort host, BackendConfig config) {
     if (host.equals(primary)) {
       return config.target() == Target.STANDBY
-              || (config.target() == Target.PREFER_STANDBY && !standbys(config).isEmpty())
+              || (config.target() == Target.PREFER_STANDBY && !usableStandbys(config).isEmpty())
           ? Verdict.RETIRE
           : Verdict.KEEP;
     }
-    if (config.target() != Target.PRIMARY && roles.get(host) instanceof Standby standby) {
-      return isTooLate(standby, config) ? Verdict.RETIRE : Verdict.KEEP;
+    Follower standby = standbys.get(host);
+    if (config.target() != Target.PRIMARY && standby != null) {
+      if (standby.lineage() == Lineage.FORKED) {
+        return Verdict.DROP;
+      }
+      return isUsable(standby, config) ? Verdict.KEEP : Verdict.RETIRE;
     }
     // A standby that has just been promoted is about to be elected, so its readers may finish.
     return isEligible(host) && config.target() != Target.PRIMARY ? Verdict.RETIRE : Verdict.DROP;
@@ -164,11 +178,14 @@ public final class Topology {
   public synchronized String describe(BackendConfig config) {
     List<String> states = new ArrayList<>();
     for (HostPort host : hosts) {
+      Follower standby = standbys.get(host);
       String state;
       if (!heard.contains(host) || unreachable.contains(host)) {
         state = "does not answer";
-      } else if (roles.get(host) instanceof Standby standby) {
-        state = isTooLate(standby, config) ? "is past backend_max_lag" : "is a standby";
+      } else if (standby != null && standby.lineage() != Lineage.FOLLOWS) {
+        state = "is not on the primary's timeline";
+      } else if (standby != null) {
+        state = isUsable(standby, config) ? "is a standby" : "is past backend_max_lag";
       } else {
         state = isEligible(host) ? "is a primary" : "is on an old timeline";
       }
@@ -182,7 +199,7 @@ public final class Topology {
       return List.of();
     }
     List<HostPort> choices =
-        config.target() == Target.PRIMARY ? new ArrayList<>() : standbys(config);
+        config.target() == Target.PRIMARY ? new ArrayList<>() : usableStandbys(config);
     boolean primaryToo =
         switch (config.target()) {
           case PRIMARY, PREFER_STANDBY -> choices.isEmpty();
@@ -195,33 +212,34 @@ public final class Topology {
     return choices;
   }
 
-  private List<HostPort> standbys(BackendConfig config) {
+  private List<HostPort> usableStandbys(BackendConfig config) {
     List<HostPort> usable = new ArrayList<>();
     for (HostPort host : hosts) {
-      if (roles.get(host) instanceof Standby standby
-          && !unreachable.contains(host)
-          && !isTooLate(standby, config)) {
+      Follower standby = standbys.get(host);
+      if (standby != null && !unreachable.contains(host) && isUsable(standby, config)) {
         usable.add(host);
       }
     }
     return usable;
   }
 
-  /** The age of the last replayed commit alone would grow while the primary is merely idle. */
-  private boolean isTooLate(Standby standby, BackendConfig config) {
-    Map.Entry<Long, Long> missed = history.higherEntry(standby.replayed());
-    if (missed == null || config.maxLag().isZero()) {
-      return false;
-    }
-    long lag = standby.seenAt() - missed.getValue();
-    boolean beforeHistory = history.floorKey(standby.replayed()) == null;
-    return Math.max(lag, beforeHistory ? standby.replayAge() : 0) > config.maxLag().toNanos();
+  private static boolean isUsable(Follower standby, BackendConfig config) {
+    return standby.lineage() == Lineage.FOLLOWS && !standby.isLaterThan(config.maxLag());
   }
 
-  private void record(long position) {
-    history.putIfAbsent(position, clock.getAsLong());
-    if (history.size() > MAX_HISTORY) {
-      history.pollFirstEntry();
+  private void note(HostPort host, HostStatus status) {
+    heard.add(host);
+    down.remove(host);
+    if (status instanceof Primary || status instanceof Standby) {
+      unreachable.remove(host);
+      roles.put(host, status);
+      return;
+    }
+    unreachable.add(host);
+    if (status instanceof Down) {
+      down.add(host);
+    } else if (status instanceof Silent && !host.equals(primary)) {
+      roles.remove(host);
     }
   }
 
@@ -229,33 +247,83 @@ public final class Topology {
     return probing || clock.getAsLong() - unprobedSince < STALE;
   }
 
-  private boolean isEligible(HostPort host) {
-    return roles.get(host) instanceof Primary seen
-        && seen.timeline() == newestTimelines.getOrDefault(seen.system(), 0L);
+  private @Nullable Primary answeringPrimary(HostPort host) {
+    return heard.contains(host)
+            && !unreachable.contains(host)
+            && roles.get(host) instanceof Primary seen
+        ? seen
+        : null;
   }
 
-  private void elect() {
+  private boolean isEligible(HostPort host) {
+    if (!(roles.get(host) instanceof Primary seen)) {
+      return false;
+    }
+    Wal wal = seen.wal();
+    return wal == null
+        ? !replaced.containsValue(seen.server())
+        : wal.timeline() == newestTimelines.getOrDefault(wal.system(), 0L);
+  }
+
+  /** Where the old primaries are that are still up. */
+  private Set<Long> rivals() {
+    Set<Long> positions = new HashSet<>();
+    for (HostPort host : hosts) {
+      Primary seen = answeringPrimary(host);
+      if (seen != null && seen.wal() != null && !isEligible(host)) {
+        positions.add(seen.wal().flushed());
+      }
+    }
+    return positions;
+  }
+
+  private void replaceAllBut(Primary successor) {
+    roles.forEach(
+        (host, role) -> {
+          if (role instanceof Primary other && !other.server().equals(successor.server())) {
+            replaced.put(host, other.server());
+          }
+        });
+  }
+
+  /** Returns whether it has chosen a primary. */
+  private boolean elect() {
     if (primary != null && !isEligible(primary)) {
       LOG.warn("{} is no longer the primary", primary);
       primary = null;
     }
     // Primaries of equal standing are different addresses of one server, or unrelated clusters.
     if (heard.size() < hosts.size() || (primary != null && !unreachable.contains(primary))) {
-      return;
+      return false;
     }
     for (HostPort host : hosts) {
-      if (isEligible(host) && !unreachable.contains(host)) {
-        boolean failover = lastPrimary != null && !lastPrimary.equals(host);
+      Primary seen = answeringPrimary(host);
+      if (seen != null && isEligible(host) && !isContested(seen)) {
         primary = host;
-        lastPrimary = host;
-        usableAt = clock.getAsLong() + (failover ? HANDOVER : 0);
-        history.clear();
+        usableAt = clock.getAsLong();
+        replaceAllBut(seen);
         LOG.info("{} is the primary", host);
-        if (failover) {
-          onFailover.run();
+        if (lastPrimary != null && !lastPrimary.equals(host)) {
+          usableAt += HANDOVER;
         }
-        return;
+        lastPrimary = host;
+        return true;
       }
     }
+    return false;
+  }
+
+  /** Without timelines, nothing says which of two servers that take writes is the newer. */
+  private boolean isContested(Primary candidate) {
+    for (HostPort host : hosts) {
+      Primary other = answeringPrimary(host);
+      if (other != null
+          && isEligible(host)
+          && !other.server().equals(candidate.server())
+          && (other.wal() == null || candidate.wal() == null)) {
+        return true;
+      }
+    }
+    return false;
   }
 }

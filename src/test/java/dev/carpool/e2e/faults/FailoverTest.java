@@ -21,7 +21,7 @@ import org.junit.jupiter.api.Test;
 
 /** A list of hosts, with real streaming standbys. */
 class FailoverTest {
-  private static final String PORT = "SELECT inet_server_port()";
+  static final String PORT = "SELECT inet_server_port()";
 
   /** Never changes its role. */
   private static Cluster primary;
@@ -184,6 +184,32 @@ class FailoverTest {
   }
 
   @Test
+  void replicationEndsAtAFailoverAndResumesOnTheNewPrimary() {
+    try (Database own = primary.createDatabase();
+        Cluster standby = primary.standby();
+        EmbeddedCarpool pooler =
+            EmbeddedCarpool.start(
+                own,
+                backend(standby.address(), primary.address()),
+                "server_connection_idle_timeout: 200ms")) {
+      // The probes begin with this pool, and must outlast its connections.
+      Wire first = pooler.holder();
+      Database stream = pooler.front().asSuperuser().named("replication");
+      Wire physical = pooler.socket(stream).login("replication", "true");
+      assertThat(physical.value("SHOW port")).isEqualTo("" + primary.port());
+      first.sql("COMMIT");
+      pooler.awaitBackends(0, "true");
+
+      standby.promote();
+      physical.drain();
+      Wire resumed = pooler.socket(stream).login("replication", "true");
+      assertThat(resumed.value("SHOW port")).isEqualTo("" + standby.port());
+      Wire logical = pooler.socket(pooler.front().asSuperuser()).login("replication", "database");
+      assertThat(logical.value(PORT)).isEqualTo("" + standby.port());
+    }
+  }
+
+  @Test
   void aLoneHostIsNotProbed() {
     try (Tap tap = new Tap();
         EmbeddedCarpool pooler = EmbeddedCarpool.start(tap)) {
@@ -204,18 +230,18 @@ class FailoverTest {
   }
 
   /** Where the clients are when each has a connection of its own. */
-  private static List<Integer> ports(List<Wire> clients) {
+  static List<Integer> ports(List<Wire> clients) {
     List<Integer> ports =
         clients.stream().map(client -> Integer.valueOf(client.value("BEGIN; " + PORT))).toList();
     clients.forEach(client -> client.sql("COMMIT"));
     return ports;
   }
 
-  private static String backend(String... hosts) {
+  static String backend(String... hosts) {
     return "backend: " + List.of(hosts);
   }
 
-  private static String conninfo(Cluster source) {
+  static String conninfo(Cluster source) {
     return "host=%s port=%d user=%s password=%s"
         .formatted(source.host(), source.port(), Postgres.SUPERUSER, Postgres.PASSWORD);
   }
