@@ -116,7 +116,7 @@ public final class ConnectAttempt {
   }
 
   private void logIn(HostPort host) {
-    Try attempt = new Try(host, hosts.logIn(host, credential, startup, false));
+    Try attempt = new Try(host, hosts.logIn(host, credential, startup));
     current = attempt;
     attempt.login.onComplete(
         done -> {

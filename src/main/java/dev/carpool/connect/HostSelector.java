@@ -154,9 +154,8 @@ final class HostSelector {
         "no host suits backend_target: " + backend.topology.describe(config.backend()));
   }
 
-  Future<LoginResult> logIn(
-      HostPort host, Credential credential, Map<String, String> startup, boolean probe) {
-    return logIn(host, config.backendDatabase(), credential, startup, probe)
+  Future<LoginResult> logIn(HostPort host, Credential credential, Map<String, String> startup) {
+    return logIn(host, config.backendDatabase(), credential, startup, false)
         .onSuccess(session -> accepted = credential);
   }
 
