@@ -107,6 +107,7 @@ public final class LoginCheck {
     return last != null
             && last.credential.equals(credential)
             && connector.loop().now() - last.at < VALID_NANOS
+            && connector.loop().now() - last.at < last.backend.roleHoldsFor()
             && last.backend == connector.backend()
             && last.changes == connector.changes().get()
         ? last
