@@ -1,0 +1,86 @@
+package dev.carpool.routing;
+
+import static dev.carpool.fixture.Eventually.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.carpool.auth.Credential;
+import dev.carpool.config.Config;
+import dev.carpool.connect.ServerLogin;
+import dev.carpool.fixture.Database;
+import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Postgres;
+import dev.carpool.pool.ConnectionCap;
+import dev.carpool.topology.Backends;
+import dev.carpool.transport.Loop;
+import dev.carpool.transport.Transports;
+import io.vertx.core.Context;
+import io.vertx.core.Future;
+import io.vertx.core.Vertx;
+import io.vertx.core.VertxOptions;
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Supplier;
+import org.junit.jupiter.api.Test;
+
+/** A pool that nobody uses ends and leaves nothing behind, by a clock that the test moves. */
+class PoolExpiryTest {
+  private final AtomicLong skipped = new AtomicLong();
+
+  @Test
+  void itEndsAMinuteAfterItsLastClientAndGivesUpItsProbesAndItsCap() throws Exception {
+    try (Database direct = Postgres.shared().createDatabase()) {
+      Config config =
+          EmbeddedCarpool.config(
+              direct,
+              "backend: [%s, %<s]".formatted(direct.address()),
+              "max_server_connections: 7");
+      Vertx vertx = Transports.builder(config, new VertxOptions()).build();
+      try {
+        Context context = vertx.getOrCreateContext();
+        var loop = new Loop(Transports.eventLoop(context), () -> System.nanoTime() + skipped.get());
+        var backends = new Backends();
+        var group =
+            new PoolGroup(
+                config,
+                direct.name(),
+                direct.user(),
+                loop,
+                new ServerLogin(context),
+                backends,
+                error -> {});
+        ConnectionCap cap = backends.of(group.config().backend()).cap();
+        Callable<Boolean> unused =
+            () -> on(context, () -> Future.succeededFuture(group.tick(loop.now(), false)));
+        on(context, () -> group.admit(Credential.password(direct.password()), true, Map.of()));
+
+        skipped.addAndGet(Duration.ofHours(1).toNanos());
+        assertThat(on(context, () -> Future.succeededFuture(group.tick(loop.now(), true))))
+            .isTrue();
+        skipped.addAndGet(Duration.ofSeconds(40).toNanos());
+        assertThat(unused.call()).isTrue();
+        assertThat(cap.limit()).isEqualTo(7);
+
+        skipped.addAndGet(Duration.ofSeconds(20).toNanos());
+        eventually().until(unused, needed -> !needed);
+        assertThat(cap.limit()).isGreaterThan(7);
+        assertThat(backends.of(group.config().backend()).topology.beginProbing()).isTrue();
+        String backendsLeft =
+            "SELECT count(*) FROM pg_stat_activity WHERE usename = '%s'".formatted(direct.user());
+        eventually().until(() -> Postgres.shared().admin().query(backendsLeft), "0"::equals);
+      } finally {
+        vertx.close().await();
+      }
+    }
+  }
+
+  private static <T> T on(Context context, Supplier<Future<T>> task) throws Exception {
+    var outcome = new CompletableFuture<T>();
+    context.runOnContext(
+        started -> task.get().onComplete(outcome::complete, outcome::completeExceptionally));
+    return outcome.get(20, TimeUnit.SECONDS);
+  }
+}
