@@ -75,6 +75,7 @@ public final class LoginCheck {
     if (last != null
         && last.credential.equals(credential)
         && askedAt - last.at < VALID_NANOS
+        && askedAt - last.at < last.backend.roleHoldsFor()
         && last.backend == connector.backend()
         && last.changes == connector.changes().get()) {
       if (askedAt - last.at >= RENEW_NANOS && turns.isQuiet() && connector.checks().isQuiet()) {
