@@ -19,7 +19,7 @@ USERS = ("teller_a", "teller_b")
 ACCOUNTS = 100
 OPENING_BALANCE = 1000
 
-_LOST = re.compile("terminating connection|connection to PostgreSQL was lost|server closed")
+LOST = re.compile("terminating connection|connection to PostgreSQL was lost|server closed")
 
 
 def create_schema(cluster: Cluster) -> None:
@@ -118,7 +118,7 @@ class Teller(threading.Thread):
             try:
                 self._work(session)
             except (Failure, OSError) as failure:
-                if not isinstance(failure, ConnectionError) and not _LOST.search(str(failure)):
+                if not isinstance(failure, ConnectionError) and not LOST.search(str(failure)):
                     self._books.problems.append(f"{session.name}: {failure}")
                     return
                 self._books.events["connections lost"] += 1

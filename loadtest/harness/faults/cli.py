@@ -10,33 +10,42 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.carpool import Jar, java
+from harness.carpool import Jar, scrape
 from harness.cluster import Cluster, start_cluster
 from harness.faults.bank import Books, Session, Teller, create_schema
+from harness.faults.greed import Greed
 from harness.faults.havoc import MAX_SERVER_CONNECTIONS, TELLERS, Havoc
-from harness.process import PROJECT, Daemon, Failure, call, free_port, scratch_directory
+from harness.process import PROJECT, Daemon, Failure, free_port, scratch_directory
 
 IDLE_CLIENTS = 20
 WARM_UP_SECONDS = 4
 SETTLE_SECONDS = 20
 
-# Netty keeps the chunks that it has emptied, and a burst may add a few. A leaked buffer of any size
-# is reported by Netty's own detector.
-SPARE_CHUNKS_KB = 8192
-JVM_OPTIONS = ["-XX:NativeMemoryTracking=summary", "-Dio.netty.leakDetection.level=paranoid"]
+# What an idle client is charged varies a little with its last statement.
+SLACK = 1.2
+
+# The limit in the Kubernetes manifests.
+CONTAINER_MB = 512
+JVM_OPTIONS = [
+    f"-XX:MaxRAM={CONTAINER_MB}m",
+    "-XX:MaxRAMPercentage=35",
+    "-XX:+UseSerialGC",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-Dio.netty.leakDetection.level=paranoid",
+]
 
 
 @dataclass(frozen=True)
 class Level:
     backends: int
     descriptors: int
-    direct_kb: int
+    charged_bytes: float
 
     def exceeds(self, start: "Level") -> bool:
         return (
             self.backends > start.backends
             or self.descriptors > start.descriptors
-            or self.direct_kb > start.direct_kb + SPARE_CHUNKS_KB
+            or self.charged_bytes > start.charged_bytes * SLACK
         )
 
 
@@ -46,18 +55,22 @@ class Run:
     cluster: Cluster
     carpool: Daemon
     port: int
+    http_port: int
     books: Books
 
     def backends(self) -> int:
         return int(self.cluster.sql(f"SELECT count(*) {TELLERS}"))
 
     def level(self) -> Level:
-        """The JVM counts direct buffers as "Other", whoever allocated them."""
-        jcmd = java().removesuffix("java") + "jcmd"
-        memory = call([jcmd, self.carpool.pid, "VM.native_memory", "summary"])
-        direct = int(re.findall(r"Other \(reserved=\d+KB, committed=(\d+)KB", memory)[0])
+        """Caches may stay full. A leaked buffer is reported by Netty's own detector."""
+        series = r'^carpool_memory_bytes\{.*kind="(?:state|buffer)".* (\S+)$'
+        charged = sum(map(float, re.findall(series, scrape(self.http_port), re.MULTILINE)))
         descriptors = len(list(Path(f"/proc/{self.carpool.pid}/fd").iterdir()))
-        return Level(self.backends(), descriptors, direct)
+        return Level(self.backends(), descriptors, charged)
+
+    def peak_mb(self) -> int:
+        status = Path(f"/proc/{self.carpool.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) // 1024
 
     def settle(self, unsettled: Callable[[Level], bool]) -> Level:
         deadline = time.monotonic() + SETTLE_SECONDS
@@ -102,10 +115,14 @@ def _exercise(run: Run, havoc: Havoc) -> None:
             idler.set_up()
         run.trade(WARM_UP_SECONDS, None)
         start = run.settle(lambda level: level.backends > 0)
-        run.trade(run.flags.seconds, havoc.strike)
+        greed = Greed(run.port, run.cluster.password, run.books)
+        run.trade(run.flags.seconds, lambda: havoc.strike(greed))
+        greed.wait()
         havoc.configure()
         end = run.settle(lambda level: level.exceeds(start))
-        print(f"before: {start}\nafter:  {end}")
+        print(f"before: {start}\nafter:  {end}\npeak:   {run.peak_mb()} MB resident")
+        if run.peak_mb() > CONTAINER_MB:
+            run.books.problems.append("Carpool outgrew the container's memory limit")
         if end.exceeds(start):
             run.books.problems.append("Carpool did not return to its starting level")
         try:
@@ -141,7 +158,7 @@ def main() -> int:
         havoc = Havoc(cluster, scratch, ports, flags.seed, restarted)
         with Daemon([*command, "--config", havoc.config], flags.log) as carpool:
             carpool.wait_for_port(ports[0])
-            _exercise(Run(flags, cluster, carpool, ports[0], books), havoc)
+            _exercise(Run(flags, cluster, carpool, *ports, books), havoc)
         books.audit(cluster)
     log = flags.log.read_text(errors="replace")
     books.problems += re.findall(r"^.*(?: ERROR |Exception).*$", log, re.MULTILINE)[:5]

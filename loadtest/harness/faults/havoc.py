@@ -1,16 +1,20 @@
-"""The faults: terminated backends, restarts, crashes and reloads."""
+"""The faults: terminated backends, frozen ones, restarts, crashes, reloads and greedy clients."""
 
+import os
 import random
 import signal
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness.carpool import config_file
 from harness.cluster import Cluster
 from harness.faults.bank import write_userlist
+from harness.faults.greed import Greed
 from harness.process import Daemon, call
 
 MAX_SERVER_CONNECTIONS = 12
+FREEZE_SECONDS = 2
 TELLERS = "FROM pg_stat_activity WHERE usename LIKE 'teller%'"
 
 
@@ -37,7 +41,7 @@ class Havoc:
         draft.write_text(config_file(*self._ports, self._cluster.port, {**fixed, **settings}))
         draft.replace(self.config)
 
-    def strike(self) -> str:
+    def strike(self, greed: Greed) -> str:
         """Causes one fault and names it. Every kind comes up once in each shuffled round."""
         faults = {
             "terminations of all backends": lambda: self._terminate(1),
@@ -45,6 +49,10 @@ class Havoc:
             "restarts": lambda: self._restart("fast"),
             "crashes": lambda: self._restart("immediate"),
             "reloads": self._reload,
+            "frozen backends": self._freeze,
+            "hoarders of statements": greed.hoard_statements,
+            "crowds with large requests": greed.send_large_requests,
+            "crowds that read nothing": greed.leave_answers_unread,
         }
         self._due = self._due or self._random.sample(list(faults), len(faults))
         name = self._due.pop()
@@ -53,6 +61,16 @@ class Havoc:
 
     def _terminate(self, share: float) -> None:
         self._cluster.sql(f"SELECT pg_terminate_backend(pid) {TELLERS} AND random() < {share}")
+
+    def _freeze(self) -> None:
+        for pid in self._cluster.sql(f"SELECT pid {TELLERS} ORDER BY random() LIMIT 1").split():
+            # A descriptor cannot come to name another process, as an ID can.
+            with suppress(ProcessLookupError), ExitStack() as stack:
+                backend = os.pidfd_open(int(pid))
+                stack.callback(os.close, backend)
+                signal.pidfd_send_signal(backend, signal.SIGSTOP)
+                stack.callback(signal.pidfd_send_signal, backend, signal.SIGCONT)
+                time.sleep(FREEZE_SECONDS)
 
     def _restart(self, mode: str) -> None:
         data = self._scratch / "data"

@@ -52,6 +52,7 @@ public final class ServerConnector implements ServerConnection.Listener {
   private final ServerLogin login;
   private final Backends backends;
   private final Interner<Parameters> values;
+  private final OwnStartup ownStartup;
   private final Pool<ServerConnection> pool;
   private final Consumer<PgError> disconnectAll;
   private final Set<ConnectAttempt> attempts = new LinkedHashSet<>();
@@ -84,6 +85,8 @@ public final class ServerConnector implements ServerConnection.Listener {
     this.login = login;
     this.backends = backends;
     this.values = values;
+    ownStartup =
+        new OwnStartup(values, () -> Objects.requireNonNull(defaults), this::relearnDefaults);
     this.disconnectAll = disconnectAll;
     Backend backend = backends.of(config.backend());
     backend.count(config.backend(), 1);
@@ -408,7 +411,8 @@ public final class ServerConnector implements ServerConnection.Listener {
       ServerConnection server, Map<String, String> startup, long loginBegan) {
     return startup.isEmpty()
         ? learnDefaults(server, loginBegan).map(server)
-        : identify(identities.read(server), loginBegan).map(known -> withStartup(server, startup));
+        : identify(identities.read(server), loginBegan)
+            .compose(known -> ownStartup.prepare(server, startup));
   }
 
   private static int ordinarySlots(String[] limits) {
@@ -444,17 +448,10 @@ public final class ServerConnector implements ServerConnection.Listener {
     }
   }
 
-  /** Such a connection cannot show the defaults that its own values hide. */
-  private ServerConnection withStartup(ServerConnection server, Map<String, String> startup) {
-    server.defaults(Objects.requireNonNull(defaults));
-    server.state.traits.openedWith(Parameters.NONE.edit(values, map -> map.putAll(startup)));
-    server.state.settingsAre(
-        server
-            .state
-            .traits
-            .resetValues()
-            .edit(values, map -> map.putAll(server.defaults().loginTrigger().settings())));
-    return server;
+  private Future<?> relearnDefaults() {
+    long began = loop.now();
+    return openOwn(Map.of("application_name", LoginCheck.APPLICATION_NAME))
+        .compose(plain -> learnDefaults(plain, began).andThen(done -> plain.close()));
   }
 
   private void openFailed(PgError error, boolean outdated) {

@@ -73,8 +73,8 @@ public final class PoolRig implements AutoCloseable {
   }
 
   /** A pooler with no bus, whose clients can reach no others. */
-  private record Alone(NotifyDirectory directory, int pooler) implements Poolers {
-    Alone() {
+  public record Alone(NotifyDirectory directory, int pooler) implements Poolers {
+    public Alone() {
       this(new NotifyDirectory(), 0);
     }
 

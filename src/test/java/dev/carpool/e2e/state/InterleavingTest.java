@@ -192,7 +192,9 @@ class InterleavingTest {
             ? query(
                 Stream.generate(() -> pick(STATEMENTS, random))
                     .limit(length)
-                    .collect(joining("; ")))
+                    .collect(joining("; "))
+                    // A statement that came by Parse cannot be put back in the middle of a Query.
+                    .replaceAll("(ROLLBACK|COMMIT)(.*); EXECUTE q.", "$1$2"))
             : join(Stream.generate(() -> extended(random)).limit(length).toArray(), sync());
     s.note(
         new String(request, ISO_8859_1).replaceAll("\\p{Cntrl}+", " ").replace(OBSERVE, "OBSERVE"));

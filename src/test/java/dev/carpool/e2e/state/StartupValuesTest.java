@@ -196,4 +196,17 @@ class StartupValuesTest {
           a.sql("SELECT public.visit()", "COMMIT");
         });
   }
+
+  @Test
+  void aConnectionOpenedWithThemKeepsTheClientsOldRoleDefaults() {
+    sameAsDirect(
+        s -> {
+          s.inspect("ALTER ROLE " + s.direct().user() + " RESET ALL");
+          s.given(
+              "CREATE FUNCTION public.visit() RETURNS void LANGUAGE plpgsql AS $$BEGIN RESET search_path; END$$");
+          Wire a = s.client("search_path", "east");
+          s.inspect("ALTER ROLE " + s.direct().user() + " SET work_mem = '9MB'");
+          a.sql("SELECT public.visit(), current_setting('work_mem')");
+        });
+  }
 }
