@@ -6,11 +6,15 @@ import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import io.netty.buffer.ByteBuf;
+import io.netty.channel.EventLoop;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.ScheduledFuture;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,31 +22,58 @@ import org.jspecify.annotations.Nullable;
  * using. Used once, on the connection's event loop.
  */
 public final class InternalQuery {
+  /** A server that owes Carpool an answer for this long loses its connection. */
+  public static final long DEADLINE_NANOS = TimeUnit.SECONDS.toNanos(10);
+
+  /** A look-up that runs for this long is cancelled by the server, and keeps its connection. */
+  public static final long LOOKUP_MILLIS = 5_000;
+
   /** Keeps a client's settings from redirecting, slowing or cutting short what follows. */
-  private static final List<List<String>> SHIELD_SETTINGS =
-      List.of(
-          List.of("statement_timeout", "0"),
-          List.of("lock_timeout", "0"),
-          List.of("search_path", "pg_catalog, pg_temp"),
-          List.of("jit", "off"),
-          List.of("plan_cache_mode", "force_generic_plan"));
+  private static final String COMMON =
+      """
+      lock_timeout=0 search_path=pg_catalog,pg_temp jit=off plan_cache_mode=force_generic_plan
+      max_parallel_workers_per_gather=0 enable_indexscan=on
+      """;
 
-  private static final String SHIELD =
-      SHIELD_SETTINGS.stream()
-          .map(set -> "pg_catalog.set_config('%s', '%s', true)".formatted(set.get(0), set.get(1)))
-          .collect(Collectors.joining(", ", "SELECT ", ""));
+  private static final Shield PROBE = Shield.of(COMMON + "statement_timeout=0 enable_seqscan=off");
 
-  /** Outside a block, SET LOCAL would draw a warning. */
-  private static final String SHIELD_WITHOUT_SET_CONFIG =
-      SHIELD_SETTINGS.stream()
-          .map(set -> Sql.set(set.get(0), set.get(1), true, false) + ";")
-          .collect(Collectors.joining("", "DO $$BEGIN ", " END$$"));
+  /** PostgreSQL's defaults, for queries that give the planner a choice. */
+  private static final Shield LOOKUP =
+      Shield.of(
+          COMMON
+              + """
+              enable_seqscan=on enable_indexonlyscan=on enable_bitmapscan=on enable_nestloop=on
+              enable_hashjoin=on enable_mergejoin=on enable_hashagg=on enable_sort=on
+              enable_material=on seq_page_cost=1 random_page_cost=4 cpu_tuple_cost=0.01
+              cpu_index_tuple_cost=0.005 cpu_operator_cost=0.0025 effective_cache_size=4GB
+              work_mem=4MB from_collapse_limit=8 join_collapse_limit=8 geqo=off
+              statement_timeout="""
+              + LOOKUP_MILLIS);
+
+  /** One statement that sets values for the transaction, in two spellings. */
+  private record Shield(String withSetConfig, String without) {
+    static Shield of(String settings) {
+      List<String[]> pairs =
+          Stream.of(settings.split("\\s+", -1))
+              .map(pair -> pair.replace(",", ", ").split("=", 2))
+              .toList();
+      return new Shield(
+          pairs.stream()
+              .map(set -> "pg_catalog.set_config('%s', '%s', true)".formatted(set[0], set[1]))
+              .collect(Collectors.joining(", ", "SELECT ", "")),
+          // Outside a block, SET LOCAL would draw a warning.
+          pairs.stream()
+              .map(set -> Sql.set(set[0], set[1], true, false) + ";")
+              .collect(Collectors.joining("", "DO $$BEGIN ", " END$$")));
+    }
+  }
 
   private final ServerConnection server;
   private final Promise<Void> done = Promise.promise();
   private final List<String> infos = new ArrayList<>();
   private final Reply collector = new Collector();
   private @Nullable PgError error;
+  private @Nullable ScheduledFuture<?> deadline;
   private boolean begun;
 
   private record Rows(List<String[]> list) {}
@@ -75,8 +106,12 @@ public final class InternalQuery {
 
   /** Adds a statement that makes the rest independent of the session's settings. */
   public InternalQuery shield() {
-    var unused = query(server.access().hasSetConfig() ? SHIELD : SHIELD_WITHOUT_SET_CONFIG);
-    return this;
+    return shield(PROBE);
+  }
+
+  /** The same, for a catalog look-up. Its kept plans are made only behind this. */
+  public InternalQuery shieldLookup() {
+    return shield(LOOKUP);
   }
 
   /** The messages that the statements raised at level INFO. */
@@ -84,12 +119,21 @@ public final class InternalQuery {
     return infos;
   }
 
+  /** Fails, and so does the connection, if there is no answer by the deadline. */
   public Future<Void> send() {
     server.sync(collector, this);
+    EventLoop loop = server.channel().eventLoop();
     if (!server.isOpen()) {
       server.replies.abandon();
+    } else if (!loop.isShuttingDown()) {
+      deadline = loop.schedule(server::giveUp, DEADLINE_NANOS, TimeUnit.NANOSECONDS);
     }
     return done.future();
+  }
+
+  private InternalQuery shield(Shield shield) {
+    var unused = query(server.access().hasSetConfig() ? shield.withSetConfig : shield.without);
+    return this;
   }
 
   /** Under a serializable, deferrable default, a query would wait for other transactions. */
@@ -132,6 +176,9 @@ public final class InternalQuery {
     public void ended(Outcome outcome, @Nullable Object subject) {
       if (subject != InternalQuery.this) {
         return;
+      }
+      if (deadline != null) {
+        deadline.cancel(false);
       }
       if (outcome != Outcome.COMPLETED) {
         done.fail(ServerConnection.lost());

@@ -283,6 +283,14 @@ public final class ServerConnection extends PoolEntry {
     }
   }
 
+  /** Fails a connection that has not answered one of Carpool's own queries in time. */
+  public void giveUp() {
+    fail(
+        PgError.fatal(SqlState.CONNECTION_FAILURE, "PostgreSQL does not answer"),
+        false,
+        ServerCloseReason.ABANDONED);
+  }
+
   void disconnected() {
     fail(lost(), false, ServerCloseReason.LOST);
     if (pool != null) {

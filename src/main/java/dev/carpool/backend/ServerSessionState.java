@@ -3,6 +3,7 @@ package dev.carpool.backend;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
 import java.util.Map;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** What past clients have left on a server connection. Belongs to its event loop. */
@@ -17,6 +18,7 @@ public final class ServerSessionState {
 
   private boolean suspect;
   private boolean restoring;
+  private boolean skewedPlans;
 
   /** The client for which alone some cached plan is right, or zero. */
   private long plansOwner;
@@ -30,7 +32,7 @@ public final class ServerSessionState {
   }
 
   public void settingsAre(Parameters present) {
-    settings = present;
+    change(present);
     present.asMap().keySet().forEach(traits::define);
   }
 
@@ -65,7 +67,7 @@ public final class ServerSessionState {
 
   /** Records a scrub, or DISCARD ALL. */
   public void scrubbed() {
-    settings = traits.resetValues();
+    change(traits.resetValues());
     client = 0;
     suspect = false;
   }
@@ -82,6 +84,13 @@ public final class ServerSessionState {
     return !planLiterals.equals(session.parseContext().literals());
   }
 
+  /** Whether, since the last call, settings have gone that a kept plan would preserve. */
+  boolean takeSkewedPlans() {
+    boolean skewed = skewedPlans;
+    skewedPlans = false;
+    return skewed;
+  }
+
   boolean needsScrubFor(long next) {
     return suspect && client != next;
   }
@@ -92,5 +101,17 @@ public final class ServerSessionState {
 
   void restoring(boolean unconfirmed) {
     restoring = unconfirmed;
+  }
+
+  /** Even a plan without tables keeps the choice of JIT, which costs decide, and of workers. */
+  private void change(Parameters next) {
+    if (next != settings) {
+      for (String name : settings.asMap().keySet()) {
+        skewedPlans |=
+            (name.endsWith("_cost") || name.contains("_parallel_"))
+                && !Objects.equals(settings.get(name), next.get(name));
+      }
+      settings = next;
+    }
   }
 }

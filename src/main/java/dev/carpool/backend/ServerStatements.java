@@ -172,6 +172,10 @@ public final class ServerStatements {
    */
   public void runKept(
       String sql, boolean binary, Reply reply, @Nullable Object subject, String... values) {
+    if (server.state.takeSkewedPlans()) {
+      own.values().forEach(this::close);
+      own.clear();
+    }
     byte[] name = own.get(sql);
     if (name == null) {
       name = newName();

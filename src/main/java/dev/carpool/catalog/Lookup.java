@@ -25,8 +25,8 @@ final class Lookup {
   private static final String SQL = load("facts.sql");
   private static final String PLAIN = load("plain.sql");
 
-  /** What a name stands for if the catalog may not be read. */
-  private static final Node HIDDEN =
+  /** What a name stands for if its facts cannot be had. */
+  static final Node HIDDEN =
       new Node(
           Effects.RUNS_UNSEEN_CODE | Effects.KEEPS_LITERALS,
           SettingUses.NONE,
@@ -40,9 +40,9 @@ final class Lookup {
 
   private Lookup() {}
 
-  /** Gives a node for each name, in order. */
-  static Future<List<Node>> run(List<String> names, SqlRunner runner) {
-    return ask(names, runner)
+  /** Gives a node for the first name, and for as many of the next as one answer has room for. */
+  static Future<List<Node>> run(List<String> names, SqlRunner runner, Scheduler scheduler) {
+    return ask(names, runner, scheduler)
         .recover(
             failure ->
                 isRefusal(failure)
@@ -55,14 +55,14 @@ final class Lookup {
     return PgError.from(failure).sqlState().equals(SqlState.INSUFFICIENT_PRIVILEGE);
   }
 
-  private static Future<List<Node>> ask(List<String> names, SqlRunner runner) {
+  private static Future<List<Node>> ask(List<String> names, SqlRunner runner, Scheduler scheduler) {
     if (!names.stream()
         .allMatch(
             name ->
                 Use.withLetter(name.charAt(0)) == Use.READ
                     && Use.isAscii(name)
                     && !name.substring(1).equals(Use.NON_ASCII))) {
-      return facts(names, runner);
+      return facts(names, runner, scheduler);
     }
     String items =
         names.stream().map(name -> item(name).substring(2)).collect(Collectors.joining(","));
@@ -73,38 +73,51 @@ final class Lookup {
                 doubts.isEmpty()
                     ? Future.succeededFuture(
                         Collections.nCopies(names.size(), new Node.Builder().build()))
-                    : facts(names, runner));
+                    : facts(names, runner, scheduler));
   }
 
-  private static Future<List<Node>> facts(List<String> names, SqlRunner runner) {
+  private static Future<List<Node>> facts(
+      List<String> names, SqlRunner runner, Scheduler scheduler) {
     String items = names.stream().map(Lookup::item).collect(Collectors.joining(","));
-    return runner.query(SQL, items).map(rows -> new Lookup().read(names, rows));
+    return runner
+        .query(SQL, items)
+        .compose(rows -> scheduler.read(rows, () -> new Lookup().read(names, rows)));
   }
 
   private static String item(String name) {
-    String bare = name.substring(1);
+    String bare = Schemas.bare(name).substring(1);
+    String schemas = Schemas.of(name);
     String form = Use.isAscii(bare) ? "a" : bare.equals(Use.NON_ASCII) ? "x" : "u";
-    return name.charAt(0) + form + HexFormat.of().formatHex(bare.getBytes(ISO_8859_1));
+    return name.charAt(0)
+        + form
+        + HexFormat.of().formatHex(bare.getBytes(ISO_8859_1))
+        + (schemas.equals(Schemas.ALL) ? "" : ":" + schemas);
   }
 
   private List<Node> read(List<String> names, List<String[]> rows) {
     utf8 = text(rows.get(0)[2]).equals("UTF8");
     for (String name : names) {
       Node.Builder node = new Node.Builder();
-      if (!utf8 && !Use.isAscii(name)) {
+      if (!utf8 && !Use.isAscii(Schemas.bare(name))) {
         node.name(name.charAt(0) + Use.NON_ASCII);
       }
       nodes.add(node);
     }
+    // A name that was cut short is asked for again, unless it had all the room to itself.
+    String[] last = rows.get(rows.size() - 1);
+    int whole = last[1].equals("cut") ? Math.max(1, Integer.parseInt(last[0]) - 1) : names.size();
     for (String[] row : rows.subList(1, rows.size())) {
-      fact(nodes.get(Integer.parseInt(row[0]) - 1), row[1], text(row[2]), text(row[3]));
+      int index = Integer.parseInt(row[0]) - 1;
+      if (index < whole) {
+        fact(nodes.get(index), row[1], text(row[2]), text(row[3]));
+      }
     }
-    return nodes.stream().map(Node.Builder::build).toList();
+    return nodes.stream().limit(whole).map(Node.Builder::build).toList();
   }
 
   private void fact(Node.Builder node, String kind, String subject, String detail) {
     switch (kind) {
-      case "uses" -> uses(node, subject, detail.charAt(0));
+      case "uses" -> uses(node, subject, detail.charAt(0), detail.substring(1));
       case "calls" -> StoredCalls.add(node, subject, detail);
       case "volatile" -> node.add(Builtins.isListed(subject) ? 0 : Effects.UNKNOWN);
       case "routine" -> Routine.parse(subject, detail).addTo(node, utf8);
@@ -113,7 +126,8 @@ final class Lookup {
         node.add(Effects.ADVANCES_SEQUENCE);
         sequence(node, detail);
       }
-      case "copy" -> node.copy();
+      case "copies" -> node.copies(Integer.parseInt(detail));
+      case "cut" -> node.add(HIDDEN.effects() | Effects.KEEPS_OWN_VALUES);
       case "cached" -> node.add(Effects.CACHED_SEQUENCE);
       case "foreign" -> node.add(Effects.UNKNOWN);
       case "system" -> node.add(Effects.DDL);
@@ -125,16 +139,16 @@ final class Lookup {
   }
 
   /** The letter w stands for every kind of write. */
-  private void uses(Node.Builder node, String name, char letter) {
+  private void uses(Node.Builder node, String name, char letter, String schemas) {
     if (letter == 'w') {
-      uses(node, name, 'i');
-      uses(node, name, 'm');
+      uses(node, name, 'i', Schemas.ALL);
+      uses(node, name, 'm', Schemas.ALL);
       return;
     }
     Use use = Use.withLetter(letter);
-    node.name(use.of(name, utf8));
+    node.name(Schemas.narrow(use.of(name, utf8), schemas));
     if (use == Use.READ || use == Use.INSERT || use == Use.MODIFY) {
-      node.name(Use.READ.of(name, utf8));
+      node.name(Schemas.narrow(Use.READ.of(name, utf8), schemas));
       node.add(Builtins.relation(use, name));
     }
   }

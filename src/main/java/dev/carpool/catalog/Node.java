@@ -74,9 +74,9 @@ record Node(
       addNames(text);
     }
 
-    /** Counts one of the routines, or of the types, that have the name. */
-    void copy() {
-      copies++;
+    /** Counts the routines, or the types, that have the name. */
+    void copies(int count) {
+      copies += count;
     }
 
     private void addNames(Analysis text) {

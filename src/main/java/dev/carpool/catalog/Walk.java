@@ -34,10 +34,14 @@ final class Walk {
   private final Map<String, Integer> routines = new HashMap<>(0);
   private long checked;
 
-  Walk(Analysis analysis, long now) {
+  /** The text's own names are looked for in these {@link Schemas}. */
+  Walk(Analysis analysis, String schemas, long now) {
     checked = now;
     total.add(analysis);
-    follow(analysis.names());
+    follow(
+        schemas.equals(Schemas.ALL)
+            ? analysis.names()
+            : analysis.names().stream().map(name -> Schemas.narrow(name, schemas)).toList());
     if (!analysis.names().isEmpty()) {
       follow(List.of(CASTS));
     }

@@ -1,5 +1,6 @@
 package dev.carpool.frontend;
 
+import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
@@ -70,6 +71,8 @@ final class ServerLease implements LeaseHolder {
   /** A listener's ReadyForQuery waits for its channels and notifications. */
   private boolean readyHeld;
 
+  private long followedRequest;
+  private long followingSince;
   private boolean oneRequest;
   private boolean ended;
 
@@ -282,6 +285,18 @@ final class ServerLease implements LeaseHolder {
   @Override
   public Set<Pin> pins() {
     return session.pins;
+  }
+
+  /** The questions that follow a request are timed from its answer, while the client reads. */
+  @Override
+  public void tick(long now) {
+    boolean waits = capture.isFollowing() && !responses.owesReady() && responses.out.isWritable();
+    if (!waits || followedRequest != responses.requestAt()) {
+      followedRequest = responses.requestAt();
+      followingSince = now;
+    } else if (now - followingSince > InternalQuery.DEADLINE_NANOS) {
+      linked().giveUp();
+    }
   }
 
   @Override

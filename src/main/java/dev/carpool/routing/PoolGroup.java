@@ -83,7 +83,7 @@ public final class PoolGroup {
             disconnectAll);
     logins = new LoginCheck(connector);
     startups = new StartupCheck(connector, logins, vocabulary);
-    catalog = new Catalog(connector::changes, loop::now, stats);
+    catalog = new Catalog(connector::changes, loop::now, loop::after, stats);
     router = new Router(connector, new Sharing(connector, catalog, vocabulary.values()), catalog);
     maxClientStatements = config.get(Settings.MAX_CLIENT_STATEMENTS);
     usedAt = loop.now();

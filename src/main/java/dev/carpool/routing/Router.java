@@ -113,6 +113,9 @@ public final class Router {
       return NotShared.CATALOG;
     }
     if (!Effects.isPlainRead(reach.effects())) {
+      reach = catalog.paths.lastKnown(analysis, session.settings());
+    }
+    if (reach == null) {
       return NotShared.NOT_A_READ;
     }
     return reach.readsOnlyDefined(session.settings(), session.defaults())

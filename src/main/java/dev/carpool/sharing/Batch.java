@@ -4,6 +4,7 @@ import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
+import dev.carpool.catalog.PathVerdicts;
 import dev.carpool.catalog.Reach;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.protocol.PgError;
@@ -15,8 +16,11 @@ import dev.carpool.sql.Effects;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
+import io.vertx.core.Future;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -46,6 +50,10 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   private final List<@Nullable SharedRead> seats;
 
   private final List<Analysis> shapes;
+
+  /** For the shapes that are plain reads only under some search paths. */
+  private final Map<Analysis, PathVerdicts.Check> checks = new HashMap<>(0);
+
   private final long sentAt;
   private long estimate;
   private @Nullable PreparedStatement unnamed;
@@ -139,6 +147,13 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     server.ddl.expire();
     if (named) {
       server.checkForDdl();
+      for (int i = 0; i < shapes.size(); i++) {
+        Reach reach = catalog.lastKnown(shapes.get(i));
+        if (reach == null || !Effects.isPlainRead(reach.effects())) {
+          checks.computeIfAbsent(
+              shapes.get(i), shape -> catalog.paths.check(shape, queue.settings, server));
+        }
+      }
     }
     server.sync(Reply.SWALLOW, null);
     stats.count(SENT);
@@ -157,13 +172,10 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       finish();
       return;
     }
-    catalog
-        .resolve(shapes, server)
+    resolve()
         .onComplete(
-            reaches -> {
-              if (server.isOpen()
-                  && reaches.succeeded()
-                  && reaches.result().stream().allMatch(this::mayShare)) {
+            plain -> {
+              if (server.isOpen() && plain.succeeded() && plain.result()) {
                 finish();
               } else if (server.isOpen()) {
                 // Whatever the reads left, such as a lock, must be gone before they run again.
@@ -196,12 +208,30 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
 
   private boolean verdictsHold() {
     for (int i = 0; i < shapes.size(); i++) {
-      Reach reach = catalog.reach(shapes.get(i), server.ddl.changedAt());
+      PathVerdicts.Check check = checks.isEmpty() ? null : checks.get(shapes.get(i));
+      Reach reach =
+          check != null ? check.reach() : catalog.reach(shapes.get(i), server.ddl.changedAt());
       if (reach == null || !mayShare(reach)) {
         return false;
       }
     }
     return true;
+  }
+
+  /** Asks the catalog whether every read might share. */
+  private Future<Boolean> resolve() {
+    Future<Boolean> all =
+        (server.ddl.isCurrent() ? Future.<Void>succeededFuture() : catalog.checkForDdl(server))
+            .compose(
+                checked ->
+                    catalog.resolve(
+                        shapes.stream().filter(shape -> !checks.containsKey(shape)).toList(),
+                        server))
+            .map(reaches -> reaches.stream().allMatch(this::mayShare));
+    for (PathVerdicts.Check check : checks.values()) {
+      all = all.compose(plain -> check.resolve().map(reach -> plain && mayShare(reach)));
+    }
+    return all;
   }
 
   private boolean mayShare(Reach reach) {

@@ -1,6 +1,7 @@
 package dev.carpool.tracking;
 
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.catalog.Reach;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.notify.Subscription;
 import dev.carpool.protocol.ClientMessage;
@@ -13,6 +14,7 @@ import dev.carpool.session.Description;
 import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.SettingUses;
 import dev.carpool.stats.Counter;
@@ -102,7 +104,8 @@ public final class StateCapture {
         || server.state.traits.hasUncheckedNames(group.customSettings.count())
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
-        || subscription != null) {
+        || subscription != null
+        || (known != 0 && unjudgedRead(server) != null)) {
       return false;
     }
     conclude(server, known);
@@ -182,11 +185,34 @@ public final class StateCapture {
                   .run(subscription != null, sequences)
                   .map(
                       probed -> {
+                        Analysis read = unjudgedRead(server);
                         noteTypes(server, left);
                         conclude(server, left.effects());
-                        return listen(server, probe.channels(), left);
+                        Future<Void> listening = listen(server, probe.channels(), left);
+                        return read == null
+                            ? listening
+                            : listening.compose(
+                                done ->
+                                    group.catalog.paths.learn(read, session.settings(), server));
                       });
             });
+  }
+
+  /** Returns the transaction's only statement, if the client's search path may let it be shared. */
+  private @Nullable Analysis unjudgedRead(ServerConnection server) {
+    Analysis text = effects.analyses().size() == 1 ? effects.analyses().get(0) : null;
+    if (text == null
+        || !Effects.isPlainRead(text.effects())
+        || !session.pins.isEmpty()
+        || group.config().maxStreamsPerConnection() == 1) {
+      return null;
+    }
+    Reach reach = group.catalog.lastKnown(text);
+    return reach != null
+            && !Effects.isPlainRead(reach.effects())
+            && group.catalog.paths.isWanted(text, session.settings(), server)
+        ? text
+        : null;
   }
 
   /** Code that was not read may have set what only some routine that has not yet run reads. */

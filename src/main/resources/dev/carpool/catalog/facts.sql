@@ -1,5 +1,5 @@
--- What each of a list of names reaches in one step, over all schemas. Rows are (position in the
--- list, kind of fact, subject, detail).
+-- What each of a list of names reaches in one step. Rows are (position in the list, kind of fact,
+-- subject, detail), up to a megabyte in all. A last row, of kind "cut", has the first name that lacks some.
 --
 -- It runs under a client's settings, so nothing may depend on them. When it is loaded, "@" becomes
 -- "pg_catalog." and each operator between spaces is qualified, which gives them all one precedence.
@@ -11,16 +11,19 @@
 -- OIDs from 16384 up are the users' own.
 WITH RECURSIVE
 asked AS (
-  -- An item is a use's letter, then a (ASCII), u (UTF-8) or x (any name but ASCII), then hex.
-  SELECT n, @substr(item, 1, 1) AS use, @substr(item, 2, 1) AS form, @substr(item, 3) AS hex
+  -- An item is a use's letter, then a (ASCII), u (UTF-8) or x (any name but ASCII), then hex. After a
+  -- colon come the schemas in which to look for relations and routines, if not in all.
+  SELECT n, @substr(item, 1, 1) AS use, @substr(item, 2, 1) AS form,
+    @substr(@split_part(item, ':', 1), 3) AS hex,
+    CASE WHEN @strpos(item, ':') > 0 THEN @string_to_array(@split_part(item, ':', 2), ' ')::@oid[] END AS schemas
   FROM @unnest(@string_to_array((SELECT $1::@text), ',')) WITH ORDINALITY AS a (item, n)
 ),
 wanted AS (
-  SELECT n, use, @convert_from(@decode(hex, 'hex'), 'UTF8')::@name AS name
+  SELECT n, use, @convert_from(@decode(hex, 'hex'), 'UTF8')::@name AS name, schemas
   FROM asked
   WHERE form = 'a' OR (form = 'u' AND @getdatabaseencoding() = 'UTF8')
   UNION ALL
-  SELECT n, use, name
+  SELECT n, use, name, schemas
   FROM asked, (
     SELECT relname FROM @pg_class WHERE relname ~ '[^ -~]'
     UNION SELECT typname FROM @pg_type WHERE typname ~ '[^ -~]'
@@ -32,7 +35,8 @@ relations AS (
   SELECT w.n, w.use, c.*
   FROM wanted w, LATERAL (
     SELECT oid, relkind, relpersistence, relhasrules, relhastriggers, relrowsecurity, relhassubclass
-    FROM @pg_class WHERE relname = w.name AND relkind <> 'i' AND relkind <> 'I' OFFSET 0) c
+    FROM @pg_class WHERE relname = w.name AND relkind <> 'i' AND relkind <> 'I'
+      AND coalesce(relnamespace = ANY (w.schemas), true) OFFSET 0) c
   WHERE w.use = ANY ('{r,i,m,s}')
   UNION
   SELECT r.n, r.use, c.*
@@ -79,7 +83,7 @@ routines AS (
       CASE WHEN prosrc = '' AND oid >= 16384::@oid
         THEN @jsonb_object_field_text(@to_jsonb(p.*), 'prosqlbody') END AS body
     FROM @pg_proc p
-    WHERE proname = w.name
+    WHERE proname = w.name AND coalesce(pronamespace = ANY (w.schemas), true)
       AND (w.use = 'c' OR (pronargs >= 1 AND (pronargs - pronargdefaults) <= 1)) OFFSET 0) p
   WHERE w.use = 'c' OR w.use = 'a'
 ),
@@ -215,8 +219,11 @@ sequences (n, kind, oid, relpersistence) AS (
 facts (n, kind, subject, detail) AS (
   SELECT 0::@int8, 'encoding', @getdatabaseencoding()::@text COLLATE @"C", NULL::@text COLLATE @"C"
   UNION
-  SELECT d.n, 'uses', c.relname::@text, d.use
-  FROM needs d, LATERAL (SELECT relname FROM @pg_class WHERE oid = d.oid AND relkind <> 'S' OFFSET 0) c
+  -- A name that was asked for in some schemas leads to each relation in its own.
+  SELECT d.n, 'uses', c.relname::@text, @concat(d.use, CASE
+      WHEN d.n = ANY ((SELECT @array_agg(n) FROM asked WHERE schemas IS NOT NULL)::@int8[]) THEN c.relnamespace END)
+  FROM needs d, LATERAL (
+    SELECT relname, relnamespace FROM @pg_class WHERE oid = d.oid AND relkind <> 'S' OFFSET 0) c
   WHERE d.class::@oid = '@pg_class'::@regclass::@oid
   UNION
   SELECT d.n, 'uses', t.typname::@text, CASE WHEN d.use = 'i' THEN d.use ELSE 'r' END
@@ -258,11 +265,11 @@ facts (n, kind, subject, detail) AS (
   UNION
   SELECT n, kind, NULL, CASE WHEN relpersistence <> 't' THEN oid::@text END FROM sequences
   UNION
-  SELECT n, 'copy', NULL, pronamespace::@text FROM routines WHERE oid >= 16384::@oid
+  SELECT n, 'copies', NULL, @count(DISTINCT pronamespace)::@text FROM routines WHERE oid >= 16384::@oid GROUP BY n
   UNION
-  SELECT w.n, 'copy', NULL, t.oid::@text
+  SELECT w.n, 'copies', NULL, @count(*)::@text
   FROM wanted w, LATERAL (SELECT oid FROM @pg_type WHERE typname = w.name AND oid >= 16384::@oid OFFSET 0) t
-  WHERE w.use = 'd'
+  WHERE w.use = 'd' GROUP BY w.n
   UNION
   SELECT s.n, 'cached', NULL, NULL
   FROM sequences s, LATERAL (SELECT FROM @pg_sequence WHERE seqrelid = s.oid AND seqcache > 1::@int8 OFFSET 0) c
@@ -276,7 +283,19 @@ facts (n, kind, subject, detail) AS (
   SELECT n, 'notifies', NULL, NULL FROM marked WHERE writes AND @strpos(tree, '{NOTIFY') > 0
   UNION
   SELECT n, 'writes', NULL, NULL FROM marked WHERE writes
+),
+sized AS (
+  SELECT *, @int4pl(coalesce(@octet_length(subject), 0), coalesce(@octet_length(detail), 0)) AS size FROM facts
+),
+-- Copies of one template tend to have one size, so a fact of each size comes before a second of any.
+-- A row counts for 64 bytes besides its texts.
+counted AS MATERIALIZED (
+  SELECT *, @sum(@int4pl(size, 64)) OVER (ORDER BY n, turn, size ROWS UNBOUNDED PRECEDING) <= 1048576::@int8 AS fits
+  FROM (SELECT *, @row_number() OVER (PARTITION BY n, kind, size) AS turn FROM sized) f
 )
 SELECT n, kind, @encode(@convert_to(subject, @getdatabaseencoding()), 'hex'),
-  @encode(@convert_to(detail, @getdatabaseencoding()), 'hex')
-FROM facts ORDER BY n
+  @encode(@convert_to(detail, @getdatabaseencoding()), 'hex'), 0 AS last
+FROM counted WHERE fits
+UNION ALL
+(SELECT n, 'cut', NULL, NULL, 1 FROM counted WHERE NOT fits ORDER BY n LIMIT 1)
+ORDER BY last, n

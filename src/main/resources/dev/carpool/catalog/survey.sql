@@ -1,18 +1,25 @@
 -- The bodies of the users' routines that may read or reset a setting, after a row that stands for the
 -- state of all routines. If that is as it was last time, the bodies are left out. Written by the rules
--- of facts.sql.
+-- of facts.sql, and cut like it, at two megabytes.
 WITH state AS MATERIALIZED (
   SELECT @concat(@count(*), ':', @sum(@hashtext(@concat(xmin, ctid)))) AS text
   FROM @pg_proc WHERE oid >= 16384::@oid
-)
-SELECT text, NULL::@text, @encode(@convert_to(@getdatabaseencoding(), 'SQL_ASCII'), 'hex') FROM state
-UNION ALL (
-  SELECT DISTINCT NULL::@text, (SELECT lanname::@text FROM @pg_language WHERE oid = p.prolang),
-    @encode(@convert_to(prosrc, @getdatabaseencoding()), 'hex')
+),
+bodies AS (
+  SELECT DISTINCT prolang, prosrc, @octet_length(prosrc) AS size
   FROM @pg_proc p
   WHERE (SELECT text FROM state) <> (SELECT $1::@text) AND oid >= 16384::@oid
     AND @lower(prosrc COLLATE @"C") ~ 'reset|set_config|current_setting|set[^;]+(default|zone +local)'
     AND NOT EXISTS (
       SELECT FROM @pg_depend
       WHERE classid = '@pg_proc'::@regclass::@oid AND objid = p.oid AND deptype = 'e' OFFSET 0)
-  LIMIT 500)
+),
+counted AS (
+  SELECT *, @sum(@int4pl(size, 256)) OVER (ORDER BY turn, size ROWS UNBOUNDED PRECEDING) AS total
+  FROM (SELECT *, @row_number() OVER (PARTITION BY size) AS turn FROM bodies) b
+)
+SELECT text, NULL::@text, @encode(@convert_to(@getdatabaseencoding(), 'SQL_ASCII'), 'hex') FROM state
+UNION ALL
+SELECT NULL::@text, (SELECT lanname::@text FROM @pg_language WHERE oid = prolang),
+  @encode(@convert_to(prosrc, @getdatabaseencoding()), 'hex')
+FROM counted WHERE total <= 2097152::@int8

@@ -3,8 +3,11 @@ package dev.carpool.catalog;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.backend.InternalQuery;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.Postgres;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Dialect;
@@ -14,7 +17,9 @@ import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import java.sql.Connection;
 import java.sql.SQLException;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -28,7 +33,13 @@ class CatalogTest {
   private final Connection connection = database.connect("options", "-c jit=off");
   private final JdbcRunner runner = new JdbcRunner(connection);
   private final AtomicLong clock = new AtomicLong();
-  private final Catalog catalog = new Catalog(AtomicLong::new, clock::get, new Stats());
+  private final List<Runnable> timers = new ArrayList<>();
+  private final Catalog catalog =
+      new Catalog(
+          AtomicLong::new,
+          clock::get,
+          (millis, task) -> (millis == 0 ? task : (Runnable) () -> timers.add(task)).run(),
+          new Stats());
   private final Analysis read = analyze("TABLE v");
   private final Promise<Void> gate = Promise.promise();
 
@@ -118,6 +129,46 @@ class CatalogTest {
     gate.fail("connection lost");
     assertThat(first.cause()).hasMessage("connection lost");
     assertThat(second.await().get(0).effects()).isZero();
+  }
+
+  @Test
+  void aLateLookupIsAskedAgainByOneOfThoseWhoWait() {
+    List<Analysis> table = List.of(analyze("TABLE t"));
+    Future<List<Reach>> frozen = catalog.resolve(table, clock.get(), slow);
+    Future<List<Reach>> second = catalog.resolve(table, clock.get(), runner);
+    Future<List<Reach>> third = catalog.resolve(table, clock.get(), runner);
+    timers.get(0).run();
+    assertThat(second.result()).hasSize(1).isEqualTo(third.result());
+    assertThat(frozen.isComplete()).isFalse();
+    assertThat(runner.queries).isEqualTo(2);
+  }
+
+  @Test
+  void aNameThatTimedOutIsAskedAgainAfterARest() {
+    SqlRunner timesOut =
+        (sql, parameters) -> {
+          clock.addAndGet(TimeUnit.MILLISECONDS.toNanos(InternalQuery.LOOKUP_MILLIS));
+          return Future.failedFuture(PgError.fatal(SqlState.QUERY_CANCELED, "timeout"));
+        };
+    Reach unseen = catalog.resolve(List.of(read), clock.incrementAndGet(), timesOut).await().get(0);
+    assertThat(unseen.effects() & Effects.OPAQUE).isNotZero();
+    assertThat(resolve(read)).isEqualTo(unseen);
+    assertThat(runner.queries).isZero();
+    clock.addAndGet(Resolver.REST_NANOS + 1);
+    assertThat(catalog.reach(read, 1)).isNull();
+    assertThat(resolve(read).effects()).isZero();
+  }
+
+  @Test
+  void onlyANameThatOverfillsAnAnswerByItselfIsUnseen() {
+    String create = "CREATE FUNCTION %s() RETURNS int LANGUAGE sql AS 'SELECT 1 /* %s */'";
+    database.execute(
+        create.formatted("a", "a".repeat(700_000)),
+        create.formatted("b", "b".repeat(700_000)),
+        create.formatted("c", "c".repeat(1_100_000)));
+    assertThat(resolve(analyze("SELECT a(), b()")).effects() & Effects.OPAQUE).isZero();
+    assertThat(resolve(analyze("SELECT c() FROM v")).effects() & Effects.OPAQUE).isNotZero();
+    assertThat(resolve(read).effects()).isZero();
   }
 
   @Test

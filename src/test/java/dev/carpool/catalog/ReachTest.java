@@ -320,7 +320,15 @@ class ReachTest {
   }
 
   private static Reach reach(Connection on, byte[] sql, Dialect dialect) {
-    return new Catalog(AtomicLong::new, () -> 0, new Stats())
+    return new Catalog(
+            AtomicLong::new,
+            () -> 0,
+            (millis, task) -> {
+              if (millis == 0) {
+                task.run();
+              }
+            },
+            new Stats())
         .resolve(
             List.of(new Analyzer().analyze(sql, 0, sql.length, dialect)), 0, new JdbcRunner(on))
         .await()

@@ -1,0 +1,217 @@
+package dev.carpool.catalog;
+
+import dev.carpool.backend.InternalQuery;
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.ServerMessage;
+import dev.carpool.protocol.Sink;
+import dev.carpool.session.Parameters;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Effects;
+import dev.carpool.sql.Use;
+import io.netty.buffer.ByteBuf;
+import io.vertx.core.Future;
+import java.util.Iterator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
+import java.util.function.LongSupplier;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Says what a read reaches under one search path, for reads that are not plain under all. Belongs
+ * to one event loop.
+ *
+ * <p>A client's settings only suggest a path: schemas are renamed, and privileges change, unseen by
+ * the check for DDL. So a verdict counts only once a {@link Check}, in the read's own transaction,
+ * has found the same schemas. A plain read cannot have changed the path in between.
+ */
+public final class PathVerdicts {
+  private static final String SQL = Lookup.load("schemas.sql");
+  private static final int MAX_NAMES = 512;
+  private static final int MAX_PATH = 512;
+  private static final int MAX_WEIGHT = 2 << 20;
+
+  /** How long a verdict against sharing stands. */
+  private static final long RETRY_NANOS = TimeUnit.SECONDS.toNanos(10);
+
+  /** Learning takes at most one part in this many of one connection's time. */
+  private static final int SHARE = 5;
+
+  private record Key(
+      Analysis text, @Nullable String path, @Nullable String role, @Nullable String user) {
+    Key(Analysis text, Parameters settings) {
+      this(
+          text,
+          settings.get("search_path"),
+          settings.get("role"),
+          settings.get("session_authorization"));
+    }
+
+    /** Roughly the bytes that it and its verdict retain. */
+    int weight() {
+      return 512 + 96 * text.names().size() + (path == null ? 0 : 4 * path.length());
+    }
+  }
+
+  /** Has a reach only if that is a plain read's. */
+  private record Verdict(String words, String schemas, @Nullable Reach reach, long checked) {}
+
+  private final Resolver resolver;
+  private final LongSupplier clock;
+  private final Function<ServerConnection, SqlRunner> runners;
+  private final Map<Key, Verdict> verdicts = new LinkedHashMap<>(4, 0.75f, true);
+  private int weight;
+  private long nextLesson;
+
+  PathVerdicts(
+      Resolver resolver, LongSupplier clock, Function<ServerConnection, SqlRunner> runners) {
+    this.resolver = resolver;
+    this.clock = clock;
+    this.runners = runners;
+    nextLesson = clock.getAsLong();
+  }
+
+  /** Returns the reach of a text that was a plain read when last judged under these settings. */
+  public @Nullable Reach lastKnown(Analysis text, Parameters settings) {
+    Verdict verdict = verdicts.get(new Key(text, settings));
+    return verdict == null ? null : verdict.reach;
+  }
+
+  /** Whether {@link #learn} is due for a text that is not a plain read under all paths. */
+  public boolean isWanted(Analysis text, Parameters settings, ServerConnection server) {
+    long now = clock.getAsLong();
+    if (now - nextLesson < 0) {
+      return false;
+    }
+    Verdict known = verdicts.get(new Key(text, settings));
+    if (known != null) {
+      return known.reach == null && now - known.checked > RETRY_NANOS;
+    }
+    // Asking for a path that has pg_temp can create the temporary schema.
+    String own = settings.get("search_path");
+    String path = own != null ? own : server.defaults().value("search_path");
+    return path != null
+        && path.length() <= MAX_PATH
+        && !path.toLowerCase(Locale.ROOT).contains("pg_temp")
+        && text.names().size() <= MAX_NAMES
+        && text.names().stream().allMatch(name -> Use.isAscii(name) && name.indexOf(' ') < 0);
+  }
+
+  /** Judges a text on a free connection that has these settings. Never fails. */
+  public Future<Void> learn(Analysis text, Parameters settings, ServerConnection server) {
+    long began = clock.getAsLong();
+    nextLesson = began + InternalQuery.DEADLINE_NANOS;
+    String words =
+        text.names().stream()
+            .filter(name -> Use.withLetter(name.charAt(0)) == Use.READ)
+            .map(name -> name.substring(1))
+            .collect(Collectors.joining(" "));
+    Verdict none = new Verdict(words, Schemas.ALL, null, began);
+    return new Check(new Key(text, settings), none, server)
+        .resolve()
+        .andThen(done -> nextLesson = began + SHARE * (clock.getAsLong() - began))
+        .<Void>mapEmpty()
+        .otherwiseEmpty();
+  }
+
+  /** Adds a check to the open batch, behind the reads. Returns null if there is no verdict. */
+  public @Nullable Check check(Analysis text, Parameters settings, ServerConnection server) {
+    Key key = new Key(text, settings);
+    Verdict verdict = verdicts.get(key);
+    if (verdict == null) {
+      return null;
+    }
+    Check check = new Check(key, verdict, server);
+    server.statements.runKept(SQL, false, check, null, verdict.words);
+    return check;
+  }
+
+  private void keep(Key key, Verdict verdict) {
+    weight += verdicts.put(key, verdict) == null ? key.weight() : 0;
+    Iterator<Key> eldest = verdicts.keySet().iterator();
+    while (weight > MAX_WEIGHT) {
+      weight -= eldest.next().weight();
+      eldest.remove();
+    }
+  }
+
+  /** Asks one connection in which schemas it finds a text's names. */
+  public final class Check implements Reply {
+    private final Key key;
+    private final Verdict expected;
+    private final ServerConnection server;
+    private @Nullable String found;
+
+    private Check(Key key, Verdict expected, ServerConnection server) {
+      this.key = key;
+      this.expected = expected;
+      this.server = server;
+    }
+
+    /** Returns the reach, if the verdict is confirmed and no older than the backend's facts. */
+    public @Nullable Reach reach() {
+      return expected.schemas.equals(found) && expected.checked - server.ddl.changedAt() >= 0
+          ? expected.reach
+          : null;
+    }
+
+    /** Asks for whatever is missing, on the connection, which is free and checked for DDL. */
+    public Future<Reach> resolve() {
+      return schemas()
+          .compose(this::judge)
+          .onFailure(
+              failure ->
+                  keep(key, new Verdict(expected.words, Schemas.ALL, null, clock.getAsLong())));
+    }
+
+    private Future<String> schemas() {
+      if (found != null) {
+        return Future.succeededFuture(found);
+      }
+      InternalQuery query = new InternalQuery(server);
+      List<String[]> rows = query.query(SQL, expected.words);
+      return query.send().map(done -> rows.get(0)[0]);
+    }
+
+    private Future<Reach> judge(String schemas) {
+      Walk walk = new Walk(key.text, schemas, clock.getAsLong());
+      return resolver
+          .finish(List.of(walk), server.ddl.changedAt(), runners.apply(server))
+          .map(
+              done -> {
+                Reach reach = walk.reach();
+                boolean plain = Effects.isPlainRead(reach.effects());
+
+                keep(
+                    key,
+                    plain
+                        ? new Verdict(expected.words, schemas, reach, walk.checked())
+                        : new Verdict(expected.words, schemas, null, clock.getAsLong()));
+                return reach;
+              });
+    }
+
+    @Override
+    public @Nullable Sink sink(byte type) {
+      return null;
+    }
+
+    @Override
+    public boolean readsRows() {
+      return true;
+    }
+
+    @Override
+    public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+      if (type == ServerMessage.DATA_ROW) {
+        found = Messages.readRow(in, start + Messages.HEADER)[0];
+      }
+    }
+  }
+}
