@@ -8,6 +8,7 @@ import dev.carpool.sql.Analysis;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
@@ -120,6 +121,17 @@ public final class Catalog {
    * in order. It sends one query at a time, or none if others have asked the same.
    */
   Future<List<Reach>> resolve(List<Analysis> analyses, long since, SqlRunner runner) {
+    List<Reach> known = new ArrayList<>(analyses.size());
+    for (Analysis analysis : analyses) {
+      Reach reach = reach(analysis, since);
+      if (reach == null) {
+        break;
+      }
+      known.add(reach);
+    }
+    if (known.size() == analyses.size()) {
+      return Future.succeededFuture(known);
+    }
     long now = clock.getAsLong();
     List<Walk> walks = analyses.stream().map(text -> new Walk(text, Schemas.ALL, now)).toList();
     return resolver
