@@ -15,6 +15,8 @@ public final class BackendTraits {
   /** Stands for several clients. */
   private static final long SEVERAL = -1;
 
+  public final CompiledTypes types = new CompiledTypes();
+
   private final Set<String> defined = new HashSet<>(0);
   private Parameters resetValues = Parameters.NONE;
 
@@ -73,9 +75,10 @@ public final class BackendTraits {
   }
 
   public boolean hasTypesFor(Session session) {
-    return typesPath == null
-        || typesPath.equals(pathOf(session))
-        || typesPath.equals(ownPathOf(session));
+    return !types.isOutdated()
+        && (typesPath == null
+            || typesPath.equals(pathOf(session))
+            || typesPath.equals(ownPathOf(session)));
   }
 
   /** Whether some client may have had a temporary table here, which fixes temp_buffers. */

@@ -110,7 +110,7 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
     // CopyData has the same type in both directions.
     boolean row = type == ServerMessage.DATA_ROW || type == ClientMessage.COPY_DATA;
     boolean large = length > MAX_WHOLE_BYTES && !server.state.isRestoring();
-    if ((row || large) && (reply == null || !reply.readsRows())) {
+    if ((row || large) && (reply == null || !reply.readsRows() || !reply.hasRoomFor(length))) {
       streamType = type;
       streamSink = reply == null ? null : reply.sink(type);
       int run = row ? Inbox.endOfRun(in, start, start + available, type) - start : 0;

@@ -18,6 +18,7 @@ public final class ServerSessionState {
 
   private boolean suspect;
   private boolean restoring;
+  private boolean skewedPlans;
 
   /** The client for which alone some cached plan is right, or zero. */
   private long plansOwner;
@@ -34,7 +35,7 @@ public final class ServerSessionState {
   }
 
   public void settingsAre(Parameters present) {
-    settings = present;
+    change(present);
     present.asMap().keySet().forEach(traits::define);
   }
 
@@ -78,7 +79,7 @@ public final class ServerSessionState {
 
   /** Records a scrub, or DISCARD ALL. */
   public void scrubbed() {
-    settings = traits.resetValues();
+    change(traits.resetValues());
     client = 0;
     suspect = false;
   }
@@ -106,6 +107,13 @@ public final class ServerSessionState {
                 one.get("session_authorization"), other.get("session_authorization")));
   }
 
+  /** Whether, since the last call, settings have gone that a kept plan would preserve. */
+  boolean takeSkewedPlans() {
+    boolean skewed = skewedPlans;
+    skewedPlans = false;
+    return skewed;
+  }
+
   boolean needsScrubFor(long next) {
     return suspect && client != next;
   }
@@ -116,5 +124,17 @@ public final class ServerSessionState {
 
   void restoring(boolean unconfirmed) {
     restoring = unconfirmed;
+  }
+
+  /** Even a plan without tables keeps the choice of JIT, which costs decide, and of workers. */
+  private void change(Parameters next) {
+    if (next != settings) {
+      for (String name : settings.asMap().keySet()) {
+        skewedPlans |=
+            (name.endsWith("_cost") || name.contains("_parallel_"))
+                && !Objects.equals(settings.get(name), next.get(name));
+      }
+      settings = next;
+    }
   }
 }

@@ -15,6 +15,7 @@ import java.util.Set;
  * What one use of one name does by itself, and the names that it leads to. Immutable.
  *
  * @param copies how many schemas have a routine, or a declared type, of this name
+ * @param layout as in {@link Reach}
  */
 record Node(
     int effects,
@@ -22,12 +23,13 @@ record Node(
     List<Long> sequences,
     List<String> names,
     List<Analysis> quoted,
-    int copies) {
+    int copies,
+    long layout) {
 
   /** More than this are not worth asking about after each statement. */
   static final int MAX_SEQUENCES = 64;
 
-  static final Node NOTHING = new Node(0, SettingUses.NONE, List.of(), List.of(), List.of(), 0);
+  static final Node NOTHING = new Node(0, SettingUses.NONE, List.of(), List.of(), List.of(), 0, 0);
 
   /** Returns roughly how many bytes this retains, with its place in a cache. */
   int weight() {
@@ -41,6 +43,7 @@ record Node(
     private int effects;
     private int argumentEffects;
     private int copies;
+    private long layout;
     private final SettingUses settings = new SettingUses();
     private final Set<Long> sequences = new LinkedHashSet<>();
     private final Set<String> names = new LinkedHashSet<>();
@@ -76,9 +79,9 @@ record Node(
       addNames(text);
     }
 
-    /** Counts one of the routines, or of the types, that have the name. */
-    void copy() {
-      copies++;
+    /** Counts the routines, or the types, that have the name. */
+    void copies(int count) {
+      copies += count;
     }
 
     private void addNames(Analysis text) {
@@ -92,9 +95,21 @@ record Node(
     /** Adds a node, but not the names that it leads to. */
     void add(Node node) {
       add(node.effects);
+      layout += node.layout;
       settings.addAll(node.settings, 0);
       node.sequences.forEach(this::sequence);
       quoted.addAll(node.quoted);
+    }
+
+    void layout(long hash) {
+      layout += hash;
+    }
+
+    /** A routine's SET clause ends with the call, but a custom setting then exists for good. */
+    void configures(String name) {
+      settings.add(
+          Use.isAscii(name) ? name.toLowerCase(Locale.ROOT) : SettingUses.ANY,
+          SettingUses.CHANGED | SettingUses.MAYBE);
     }
 
     void readsSetting(String name) {
@@ -135,7 +150,8 @@ record Node(
               List.copyOf(sequences),
               List.copyOf(names),
               List.copyOf(quoted),
-              copies);
+              copies,
+              layout);
       return node.equals(NOTHING) ? NOTHING : node;
     }
 
@@ -147,7 +163,8 @@ record Node(
           Effects.implied(
               advances ? effects : effects & ~(Effects.ANY_SEQUENCE | Effects.CACHED_SEQUENCE)),
           settings.orNone(),
-          advances ? List.copyOf(sequences) : List.of());
+          advances ? List.copyOf(sequences) : List.of(),
+          layout);
     }
   }
 }

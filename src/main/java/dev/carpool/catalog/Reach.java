@@ -11,8 +11,9 @@ import java.util.List;
  * @param effects bits of {@link dev.carpool.sql.Effects}
  * @param settings the settings that it may change or read
  * @param sequences the OIDs of the sequences that it may advance
+ * @param layout a hash of the users' types and tables that its routines declare variables by, or 0
  */
-public record Reach(int effects, SettingUses settings, List<Long> sequences) {
+public record Reach(int effects, SettingUses settings, List<Long> sequences, long layout) {
   /** Whether each custom setting that it reads exists under these settings. */
   public boolean readsOnlyDefined(Parameters own, SessionDefaults defaults) {
     return !settings.has(SettingUses.READ)

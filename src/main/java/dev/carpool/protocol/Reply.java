@@ -28,6 +28,11 @@ public interface Reply {
     return false;
   }
 
+  /** Whether such a row may be assembled. One that may not is dropped. */
+  default boolean hasRoomFor(int rowBytes) {
+    return true;
+  }
+
   /** Takes one whole message, other than ReadyForQuery. The caller releases the buffer. */
   default void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
     Sink sink = sink(type);

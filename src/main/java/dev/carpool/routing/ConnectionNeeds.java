@@ -1,6 +1,7 @@
 package dev.carpool.routing;
 
 import dev.carpool.backend.BackendTraits;
+import dev.carpool.backend.CompiledTypes;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.catalog.Reach;
@@ -30,7 +31,8 @@ public final class ConnectionNeeds {
   private static final String TEMP_BUFFERS = "temp_buffers";
 
   /**
-   * How old a connection's knowledge of the routines may be, for a client that they could reset.
+   * How old a connection's knowledge of the routines may be, for a client that they could reset, or
+   * that could meet their old types.
    */
   private static final long SURVEY_NANOS = TimeUnit.SECONDS.toNanos(1);
 
@@ -45,6 +47,7 @@ public final class ConnectionNeeds {
 
   private final PoolGroup group;
   private final Session session;
+  private final long loggedInAt;
   private final Predicate<String> isNotResetValue;
   private @Nullable Analysis statement;
   private SettingUses text = SettingUses.NONE;
@@ -55,6 +58,7 @@ public final class ConnectionNeeds {
   public ConnectionNeeds(PoolGroup group, Session session) {
     this.group = group;
     this.session = session;
+    loggedInAt = group.loop.now();
     isNotResetValue =
         name -> !name.equals(SettingUses.ANY) && session.resetValues().get(name) == null;
   }
@@ -120,8 +124,11 @@ public final class ConnectionNeeds {
     boolean resettable = !oneRequest && session.resetValues() != server.state.traits.resetValues();
     boolean sequences =
         statement != null && SequenceUsage.needsFacts(statement, session, server, group.catalog);
-    if (sequences || !resettable) {
-      return sequences;
+    if (sequences || doubtsTypes(server)) {
+      return true;
+    }
+    if (!resettable) {
+      return false;
     }
     Reach reach = statement == null ? null : group.catalog.lastKnown(statement);
     if (statement != null && reach == null) {
@@ -145,7 +152,33 @@ public final class ConnectionNeeds {
                 session.resetValues() == Parameters.NONE
                     ? Future.succeededFuture()
                     : catalog.survey(server))
-        .compose(surveyed -> catalog.resolve(statements, server));
+        .compose(surveyed -> confirmTypes(server))
+        .compose(confirmed -> catalog.resolve(statements, server));
+  }
+
+  /** A client that logged in after some DDL must not meet what was compiled before it. */
+  private boolean doubtsTypes(ServerConnection server) {
+    CompiledTypes types = server.state.traits.types;
+    return !types.isEmpty()
+        && !oneRequest
+        && (!types.isConfirmedSince(group.catalog.factsSince(server))
+            || server.ddl.checkedAt() - loggedInAt < 0
+            || group.loop.now() - server.ddl.checkedAt() > SURVEY_NANOS);
+  }
+
+  private Future<?> confirmTypes(ServerConnection server) {
+    CompiledTypes types = server.state.traits.types;
+    long since = group.catalog.factsSince(server);
+    return group
+        .catalog
+        .resolve(types.texts(), server)
+        .onSuccess(
+            reaches -> {
+              types.confirm(reaches.stream().map(Reach::layout).toList(), since);
+              if (types.isOutdated()) {
+                server.retire();
+              }
+            });
   }
 
   private boolean resets(SettingUses uses) {

@@ -100,6 +100,7 @@ public final class PoolGroup {
         new Catalog(
             connector::changes,
             loop::now,
+            loop::after,
             stats,
             bytes -> loop.memory.charge(Holding.CATALOG, bytes));
     caches = new PoolCaches(statementCache, catalog, connector);

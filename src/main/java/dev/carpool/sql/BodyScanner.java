@@ -157,8 +157,10 @@ final class BodyScanner {
     for (int i = from;
         i < to && !tokens.is(i, "=") && !tokens.is(i, "default") && !tokens.is(i, "cursor");
         i++) {
-      boolean qualifier = tokens.kind(i + 1) == '.' && !tokens.is(i + 3, "%", "type");
-      if (tokens.isName(i) && tokens.kind(i - 1) != '.' && !tokens.is(i - 1, "%") && !qualifier) {
+      boolean hasColumn = tokens.kind(i + 1) == '.' && tokens.is(i + 3, "%", "type");
+      boolean bare =
+          tokens.kind(i - 1) != '.' && tokens.kind(i + 1) != '.' && !tokens.is(i - 1, "%");
+      if (tokens.isName(i) && (hasColumn || bare)) {
         context.found().name(Use.DECLARED, tokens.name(i));
       }
     }

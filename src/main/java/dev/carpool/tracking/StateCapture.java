@@ -2,6 +2,7 @@ package dev.carpool.tracking;
 
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.catalog.Reach;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.notify.Subscription;
 import dev.carpool.protocol.ClientMessage;
@@ -14,10 +15,12 @@ import dev.carpool.session.Description;
 import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.SettingUses;
 import dev.carpool.stats.Counter;
 import io.vertx.core.Future;
+import java.util.List;
 import java.util.Set;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
@@ -104,6 +107,7 @@ public final class StateCapture {
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
         || subscription != null
+        || (known != 0 && unjudgedRead(server) != null)
         || !group.notifiers.settleAtOnce(server, known)) {
       return false;
     }
@@ -189,11 +193,34 @@ public final class StateCapture {
                   .run(subscription != null, sequences)
                   .map(
                       probed -> {
+                        Analysis read = unjudgedRead(server);
                         noteTypes(server, left);
                         conclude(server, left.effects());
-                        return listen(server, probe.channels(), left);
+                        Future<Void> listening = listen(server, probe.channels(), left);
+                        return read == null
+                            ? listening
+                            : listening.compose(
+                                done ->
+                                    group.catalog.paths.learn(read, session.settings(), server));
                       });
             });
+  }
+
+  /** Returns the transaction's only statement, if the client's search path may let it be shared. */
+  private @Nullable Analysis unjudgedRead(ServerConnection server) {
+    Analysis text = effects.analyses().size() == 1 ? effects.analyses().get(0) : null;
+    if (text == null
+        || !Effects.isPlainRead(text.effects())
+        || !session.pins.isEmpty()
+        || group.config().maxStreamsPerConnection() == 1) {
+      return null;
+    }
+    Reach reach = group.catalog.lastKnown(text);
+    return reach != null
+            && !Effects.isPlainRead(reach.effects())
+            && group.catalog.paths.isWanted(text, session.settings(), server)
+        ? text
+        : null;
   }
 
   /** Code that was not read may have set what only some routine that has not yet run reads. */
@@ -220,6 +247,18 @@ public final class StateCapture {
       server.state.traits.mayDefineOthers(session, -1);
     }
     noteTypes(server, left);
+    noteLayouts(server);
+  }
+
+  private void noteLayouts(ServerConnection server) {
+    List<Analysis> texts = effects.analyses();
+    for (int i = 0; i < texts.size(); i++) {
+      Reach reach = group.catalog.lastKnown(texts.get(i));
+      if (reach != null && reach.layout() != 0) {
+        server.state.traits.types.add(
+            reach.layout(), texts.get(i), group.catalog.factsSince(server));
+      }
+    }
   }
 
   private void noteTypes(ServerConnection server, TransactionEffects.Summary left) {
@@ -242,6 +281,7 @@ public final class StateCapture {
     if ((left & (Effects.UNKNOWN | Effects.OPAQUE)) != 0) {
       server.state.noteUnknownCode();
       server.state.noteRoutines(session);
+      noteLayouts(server);
     }
     if ((left & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS)) {
       server.state.traits.noteTemp();

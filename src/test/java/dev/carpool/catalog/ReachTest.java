@@ -320,7 +320,16 @@ class ReachTest {
   }
 
   private static Reach reach(Connection on, byte[] sql, Dialect dialect) {
-    return new Catalog(AtomicLong::new, () -> 0, new Stats(), bytes -> {})
+    return new Catalog(
+            AtomicLong::new,
+            () -> 0,
+            (millis, task) -> {
+              if (millis == 0) {
+                task.run();
+              }
+            },
+            new Stats(),
+            bytes -> {})
         .resolve(
             List.of(new Analyzer(bytes -> {}).analyze(sql, 0, sql.length, dialect)),
             0,

@@ -9,6 +9,7 @@ import dev.carpool.connect.ServerLogin;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Postgres;
+import dev.carpool.frontend.PoolRig;
 import dev.carpool.pool.ConnectionCap;
 import dev.carpool.topology.Backends;
 import dev.carpool.transport.Loop;
@@ -51,6 +52,7 @@ class PoolExpiryTest {
                 loop,
                 new ServerLogin(context),
                 backends,
+                new PoolRig.Alone(),
                 error -> {});
         ConnectionCap cap = backends.of(group.config().backend()).cap();
         Callable<Boolean> unused =

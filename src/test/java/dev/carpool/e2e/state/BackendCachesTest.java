@@ -182,4 +182,47 @@ class BackendCachesTest {
               b.send(query("SELECT peek()")).until("Z");
             });
   }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"account.balance", "public.account.balance"})
+  void aNewClientGetsAColumnsNewType(String column) {
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE TABLE account (balance int); INSERT INTO account VALUES (10)",
+              "CREATE FUNCTION balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE b "
+                  + column
+                  + "%TYPE; BEGIN SELECT balance INTO b FROM account; RETURN b; END$$");
+          try (Wire first = s.client()) {
+            first.sql("SELECT balance()");
+          }
+          s.given(
+              "ALTER TABLE account ALTER balance TYPE numeric",
+              "UPDATE account SET balance = 10.75");
+          assertThat(s.client().value("SELECT balance()")).isEqualTo("10.75");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void typesCompiledBeforeASecondTenantOrUnderAWrappersPathStayAway(boolean later) {
+    sameAsDirect(
+        s -> {
+          String west =
+              "CREATE SCHEMA west; CREATE TABLE west.account (credit int, balance int); INSERT INTO west.account VALUES (900, 20)";
+          s.given(
+              "CREATE SCHEMA east; CREATE TABLE east.account (balance int, credit int); INSERT INTO east.account VALUES (10, 500); SET search_path = east",
+              "CREATE FUNCTION public.balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE r account%ROWTYPE; BEGIN SELECT * INTO r FROM account; RETURN r.balance; END$$",
+              "CREATE FUNCTION public.of_east() RETURNS text LANGUAGE sql SET search_path = east AS 'SELECT public.balance()'");
+          if (later) {
+            s.client("search_path", "east").sql("SELECT public.balance()");
+            s.given(west);
+          } else {
+            s.given(west);
+            s.client("search_path", "west").sql("SELECT public.of_east()");
+          }
+          assertThat(s.client("search_path", "west").value("SELECT public.balance()"))
+              .isEqualTo("20");
+        });
+  }
 }

@@ -175,4 +175,15 @@ class CustomSettingsTest {
           .isNull();
     }
   }
+
+  @Test
+  void aRoutinesSetClauseDefinesNothingForAStranger() {
+    sameAsDirect(
+        s -> {
+          s.inspect(
+              "CREATE FUNCTION f() RETURNS int LANGUAGE sql SET app.tenant = 'x' AS 'SELECT 1'");
+          s.client().sql("SELECT f()");
+          s.client().sql("BEGIN", "SELECT current_setting('app.tenant', true)", "COMMIT");
+        });
+  }
 }
