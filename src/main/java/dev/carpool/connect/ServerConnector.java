@@ -450,8 +450,7 @@ public final class ServerConnector implements ServerConnection.Listener {
 
   private Future<?> relearnDefaults() {
     long began = loop.now();
-    return openOwn(Map.of("application_name", LoginCheck.APPLICATION_NAME))
-        .compose(plain -> learnDefaults(plain, began).andThen(done -> plain.close()));
+    return openOwn(Map.of()) .compose(plain -> learnDefaults(plain, began).andThen(done -> plain.close()));
   }
 
   private void openFailed(PgError error, boolean outdated) {
