@@ -212,6 +212,8 @@ public final class ClientConnection
       if (canFailForCancel() && pending.withdraw()) {
         fail(canceled());
       }
+    } else if (lease.cancelAnalysis(canceled())) {
+      advance();
     } else if (!server.replies.isEmpty() && responses.hasOpenRequest()) {
       cancelWanted = true;
       return server.cancel();

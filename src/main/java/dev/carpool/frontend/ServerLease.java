@@ -89,7 +89,15 @@ final class ServerLease implements LeaseHolder {
     replayPoint = new ReplayPoint(requests, responses.out);
     relay =
         new Relay(
-            requests, responses, preview, session, group, effects, replayPoint, this::serverReady);
+            requests,
+            responses,
+            preview,
+            session,
+            group,
+            effects,
+            replayPoint,
+            this::serverReady,
+            listener::onServerProgress);
     capture =
         new StateCapture(
             group,
@@ -206,6 +214,11 @@ final class ServerLease implements LeaseHolder {
     return true;
   }
 
+  /** Fails a request that waits only for its text to be analyzed; false if there is none. */
+  boolean cancelAnalysis(PgError error) {
+    return relay.cancelAnalysis(error);
+  }
+
   /** Whether the transaction has ended. If that is in doubt, it sends what will tell. */
   boolean checkOver() {
     if (requests.isMidMessage()) {
@@ -233,6 +246,7 @@ final class ServerLease implements LeaseHolder {
 
   /** Ends a transaction that has been settled. The connection goes back unless it is pinned. */
   void finish() {
+    relay.leave();
     if (readyHeld) {
       readyHeld = false;
       listener.onRequestEnd(ServerMessage.NO_TRANSACTION, relay.running());
@@ -286,6 +300,7 @@ final class ServerLease implements LeaseHolder {
   /** Gives up all that a closed client had, once the connection is no longer being examined. */
   void end() {
     ended = true;
+    relay.leave();
     if (settling != null) {
       return;
     }
@@ -332,6 +347,7 @@ final class ServerLease implements LeaseHolder {
   public void lost(PgError error, boolean ranNothing) {
     server = null;
     settling = null;
+    relay.leave();
     group.router.distrustBegins();
     if (ended) {
       end();

@@ -3,7 +3,9 @@ package dev.carpool.relay;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.backend.Sql;
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.BoundSettings;
 import dev.carpool.session.ParseContext;
@@ -16,12 +18,14 @@ import dev.carpool.tracking.TransactionEffects;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Follows the SQL commands that touch what Carpool carries: those on prepared statements, and those
  * that reset a setting. Belongs to the client's event loop.
  */
 final class CommandTracker {
+  private static final int MAX_SEQUEL_BYTES = 1 << 20;
 
   private final Pipeline pipeline;
   private final Session session;
@@ -59,7 +63,7 @@ final class CommandTracker {
       } else if (command.kind() == Command.Kind.EXECUTE) {
         effects.noteUnknownStatement();
       } else if (command.kind() == Command.Kind.PREPARE && analysis.statements() > 1) {
-        noteRun(body(command, text, session.parseContext()));
+        noteRun(body(command, analysis, text, session.parseContext()));
       }
     }
   }
@@ -89,6 +93,20 @@ final class CommandTracker {
     return sets;
   }
 
+  /** The error for a text whose sequels would be too long to splice in, or else null. */
+  @Nullable PgError overLimit(Analysis analysis) {
+    long bytes = 0;
+    for (int i = 0; i < analysis.commands().size() && bytes <= MAX_SEQUEL_BYTES; i++) {
+      for (String sql : sequel(analysis.commands().get(i))) {
+        bytes += sql.length();
+      }
+    }
+    return bytes <= MAX_SEQUEL_BYTES
+        ? null
+        : PgError.error(
+            SqlState.PROGRAM_LIMIT_EXCEEDED, "too many resets of startup settings in one query");
+  }
+
   /** Records a command that has completed. */
   void completed(Command command, Analysis analysis, byte[] text, ParseContext context) {
     ServerStatements server = pipeline.server().statements;
@@ -107,7 +125,7 @@ final class CommandTracker {
             new PreparedStatement(
                 sql,
                 Messages.noTypes(),
-                body(command, text, context),
+                body(command, analysis, text, context),
                 context,
                 PreparedStatement.Kind.SQL);
         session.statements.set(command.name(), statement);
@@ -147,8 +165,11 @@ final class CommandTracker {
     effects.noteBound(BoundSettings.unread(analysis));
   }
 
-  private Analysis body(Command prepare, byte[] text, ParseContext context) {
-    return group.statementCache.analyze(text, prepare.bodyStart(), prepare.end(), context);
+  private Analysis body(Command prepare, Analysis whole, byte[] text, ParseContext context) {
+    Analysis known = whole.body(prepare);
+    return known != null
+        ? known
+        : group.statementCache.analyze(text, prepare.bodyStart(), prepare.end(), context);
   }
 
   private static boolean resets(Command command, String setting) {

@@ -30,11 +30,12 @@ final class QueryRelay implements Reply {
   private final SqlNamedStatements sqlNames;
   private final Reply ready;
   private final Analysis analysis;
-  private final byte[] text;
+
   private final ParseContext context;
   private final Map<Integer, Command> commandByResult = new HashMap<>();
   private final BitSet spliced = new BitSet();
   private final Rewrite rewrite;
+  private byte[] text;
   private int result;
   private @Nullable Command discard;
 
@@ -87,12 +88,20 @@ final class QueryRelay implements Reply {
     Reply reply = commandByResult.isEmpty() ? this : pipeline.blocking(this);
     if (rewrite.isEmpty()) {
       pipeline.forward(reply, analysis);
-      return;
+    } else {
+      ServerConnection server = pipeline.server();
+      ByteBuf out = server.out.buffer();
+      int start = Messages.begin(out, ClientMessage.QUERY);
+      rewrite.writeTo(out);
+      Messages.end(out.writeByte(0), start);
+      server.replies.expect(ClientMessage.QUERY, reply, analysis);
+      pipeline.drop();
     }
-    ServerConnection server = pipeline.server();
-    Messages.text(server.out.buffer(), ClientMessage.QUERY, Messages.wire(rewrite.apply()));
-    server.replies.expect(ClientMessage.QUERY, reply, analysis);
-    pipeline.drop();
+    // The answer may take long, and only a PREPARE needs the text by then.
+    rewrite.dropText();
+    if (analysis.commands().stream().noneMatch(command -> command.kind() == Command.Kind.PREPARE)) {
+      text = new byte[0];
+    }
   }
 
   @Override

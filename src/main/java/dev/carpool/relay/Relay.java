@@ -23,9 +23,11 @@ import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Pin;
+import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
+import dev.carpool.session.StatementCache;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.tracking.TransactionEffects;
@@ -66,13 +68,17 @@ public final class Relay {
   private final CommandTracker commands;
   private final Statements statements;
   private final ExtendedRelay extended;
+  private final LongText longText;
   private final Reply syncEnd;
   private final Reply queryEnd;
   private boolean flushed;
   private boolean cleanEnd;
   private byte lastType;
 
-  /** {@code onReady} gets the request's statement at each ReadyForQuery that the client is owed. */
+  /**
+   * {@code onReady} gets the request's statement at each ReadyForQuery that the client is owed.
+   * {@code onAnalyzed} hears that a long text need wait no more.
+   */
   public Relay(
       RequestReader requests,
       ResponseWriter responses,
@@ -81,7 +87,8 @@ public final class Relay {
       PoolGroup group,
       TransactionEffects effects,
       ReplayPoint replayPoint,
-      Consumer<@Nullable Analysis> onReady) {
+      Consumer<@Nullable Analysis> onReady,
+      Runnable onAnalyzed) {
     this.requests = requests;
     this.responses = responses;
     this.preview = preview;
@@ -89,6 +96,7 @@ public final class Relay {
     this.group = group;
     this.effects = effects;
     pipeline = new Pipeline(requests, responses);
+    longText = new LongText(requests, group.loop, onAnalyzed);
     Reparse reparse = new Reparse(pipeline, session, effects);
     unnamed = new UnnamedStatement(pipeline, session, reparse, group.stats);
     named = new NamedStatements(pipeline, session, group, reparse, replayPoint);
@@ -121,6 +129,21 @@ public final class Relay {
       unnamed.displaced();
       server.statements.keepExposedOnly(session.statements);
     }
+  }
+
+  /** The transaction is over, or its connection or its client is gone. */
+  public void leave() {
+    longText.forget();
+  }
+
+  /** Fails a message that waits for its analysis with nothing running before it; else false. */
+  public boolean cancelAnalysis(PgError error) {
+    boolean waits = longText.isAwaited() && !pipeline.owesEarlierRequest() && !pipeline.batchRuns();
+    if (waits) {
+      longText.forget();
+      pipeline.refuse(error);
+    }
+    return waits;
   }
 
   /** The parameters as the client should be told them. */
@@ -180,7 +203,7 @@ public final class Relay {
       requests.forward(server.out);
       return true;
     }
-    if (mustWait(server)) {
+    if (mustWait(server) || awaitsAnalysis()) {
       return false;
     }
     flushed = type == FLUSH;
@@ -197,7 +220,14 @@ public final class Relay {
       return pipeline.hasFailed();
     }
     pipeline.messageDone();
+    longText.forget();
     return true;
+  }
+
+  private boolean awaitsAnalysis() {
+    return longText.applies()
+        && !pipeline.hasFailed()
+        && longText.await(session.parseContext().dialect());
   }
 
   /** Only a first batch may go behind a restore, since a failure there skips no further. */
@@ -230,7 +260,7 @@ public final class Relay {
     pipeline.server().ddl.expire();
     boolean sent = true;
     switch (type) {
-      case PARSE -> sent = extended.parse(isPreviewed() ? preview.statement() : null);
+      case PARSE -> sent = extended.parse(isPreviewed() ? preview.statement() : longStatement());
       case BIND -> sent = extended.bind();
       case DESCRIBE -> sent = extended.describe();
       case EXECUTE -> extended.execute();
@@ -270,6 +300,14 @@ public final class Relay {
     return preview.analysis() != null && pipeline.isUntouched();
   }
 
+  private @Nullable PreparedStatement longStatement() {
+    Analysis analysis = longText.analysis();
+    return analysis == null
+        ? null
+        : StatementCache.statement(
+            requests.in(), longText.textStart(), requests.end(), analysis, session.parseContext());
+  }
+
   private boolean query() {
     if (requests.isOversized()) {
       effects.noteOversized();
@@ -280,12 +318,13 @@ public final class Relay {
     }
     int body = requests.body();
     int end = Messages.stringEnd(requests.in(), body, requests.end());
-    Analysis analysis = isPreviewed() ? preview.analysis() : null;
+    Analysis analysis = isPreviewed() ? preview.analysis() : longText.analysis();
     if (analysis == null) {
       analysis = group.statementCache.analyze(requests.in(), body, end, session.parseContext());
     }
     PgError overLimit =
         (analysis.effects() & Effects.PREPARES) == 0 ? null : named.overLimit(true, end - body);
+    overLimit = overLimit != null ? overLimit : commands.overLimit(analysis);
     if (overLimit != null) {
       pipeline.refuse(overLimit);
       return false;

@@ -22,7 +22,10 @@ import dev.carpool.tracking.TransactionEffects;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Objects;
 import java.util.Set;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -36,6 +39,12 @@ final class SequenceCalls {
   /** What may read a value, or leave one that could not be told from a stranger's. */
   private static final int NEEDS_OWN_VALUES =
       Effects.READS_SEQUENCE | Effects.ANY_SEQUENCE | Effects.OPAQUE | Effects.PREPARES;
+
+  private static final int MAX_CASES = 4096;
+  private static final Pattern PLAIN_NAME = Pattern.compile("[\\w$ -]+");
+  private static final String UNNAMED =
+      "SELECT oid FROM pg_catalog.pg_class WHERE oid OPERATOR(pg_catalog.=) ANY ('{%s}')"
+          + " AND relname OPERATOR(pg_catalog.<>) ALL ('{\"%s\"}')";
 
   private final Session session;
   private final PoolGroup group;
@@ -140,7 +149,33 @@ final class SequenceCalls {
     if (checks) {
       HelperQuery.checkForDdl(server, pipeline.helper());
     }
-    return checks || reading != null;
+    boolean narrows = analysis != null && calls && narrow(analysis, pipeline);
+    return checks || narrows || reading != null;
+  }
+
+  /**
+   * Each call's edit lists every usable value. Where that would be long, this asks which sequences
+   * have none of the names that the text reads, and returns true.
+   */
+  private boolean narrow(Analysis analysis, Pipeline pipeline) {
+    List<String> names = analysis.readSequences();
+    if (usable.size() * analysis.sequenceCalls().size() <= MAX_CASES
+        || names.isEmpty()
+        || !names.stream().allMatch(PLAIN_NAME.asMatchPredicate())
+        || pipeline.server().status() == ServerMessage.FAILED_TRANSACTION) {
+      return false;
+    }
+    Set<Long> candidates = usable;
+    String oids = candidates.stream().map(String::valueOf).collect(Collectors.joining(","));
+    pipeline
+        .server()
+        .statements
+        .runOnce(
+            UNNAMED.formatted(oids, String.join("\",\"", names)),
+            pipeline.helper(
+                row -> candidates.remove(Long.valueOf(Objects.requireNonNull(row[0]))),
+                notice -> {}));
+    return true;
   }
 
   /** What the transaction is thought to have advanced is left to PostgreSQL, right or failing. */

@@ -1,21 +1,28 @@
 package dev.carpool.session;
 
-import dev.carpool.protocol.Messages;
-import java.io.ByteArrayOutputStream;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
+import io.netty.buffer.ByteBuf;
+import io.netty.buffer.Unpooled;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
-import java.util.stream.IntStream;
 
 /** Edits to a client's SQL text, by offsets into the original. Edits must not overlap. */
 public final class Rewrite {
   private record Edit(int start, int end, String text) {}
 
-  private final byte[] text;
-  private final List<Edit> edits = new ArrayList<>();
+  /** Where an edit was made, and the length of what it put there. */
+  private record Place(int start, int utf8Start, int removed, int added) {}
+
+  private final ArrayList<Edit> edits = new ArrayList<>();
+  private byte[] text;
+  private List<Place> places = List.of();
+  private int length;
 
   public Rewrite(byte[] text) {
     this.text = text;
+    length = text.length;
   }
 
   byte[] text() {
@@ -24,6 +31,7 @@ public final class Rewrite {
 
   public void replace(int start, int end, String wire) {
     edits.add(new Edit(start, end, wire));
+    length += wire.length() - (end - start);
   }
 
   public boolean isEmpty() {
@@ -33,30 +41,45 @@ public final class Rewrite {
   /** Maps an error's position in the applied text, in characters from 1, back to the original. */
   public int originalPosition(int position, boolean utf8) {
     int shift = 0;
-    for (Edit edit : edits) {
-      int start = characters(edit.start, utf8);
-      if (position - shift <= start + edit.text.length()) {
+    for (Place place : places) {
+      int start = utf8 ? place.utf8Start : place.start;
+      if (position - shift <= start + place.added) {
         return Math.min(position - shift, start + 1);
       }
-      shift += edit.text.length() - (edit.end - edit.start);
+      shift += place.added - place.removed;
     }
     return position - shift;
   }
 
-  private int characters(int bytes, boolean utf8) {
-    return (int) IntStream.range(0, bytes).filter(at -> !utf8 || (text[at] & 0xc0) != 0x80).count();
+  public byte[] apply() {
+    byte[] result = new byte[length];
+    writeTo(Unpooled.wrappedBuffer(result).clear());
+    return result;
   }
 
-  public byte[] apply() {
+  /** Appends the edited text. The caller releases the buffer. */
+  public void writeTo(ByteBuf out) {
     edits.sort(Comparator.comparingInt(Edit::start));
-    ByteArrayOutputStream out = new ByteArrayOutputStream();
+    places = new ArrayList<>(edits.size());
+    out.ensureWritable(length);
     int at = 0;
+    int counted = 0;
+    int characters = 0;
     for (Edit edit : edits) {
-      out.write(text, at, edit.start - at);
-      out.writeBytes(Messages.bytes(edit.text));
+      for (; counted < edit.start; counted++) {
+        characters += (text[counted] & 0xc0) == 0x80 ? 0 : 1;
+      }
+      places.add(new Place(edit.start, characters, edit.end - edit.start, edit.text.length()));
+      out.writeBytes(text, at, edit.start - at).writeBytes(edit.text.getBytes(ISO_8859_1));
       at = edit.end;
     }
-    out.write(text, at, text.length - at);
-    return out.toByteArray();
+    out.writeBytes(text, at, text.length - at);
+  }
+
+  /** Lets go of all but what {@link #originalPosition} needs. */
+  public void dropText() {
+    text = new byte[0];
+    edits.clear();
+    edits.trimToSize();
   }
 }

@@ -7,6 +7,7 @@ import dev.carpool.sql.Effects;
 import dev.carpool.sql.SequenceCall;
 import java.util.Collection;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -28,6 +29,14 @@ public final class Sequences {
 
   /** All of them may have to be asked for after one transaction. */
   private static final int MAX_KEPT = 128;
+
+  // What the edits may add to a text. Calls beyond that are left to PostgreSQL.
+  private static final int GROWTH = 10;
+  private static final int MIN_ADDED_BYTES = 1 << 20;
+  private static final long MAX_ADDED_BYTES =
+      Math.min(8 << 20, Runtime.getRuntime().maxMemory() / 20);
+
+  private static final String TAIL = " END AS pg_catalog.int8)";
 
   /** An argument that may be evaluated twice: it calls nothing but pg_get_serial_sequence. */
   private static final Pattern STABLE =
@@ -93,24 +102,42 @@ public final class Sequences {
           }
         });
     Long last = usable.contains(LASTVAL) ? values.get(LASTVAL) : null;
+    boolean onlyReads = onlyReads(analysis);
+    Map<String, String> heads = new HashMap<>();
+    long room = Math.min(MAX_ADDED_BYTES, MIN_ADDED_BYTES + (long) GROWTH * rewrite.text().length);
     for (SequenceCall call : analysis.sequenceCalls()) {
-      // A CASE takes its column name from its ELSE, and a CAST may stand wherever a function may.
       String argument =
           new String(rewrite.text(), call.open() + 1, call.close() - call.open() - 1, ISO_8859_1);
-      String test;
-      if (call.lastval() && last != null) {
-        test = lastvalTest(last, strangers);
-      } else if (!call.lastval()
-          && !cases.isEmpty()
-          && (onlyReads(analysis) || STABLE.matcher(argument).matches())) {
-        String oid = "(" + argument + ")::pg_catalog.regclass::pg_catalog.oid";
-        test = "CASE WHEN " + readable(oid) + " THEN " + oid + "::pg_catalog.int8 END" + cases;
-      } else {
-        continue;
+      String head =
+          heads.computeIfAbsent(
+              call.lastval() ? "" : "(" + argument + ")",
+              key -> {
+                if (call.lastval()) {
+                  return last == null ? "" : head(lastvalTest(last, strangers));
+                }
+                boolean answers =
+                    !cases.isEmpty() && (onlyReads || STABLE.matcher(argument).matches());
+                return answers ? head(currvalTest(key) + cases) : "";
+              });
+      room -= head.length() + TAIL.length();
+      if (room < 0) {
+        return;
       }
-      rewrite.replace(call.start(), call.start(), "CAST(CASE " + test + " ELSE ");
-      rewrite.replace(call.close() + 1, call.close() + 1, " END AS pg_catalog.int8)");
+      if (!head.isEmpty()) {
+        rewrite.replace(call.start(), call.start(), head);
+        rewrite.replace(call.close() + 1, call.close() + 1, TAIL);
+      }
     }
+  }
+
+  /** A CASE takes its column name from its ELSE, and a CAST may stand wherever a function may. */
+  private static String head(String test) {
+    return "CAST(CASE " + test + " ELSE ";
+  }
+
+  private static String currvalTest(String argument) {
+    String oid = argument + "::pg_catalog.regclass::pg_catalog.oid";
+    return "CASE WHEN " + readable(oid) + " THEN " + oid + "::pg_catalog.int8 END";
   }
 
   /** Whether a text runs nothing but its calls of currval and lastval, whatever DDL there is. */

@@ -10,6 +10,7 @@ import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Bytes;
 import dev.carpool.sql.Effects;
 import io.netty.buffer.ByteBuf;
+import io.netty.buffer.ByteBufUtil;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
@@ -58,10 +59,7 @@ public final class StatementCache {
   /** The statement in the part of a Parse that follows its name. */
   public PreparedStatement parse(ByteBuf in, int start, int end, ParseContext context) {
     int length = end - start;
-    int sqlLength = Messages.stringEnd(in, start, end) - start;
-    if (length - sqlLength - 1 < 2) {
-      throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid Parse message");
-    }
+    int sqlLength = sqlLength(in, start, end);
     byte[] body = copy(in, start, end);
     if (recent == null) {
       recent = new PreparedStatement[SLOTS];
@@ -75,20 +73,34 @@ public final class StatementCache {
       return known;
     }
     Analysis analysis = analyzer.analyze(body, 0, sqlLength, context.dialect());
-    boolean timely = (analysis.effects() & Effects.CLOCK_LITERAL) != 0;
-    PreparedStatement statement =
-        new PreparedStatement(
-            Arrays.copyOf(body, sqlLength),
-            Arrays.copyOfRange(body, sqlLength + 1, length),
-            analysis,
-            context,
-            timely ? PreparedStatement.Kind.PRIVATE : PreparedStatement.Kind.COMMON);
+    PreparedStatement statement = statement(in, start, end, analysis, context);
     if (length <= MAX_KEPT_BYTES) {
       count(known, -1);
       count(statement, 1);
       recent[slot] = statement;
     }
     return statement;
+  }
+
+  /** The same, uncached, for a text that has been analysed. */
+  public static PreparedStatement statement(
+      ByteBuf in, int start, int end, Analysis analysis, ParseContext context) {
+    int types = start + sqlLength(in, start, end) + 1;
+    boolean timely = (analysis.effects() & Effects.CLOCK_LITERAL) != 0;
+    return new PreparedStatement(
+        ByteBufUtil.getBytes(in, start, types - 1 - start),
+        ByteBufUtil.getBytes(in, types, end - types),
+        analysis,
+        context,
+        timely ? PreparedStatement.Kind.PRIVATE : PreparedStatement.Kind.COMMON);
+  }
+
+  private static int sqlLength(ByteBuf in, int start, int end) {
+    int sqlEnd = Messages.stringEnd(in, start, end);
+    if (end - sqlEnd - 1 < 2) {
+      throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid Parse message");
+    }
+    return sqlEnd - start;
   }
 
   /** The one instance of a described statement that all clients of the pool hold. */

@@ -1,6 +1,8 @@
 package dev.carpool.sql;
 
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -21,7 +23,10 @@ public final class Analysis {
   private final List<ProcessCall> processCalls;
   private final List<DatabaseCommand> databaseCommands;
   private final @Nullable Analysis quoted;
-  private final int weight;
+  private final List<String> readSequences;
+  private final boolean unread;
+  private int weight;
+  private Map<Integer, Analysis> bodies = Map.of();
   private @Nullable Object reach;
   private @Nullable Object history;
 
@@ -31,6 +36,8 @@ public final class Analysis {
     this.shape = shape;
     this.quoted = quoted;
     kind = found.kind;
+    unread = found.unread;
+    readSequences = List.copyOf(found.readSequences);
     flow = found.flow;
     settings = found.settings.orNone();
     settingCalls = List.copyOf(found.settingCalls);
@@ -44,7 +51,8 @@ public final class Analysis {
             + settings.size()
             + settingCalls.size()
             + commands.size()
-            + sequenceCalls.size()
+            + sequenceCalls.size() / 2
+            + readSequences.size()
             + databaseCommands.size();
     int calls = processCalls.stream().mapToInt(ProcessCall::weight).sum();
     weight = 400 + calls + shape.length() + 96 * items + (quoted == null ? 0 : quoted.weight);
@@ -53,6 +61,28 @@ public final class Analysis {
   /** Returns the {@link Effects} that show in the text itself. */
   public int effects() {
     return effects;
+  }
+
+  /** Returns whether the text was too intricate to read, so that it may do anything. */
+  public boolean isUnread() {
+    return unread;
+  }
+
+  /** Returns the analysis of a PREPARE's body, if it was made along with this one. */
+  public @Nullable Analysis body(Command prepare) {
+    return bodies.get(prepare.index());
+  }
+
+  /** Only before this is handed on. */
+  void keepBody(Command prepare, Analysis body) {
+    bodies = bodies.isEmpty() ? new HashMap<>() : bodies;
+    bodies.put(prepare.index(), body);
+    weight += body.weight;
+  }
+
+  /** Returns the unqualified names that its calls of currval read; none unless all are known. */
+  public List<String> readSequences() {
+    return readSequences;
   }
 
   /** Returns its {@link Flow} bits. */

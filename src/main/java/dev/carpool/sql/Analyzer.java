@@ -14,6 +14,8 @@ import org.jspecify.annotations.Nullable;
 public final class Analyzer {
   private static final Analysis NEEDS_TEXT = new Findings(true, 0).finish(0, "");
 
+  private static final long MAX_WEIGHT = Runtime.getRuntime().maxMemory() / 40;
+
   // The bits of a cache tag.
   private static final int STANDARD_STRINGS = 1;
   private static final int UTF8 = 2;
@@ -59,14 +61,35 @@ public final class Analyzer {
   }
 
   /**
+   * Analyzes a long text, and the bodies of its PREPAREs, in bounded memory and with no cache. Safe
+   * on any thread.
+   */
+  public static Analysis longText(byte[] text, Dialect dialect) {
+    Analysis analysis = once(text, 0, text.length, dialect);
+    for (Command command : analysis.commands()) {
+      if (command.kind() == Command.Kind.PREPARE) {
+        analysis.keepBody(command, once(text, command.bodyStart(), command.end(), dialect));
+        if (analysis.weight() > MAX_WEIGHT) {
+          return Findings.unread();
+        }
+      }
+    }
+    return analysis;
+  }
+
+  /**
    * Returns what a routine's body names and may do. Safe on any thread.
    *
    * @param body one char a byte, in the server's encoding
    */
   public static Analysis routine(String language, String body, boolean utf8) {
     Findings found = new Findings(utf8, body.length());
-    BodyScanner.routine(found, language, body, 1);
-    return found.finish(0, "");
+    return nested(found, () -> BodyScanner.routine(found, language, body, 1));
+  }
+
+  /** Returns what is assumed of a text that could not be read. Safe on any thread. */
+  public static Analysis unread() {
+    return Findings.unread();
   }
 
   /** Returns what a parameter's value would do if a routine ran it; null if it is no command. */
@@ -76,8 +99,7 @@ public final class Analyzer {
       return null;
     }
     Findings found = new Findings(false, value.length());
-    BodyScanner.argument(found, value);
-    return found.finish(0, "");
+    return nested(found, () -> BodyScanner.argument(found, value));
   }
 
   private Analysis normalized(byte[] text, int from, int to, int tag) {
@@ -95,16 +117,52 @@ public final class Analyzer {
   }
 
   static Analysis scan(Source source, boolean utf8, boolean normalized) {
-    Tokens tokens = new Tokens(source, utf8);
     Findings found = new Findings(utf8, source.to - source.from);
-    int statements =
-        new StatementScanner(new ScanContext(tokens, found, ScanContext.Level.CLIENT, 0)).script();
-    if (normalized && tokens.textRead()) {
+    try {
+      found.allowance.hold(source.text == source.original ? 0 : 2L * source.text.length);
+      Tokens tokens = new Tokens(source, found);
+      int statements =
+          new StatementScanner(new ScanContext(tokens, found, ScanContext.Level.CLIENT, 0))
+              .script();
+      if (normalized && tokens.textRead()) {
+        return NEEDS_TEXT;
+      }
+      found.add(statements == 1 ? 0 : Effects.UNSHAREABLE);
+      found.add(
+          source.doubtful ? Effects.RUNS_UNSEEN_CODE | Effects.COMPUTED_SETTING | Effects.SETS : 0);
+      return found.finish(statements, Shape.of(tokens));
+    } catch (Allowance.Exceeded e) {
+      return normalized ? NEEDS_TEXT : Findings.unread();
+    }
+  }
+
+  private static Analysis nested(Findings found, Runnable scan) {
+    try {
+      scan.run();
+      return found.finish(0, "");
+    } catch (Allowance.Exceeded e) {
+      return Findings.unread();
+    }
+  }
+
+  private static Analysis once(byte[] text, int from, int to, Dialect dialect) {
+    boolean utf8 = dialect.clientEncoding().equals("UTF8");
+    Source source =
+        Source.needsMask(text, from, to, dialect.clientEncoding())
+            ? Source.masked(text, from, to, dialect)
+            : new Source(text, from, to, dialect.standardStrings());
+    Analysis folded = source.doubtful ? NEEDS_TEXT : folded(source, utf8);
+    return folded != NEEDS_TEXT ? folded : scan(source, utf8, false);
+  }
+
+  /** A normalized form is worth its memory only if it is much shorter than the text. */
+  private static Analysis folded(Source source, boolean utf8) {
+    Normalizer form = new Normalizer((source.to - source.from) / 2);
+    try {
+      form.normalize(source.text, source.from, source.to, source.standardStrings);
+    } catch (Allowance.Exceeded e) {
       return NEEDS_TEXT;
     }
-    found.add(statements == 1 ? 0 : Effects.UNSHAREABLE);
-    found.add(
-        source.doubtful ? Effects.RUNS_UNSEEN_CODE | Effects.COMPUTED_SETTING | Effects.SETS : 0);
-    return found.finish(statements, tokens.shape());
+    return scan(new Source(form.buffer(), 0, form.size(), source.standardStrings), utf8, true);
   }
 }

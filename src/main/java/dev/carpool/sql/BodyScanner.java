@@ -115,13 +115,16 @@ final class BodyScanner {
       found.add(RUNS_UNSEEN_CODE);
       return;
     }
+    long held = found.allowance.held();
+    found.allowance.hold(2L * text.length());
     ScanContext context =
-        new ScanContext(new Tokens(new Source(text, standard), found.utf8), found, level, depth);
+        new ScanContext(new Tokens(new Source(text, standard), found), found, level, depth);
     if (level == Level.PLPGSQL_BODY) {
       new BodyScanner(context).plpgsql();
     } else {
       new StatementScanner(context).script();
     }
+    found.allowance.releaseTo(held);
   }
 
   private void plpgsql() {
@@ -133,7 +136,9 @@ final class BodyScanner {
       } else if (tokens.is(i, "declare") || tokens.is(i, "begin")) {
         declaring = tokens.is(i++, "declare");
       } else if (declaring || isAssignment(i)) {
-        built.add(tokens.word(i));
+        if (built.size() < Findings.MAX_NAMES) {
+          built.add(tokens.word(i));
+        }
         declare(i + 1, declaring ? statements.end(i) : i);
         i = expression(i, statements.end(i));
       } else {

@@ -14,8 +14,7 @@ import static dev.carpool.sql.Effects.TEMP;
 import static dev.carpool.sql.Effects.UNSHAREABLE;
 import static dev.carpool.sql.Effects.WRITES;
 
-import java.util.ArrayList;
-import java.util.List;
+import java.util.LinkedHashSet;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -41,7 +40,7 @@ final class ExpressionScanner {
   /** Whether the client runs these tokens now, rather than storing them in a definition. */
   private final boolean direct;
 
-  private final List<String> targets = new ArrayList<>();
+  private final Set<String> targets = new LinkedHashSet<>(0);
   private boolean upsertsOrDefaults;
   private boolean modifies;
   private boolean runsStrings;
@@ -180,7 +179,9 @@ final class ExpressionScanner {
     String name = tokens.name(targetEnd);
     found.add(WRITES | Builtins.relation(use, name));
     found.name(use, name);
-    targets.add(name);
+    if (targets.size() < Findings.MAX_NAMES) {
+      targets.add(name);
+    }
     modifies |= use == Use.MODIFY;
   }
 
@@ -254,7 +255,7 @@ final class ExpressionScanner {
       found.computedSetting(local);
     }
     if (setting != null ? valueParameter >= 0 : parameter(name) >= 0) {
-      found.settingCalls.add(new SettingCall(setting, parameter(name), valueParameter, uses));
+      found.settingCall(new SettingCall(setting, parameter(name), valueParameter, uses));
     }
     found.add(lasting && isNull ? RESETS : 0);
   }
@@ -287,15 +288,24 @@ final class ExpressionScanner {
   }
 
   private void advance(int argument) {
-    found.add(ADVANCES_SEQUENCE);
-    if (isLone(argument, Lexer.STRING)) {
-      Tokens path = new Tokens(new Source(tokens.value(argument), true), found.utf8);
-      if (path.isName(0) && path.lastPart(0) == path.count() - 1) {
-        found.name(Use.SEQUENCE, path.name(path.count() - 1));
-        return;
-      }
+    String name = sequenceName(argument);
+    found.add(ADVANCES_SEQUENCE | (name == null ? ANY_SEQUENCE : 0));
+    if (name != null) {
+      found.name(Use.SEQUENCE, name);
     }
-    found.add(ANY_SEQUENCE);
+  }
+
+  /** Returns the last part of the name that an argument spells, if it is a literal. */
+  private @Nullable String sequenceName(int argument) {
+    if (!isLone(argument, Lexer.STRING)) {
+      return null;
+    }
+    long held = found.allowance.held();
+    Tokens path = new Tokens(new Source(tokens.value(argument), true), found);
+    found.allowance.releaseTo(held);
+    return path.isName(0) && path.lastPart(0) == path.count() - 1
+        ? path.name(path.count() - 1)
+        : null;
   }
 
   /** Returns where a client's own call of a built-in starts, with any qualifier, or else -1. */
@@ -324,7 +334,10 @@ final class ExpressionScanner {
     found.add(READS_SEQUENCE);
     int start = directCall(i, close);
     if (start >= 0 && lastval == (close == i + 2)) {
-      found.sequenceCalls.add(
+      if (!lastval) {
+        found.readsSequence(sequenceName(i + 2));
+      }
+      found.sequenceCall(
           new SequenceCall(
               lastval,
               tokens.startOffset(start),

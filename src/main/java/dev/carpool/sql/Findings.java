@@ -11,6 +11,7 @@ import static dev.carpool.sql.Effects.SETS_PARSE;
 import static dev.carpool.sql.Effects.implied;
 
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Locale;
@@ -19,27 +20,41 @@ import org.jspecify.annotations.Nullable;
 
 /** What the scanners have found in a text and the bodies inside it. Belongs to one thread. */
 final class Findings {
-  private static final int MAX_NAMES = 10_000;
-  private static final int MAX_SETTING_NAME = 256;
+  static final int MAX_NAMES = 10_000;
+  private static final int MAX_COMMANDS = 10_000;
+  private static final int MAX_REPEATED_COMMANDS = 1000;
+  private static final int MAX_SETTING_CALLS = 1000;
+  private static final int MAX_SEQUENCE_CALLS = 30_000;
+  private static final int MAX_SEQUENCE_CALL_BYTES = 1024;
+  private static final int MAX_READ_SEQUENCES = 128;
+  static final int MAX_SETTING_NAME = 256;
 
   /** Every transaction starts these afresh, however they were set. */
   private static final Set<String> TRANSACTION_SETTINGS =
       Set.of("transaction_isolation", "transaction_read_only", "transaction_deferrable");
 
   final boolean utf8;
+  final Allowance allowance;
   final SettingUses settings = new SettingUses();
   final Set<SettingCall> settingCalls = new LinkedHashSet<>();
   final Set<String> names = new LinkedHashSet<>();
   final List<Command> commands = new ArrayList<>();
   final List<SequenceCall> sequenceCalls = new ArrayList<>();
+  final Set<String> readSequences = new LinkedHashSet<>();
   final List<ProcessCall> processCalls = new ArrayList<>();
   final Set<DatabaseCommand> databaseCommands = new LinkedHashSet<>();
   StatementKind kind = StatementKind.OTHER;
   int flow;
+  boolean unread;
 
   /** Whether a statement has been scanned that does more than change settings. */
   boolean ranCode;
 
+  /** The statements executed since the last other command, and the flow at the time. */
+  private final Set<String> executed = new HashSet<>();
+
+  private boolean tooManySequenceCalls;
+  private boolean readsUnnamedSequence;
   private int effects;
   private @Nullable Findings quoted;
 
@@ -47,6 +62,11 @@ final class Findings {
   private long budget;
 
   Findings(boolean utf8, int length) {
+    this(utf8, length, new Allowance(length));
+  }
+
+  private Findings(boolean utf8, int length, Allowance allowance) {
+    this.allowance = allowance;
     this.utf8 = utf8;
     budget = 8L * length + 65_536;
   }
@@ -57,6 +77,45 @@ final class Findings {
 
   boolean has(int bits) {
     return (effects & bits) != 0;
+  }
+
+  /** In a long script, an EXECUTE that repeats an earlier one tells nothing new. */
+  void command(Command command) {
+    if (command.kind() != Command.Kind.EXECUTE) {
+      executed.clear();
+    } else if (commands.size() >= MAX_REPEATED_COMMANDS
+        && !executed.add(command.flow() + " " + command.name())) {
+      return;
+    }
+    Allowance.require(commands.size() < MAX_COMMANDS);
+    commands.add(command);
+  }
+
+  void settingCall(SettingCall call) {
+    Allowance.require(settingCalls.size() < MAX_SETTING_CALLS);
+    settingCalls.add(call);
+  }
+
+  /** Past a bound no call is listed, which leaves them all to PostgreSQL as a routine's are. */
+  void sequenceCall(SequenceCall call) {
+    tooManySequenceCalls |=
+        sequenceCalls.size() >= MAX_SEQUENCE_CALLS
+            || call.close() - call.open() > MAX_SEQUENCE_CALL_BYTES;
+    if (tooManySequenceCalls) {
+      sequenceCalls.clear();
+    } else {
+      sequenceCalls.add(call);
+    }
+  }
+
+  /** Notes the unqualified name that currval is given, or null if it is no literal. */
+  void readsSequence(@Nullable String name) {
+    readsUnnamedSequence |= name == null || readSequences.size() >= MAX_READ_SEQUENCES;
+    if (readsUnnamedSequence) {
+      readSequences.clear();
+    } else {
+      readSequences.add(name);
+    }
   }
 
   void name(Use use, String name) {
@@ -131,10 +190,21 @@ final class Findings {
   /** Returns the findings that count only if a routine runs its string arguments as SQL. */
   Findings quoted() {
     if (quoted == null) {
-      quoted = new Findings(utf8, 0);
+      quoted = new Findings(utf8, 0, allowance);
       quoted.budget = budget;
     }
     return quoted;
+  }
+
+  /** Returns what is assumed of a text that exceeds its {@link Allowance}. */
+  static Analysis unread() {
+    Findings found = new Findings(false, 0);
+    found.unread = true;
+    found.kind = StatementKind.PLANNABLE;
+    found.flow = Flow.COPIES_IN;
+    found.add(RUNS_UNSEEN_CODE | Effects.DDL | Effects.CLOCK_LITERAL);
+    found.computedSetting(false);
+    return found.finish(1, "...");
   }
 
   Analysis finish(int statements, String shape) {

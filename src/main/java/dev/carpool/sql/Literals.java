@@ -64,7 +64,7 @@ final class Literals {
     int at = prefix == 'u' ? from + 2 : prefix == '\'' || prefix == '"' ? from : from + 1;
     byte quote = text[at++];
     boolean backslashes = prefix == 'e' || (!standardStrings && (prefix == '\'' || prefix == 'n'));
-    StringBuilder body = new StringBuilder();
+    StringBuilder body = new StringBuilder(to - from);
     while (at < to) {
       byte b = text[at++];
       if (b == quote && (at == to || text[at] != quote)) {

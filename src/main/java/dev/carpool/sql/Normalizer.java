@@ -25,7 +25,8 @@ final class Normalizer {
   };
 
   private final Lexer lexer = new Lexer();
-  private byte[] buffer = {};
+  private final boolean grows;
+  private byte[] buffer;
   private int size;
 
   /** How far the text has been copied or replaced. */
@@ -36,6 +37,20 @@ final class Normalizer {
   private final boolean[] listed = new boolean[FOLDED_DEPTHS];
   private final int[] rowStart = new int[FOLDED_DEPTHS];
   private final int[] rowEnd = new int[FOLDED_DEPTHS];
+
+  Normalizer() {
+    grows = true;
+    buffer = new byte[0];
+  }
+
+  /**
+   * One for a long text. It folds NULL, TRUE and FALSE too, and throws {@link Allowance.Exceeded}
+   * for a longer result.
+   */
+  Normalizer(int capacity) {
+    grows = false;
+    buffer = new byte[capacity];
+  }
 
   byte[] buffer() {
     return buffer;
@@ -77,6 +92,9 @@ final class Normalizer {
     for (int kind = lexer.next(); kind != Lexer.END; kind = lexer.next()) {
       int start = lexer.start();
       int end = lexer.end();
+      if (!grows && folding && kind == Lexer.WORD && isConstantItem(text, previous, to)) {
+        kind = Lexer.NUMBER;
+      }
       switch (kind) {
         case Lexer.COMMENT -> {
           replace(text, start, end, SPACE);
@@ -95,11 +113,18 @@ final class Normalizer {
           } else {
             int bits =
                 string ? Literals.classify(text, start, end, lexer.escaped(), standardStrings) : 0;
-            if (folding && bits == 0 && previous == ',' && beforePrevious == Lexer.NUMBER) {
+            // What sticks to a literal, like the rest of 0x1F or 1_000, must stay recognizable.
+            boolean stuck = end < to && Lexer.continuesWord(text[end]);
+            if (folding
+                && !stuck
+                && bits == 0
+                && previous == ','
+                && beforePrevious == Lexer.NUMBER) {
               size = literalEnd;
               copied = end;
             } else {
               replace(text, start, end, string ? STRINGS[bits] : NUMBER);
+              size -= stuck ? 1 : 0;
               literalEnd = size;
             }
             kind = Lexer.NUMBER;
@@ -128,6 +153,18 @@ final class Normalizer {
     lexer.clear();
   }
 
+  /** Returns whether the word at hand is NULL, TRUE or FALSE, and a whole item of a list. */
+  private boolean isConstantItem(byte[] text, int previous, int to) {
+    int start = lexer.start();
+    int end = lexer.end();
+    return (previous == '(' || previous == ',')
+        && end < to
+        && (text[end] == ',' || text[end] == ')')
+        && (Lexer.matches(text, start, end, "null")
+            || Lexer.matches(text, start, end, "true")
+            || Lexer.matches(text, start, end, "false"));
+  }
+
   private void closeRow(byte[] text, int end, int depth) {
     if (listed[depth]) {
       append(text, copied, end);
@@ -150,6 +187,7 @@ final class Normalizer {
   private void append(byte[] bytes, int from, int to) {
     int needed = size + to - from;
     if (needed > buffer.length) {
+      Allowance.require(grows);
       buffer = Arrays.copyOf(buffer, Math.max(needed, 2 * buffer.length));
     }
     System.arraycopy(bytes, from, buffer, size, to - from);

@@ -112,7 +112,7 @@ final class SetScanner {
   private String dottedName(int first) {
     StringJoiner name = new StringJoiner(".");
     int last = tokens.lastPart(first);
-    for (int i = first; i <= last; i += 2) {
+    for (int i = first; i <= last && name.length() <= Findings.MAX_SETTING_NAME; i += 2) {
       name.add(tokens.name(i));
     }
     String spelling = name.toString();

@@ -383,7 +383,7 @@ final class StatementScanner {
     if (context.isClient()) {
       int start = tokens.startOffset(first);
       int end = tokens.endOffset(to - 1);
-      found.commands.add(new Command(kind, name, index, start, end, bodyStart, found.flow));
+      found.command(new Command(kind, name, index, start, end, bodyStart, found.flow));
     }
   }
 }

@@ -10,10 +10,11 @@ import java.util.BitSet;
  */
 final class Tokens {
   private static final int MAX_NAME = 63;
-  private static final int MAX_SHAPE = 256;
+  private static final int TOKEN_BYTES = 9;
 
   private final Source source;
   private final boolean utf8;
+  private final Allowance allowance;
   private final byte[] kinds;
   private final int[] starts;
 
@@ -23,15 +24,17 @@ final class Tokens {
   private final BitSet escaped = new BitSet();
   private boolean textRead;
 
-  Tokens(Source source, boolean utf8) {
+  Tokens(Source source, Findings found) {
     this.source = source;
-    this.utf8 = utf8;
+    utf8 = found.utf8;
+    allowance = found.allowance;
     Lexer lexer = new Lexer();
     lexer.reset(source.text, source.from, source.to, source.standardStrings);
     int count = 0;
     for (int kind = lexer.next(); kind != Lexer.END; kind = lexer.next()) {
       count += kind == Lexer.COMMENT ? 0 : 1;
     }
+    allowance.hold((long) TOKEN_BYTES * count);
     kinds = new byte[count];
     starts = new int[count];
     ends = new int[count];
@@ -76,6 +79,7 @@ final class Tokens {
   }
 
   int kind(int i) {
+    allowance.step();
     return i >= 0 && i < kinds.length ? kinds[i] : Lexer.END;
   }
 
@@ -186,37 +190,16 @@ final class Tokens {
     return opens(i) ? starts[i] + 1 : ends[i];
   }
 
-  /** Returns the first tokens in printable ASCII, with a question mark for each literal. */
-  String shape() {
-    StringBuilder shape = new StringBuilder();
-    for (int i = 0; i < count() && shape.length() <= MAX_SHAPE; i++) {
-      if (kind(i - 1) == Lexer.NUMBER && continuesNumber(i)) {
-        continue;
-      }
-      boolean tight = "([.:".indexOf(kind(i - 1)) >= 0 || ")],;.:".indexOf(kind(i)) >= 0;
-      if (i > 0
-          && !tight
-          && (starts[i] > end(i - 1)
-              || kind(i - 1) == Lexer.OPERATOR
-              || kind(i) == Lexer.OPERATOR)) {
-        shape.append(' ');
-      }
-      if (kind(i) == Lexer.STRING || kind(i) == Lexer.NUMBER || kind(i) == Lexer.OTHER) {
-        shape.append('?');
-      } else {
-        for (int at = starts[i]; at < end(i) && shape.length() <= MAX_SHAPE; at++) {
-          byte b = source.text[at];
-          shape.append(b >= ' ' && b <= '~' ? (char) b : '_');
-        }
-      }
-    }
-    return shape.length() > MAX_SHAPE
-        ? shape.substring(0, MAX_SHAPE - 3) + "..."
-        : shape.toString();
+  /** Returns whether nothing stands between this token and the one before it. */
+  boolean touches(int i) {
+    return i > 0 && starts[i] == end(i - 1);
   }
 
-  /** The rest of 0x1F, 0o17, 0b11 or 1_000 is lexed as a word, but it is part of a literal. */
-  private boolean continuesNumber(int i) {
-    return kind(i) == Lexer.WORD && name(i).matches("x[0-9a-f_]+|[ob_][0-9][0-9_e]*");
+  /** Appends the token in printable ASCII, until the result has this length. */
+  void print(int i, StringBuilder out, int length) {
+    for (int at = starts[i]; at < end(i) && out.length() < length; at++) {
+      byte b = source.text[at];
+      out.append(b >= ' ' && b <= '~' ? (char) b : '_');
+    }
   }
 }

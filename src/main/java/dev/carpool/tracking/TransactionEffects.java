@@ -101,6 +101,9 @@ public final class TransactionEffects {
   }
 
   public void note(Analysis analysis) {
+    if (analysis.isUnread()) {
+      noteOversized();
+    }
     effects |= analysis.effects();
     flow = Flow.then(flow, analysis.flow());
     commands |= !analysis.commands().isEmpty();

@@ -72,6 +72,11 @@ public final class Loop {
     schedule();
   }
 
+  /** Runs the task on this loop, or throws if it has stopped. Safe on any thread. */
+  public void execute(Runnable task) {
+    eventLoop.execute(task);
+  }
+
   /** Runs the task later, unless the loop has stopped by then. */
   public void after(long millis, Runnable task) {
     if (!eventLoop.isShuttingDown()) {

@@ -23,4 +23,13 @@ class RewriteTest {
     assertThat(rewrite.isEmpty()).isFalse();
     assertThat(rewrite.apply()).containsExactly(-1, -23, -128);
   }
+
+  @Test
+  void positionsAreMappedBackAfterTheTextIsDropped() {
+    Rewrite rewrite = new Rewrite(new byte[] {-61, -87, 'a', 'b'});
+    rewrite.replace(2, 2, "xyz");
+    rewrite.apply();
+    rewrite.dropText();
+    assertThat(rewrite.originalPosition(6, true)).isEqualTo(3);
+  }
 }

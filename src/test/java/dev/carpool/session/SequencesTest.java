@@ -71,4 +71,13 @@ class SequencesTest {
     assertThat(List.of("SELECT f(), lastval()", "SELECT lastval() FROM v", "EXECUTE p(lastval())"))
         .noneMatch(sql -> Sequences.onlyReads(analyze(sql)));
   }
+
+  @Test
+  void aTextGrowsByABoundedFactor() {
+    for (int sequence = 1; sequence <= 100; sequence++) {
+      sequences.keep(sequence, sequence);
+    }
+    String sql = CURRVAL + ", currval('s')".repeat(20_000);
+    assertThat(answer(sql).length()).isLessThan(11 * sql.length() + (1 << 20));
+  }
 }

@@ -203,4 +203,27 @@ class AnalyzerTest {
     byte[] text = ("';" + sql + "';x").getBytes(UTF_8);
     return analyzer.analyze(text, 2, text.length - 5, Dialect.DEFAULT);
   }
+
+  @Test
+  void aTextThatWouldTakeQuadraticTimeIsUnread() {
+    assertThat(analyze("SELECT " + ("pg_backend_pid()," + "a,".repeat(20)).repeat(1000)).isUnread())
+        .isTrue();
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      value = {
+        "a,",
+        "1+",
+        "(a).b=c,",
+        "f(g(h(1))),",
+        "a;",
+        "1;SET a=b;SELECT",
+        "1;INSERT INTO t(a)VALUES(1)RETURNING"
+      })
+  void aDenseTextIsRead(String unit) {
+    byte[] text = ("SELECT " + (unit + " ").repeat(100_000)).getBytes(UTF_8);
+    assertThat(Analyzer.longText(text, Dialect.DEFAULT).isUnread()).isFalse();
+  }
 }
