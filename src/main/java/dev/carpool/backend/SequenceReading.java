@@ -38,7 +38,7 @@ public final class SequenceReading implements Reply {
   private static final String BLOCK =
       """
       DO $$DECLARE s pg_catalog.oid; BEGIN
-        PERFORM %s;
+        SET LOCAL lock_timeout = 1;
         FOREACH s IN ARRAY '{%s}'::pg_catalog.oid[] LOOP
           BEGIN
             RAISE INFO '%% %%', s,
@@ -83,8 +83,7 @@ public final class SequenceReading implements Reply {
 
   /** A statement that asks for each value by itself. Its INFO messages go to {@link #note}. */
   public String block() {
-    return BLOCK.formatted(
-        IMPATIENT, asked.stream().map(String::valueOf).collect(Collectors.joining(",")));
+    return BLOCK.formatted(asked.stream().map(String::valueOf).collect(Collectors.joining(",")));
   }
 
   public void note(String info) {

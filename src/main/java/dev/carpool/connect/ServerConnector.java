@@ -450,7 +450,8 @@ public final class ServerConnector implements ServerConnection.Listener {
 
   private Future<?> relearnDefaults() {
     long began = loop.now();
-    return openOwn(Map.of()) .compose(plain -> learnDefaults(plain, began).andThen(done -> plain.close()));
+    return openOwn(Map.of())
+        .compose(plain -> learnDefaults(plain, began).andThen(done -> plain.close()));
   }
 
   private void openFailed(PgError error, boolean outdated) {

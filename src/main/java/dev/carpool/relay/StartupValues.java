@@ -103,14 +103,14 @@ final class StartupValues {
               : "EXISTS (SELECT FROM pg_catalog.pg_show_all_settings() WHERE pg_catalog.texteq(pg_catalog.lower(name COLLATE pg_catalog.\"C\"), %s) AND pg_catalog.textne(source, 'session'))"
                   .formatted(Sql.text(name));
       String value = session.resetValues().get(name, "");
-      pipeline
-          .server()
-          .statements
-          .runOnce(
-              "SELECT pg_catalog.set_config(%s, %s, %s) IS NULL WHERE %s"
-                  .formatted(
-                      Sql.text(name), Sql.text(value), !doubtful.getOrDefault(name, false), reset),
-              pipeline.helper());
+      boolean local = !doubtful.getOrDefault(name, false);
+      String sql =
+          pipeline.server().access().hasSetConfig()
+              ? "SELECT pg_catalog.set_config(%s, %s, %s) IS NULL WHERE %s"
+                  .formatted(Sql.text(name), Sql.text(value), local, reset)
+              : "DO $$BEGIN IF %s THEN EXECUTE %s; END IF; END$$"
+                  .formatted(reset, Sql.text(Sql.set(name, value, local, false)));
+      pipeline.server().statements.runOnce(sql, pipeline.helper());
     }
     return true;
   }

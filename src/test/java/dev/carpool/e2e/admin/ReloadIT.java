@@ -33,7 +33,7 @@ class ReloadIT {
   /** Opens so many transactions at once, and ends them. */
   private static void fill(Site site, int connections) {
     List<Wire> clients = Stream.generate(site::client).limit(connections).toList();
-    clients.forEach(client -> client.sql("BEGIN"));
+    clients.forEach(client -> client.sql("BEGIN", "SELECT"));
     clients.forEach(client -> client.sql("COMMIT"));
     clients.forEach(Wire::close);
   }

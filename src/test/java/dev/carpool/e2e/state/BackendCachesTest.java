@@ -215,7 +215,9 @@ class BackendCachesTest {
               "CREATE FUNCTION public.balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE r account%ROWTYPE; BEGIN SELECT * INTO r FROM account; RETURN r.balance; END$$",
               "CREATE FUNCTION public.of_east() RETURNS text LANGUAGE sql SET search_path = east AS 'SELECT public.balance()'");
           if (later) {
-            s.client("search_path", "east").sql("SELECT public.balance()", "SELECT public.balance()"); s.given(west);
+            s.client("search_path", "east")
+                .sql("SELECT public.balance()", "SELECT public.balance()");
+            s.given(west);
           } else {
             s.given(west);
             s.client("search_path", "west").sql("SELECT public.of_east()");
