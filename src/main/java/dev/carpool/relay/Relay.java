@@ -1,5 +1,6 @@
 package dev.carpool.relay;
 
+import dev.carpool.sql.Command;
 import static dev.carpool.protocol.ClientMessage.BIND;
 import static dev.carpool.protocol.ClientMessage.CLOSE;
 import static dev.carpool.protocol.ClientMessage.COPY_DATA;
@@ -308,7 +309,11 @@ public final class Relay {
             requests.in(), longText.textStart(), requests.end(), analysis, session.parseContext());
   }
 
-  private boolean query() {
+  private static boolean prepares(Analysis analysis) {
+ return !analysis.commands().isEmpty() && analysis.commands().stream().anyMatch(command -> command.kind() == Command.Kind.PREPARE);
+}
+
+private boolean query() {
     if (requests.isOversized()) {
       effects.noteOversized();
       pipeline.runs(null);
@@ -323,7 +328,7 @@ public final class Relay {
       analysis = group.statementCache.analyze(requests.in(), body, end, session.parseContext());
     }
     PgError overLimit =
-        (analysis.effects() & Effects.PREPARES) == 0 ? null : named.overLimit(true, end - body);
+        !prepares(analysis) ? null : named.overLimit(true, end - body);
     overLimit = overLimit != null ? overLimit : commands.overLimit(analysis);
     if (overLimit != null) {
       pipeline.refuse(overLimit);

@@ -63,7 +63,7 @@ class MemoryBudgetIT {
   void allIsGivenBack() {
     clients.forEach(Wire::close);
     eventually().until(() -> held("kind=\"state\"") + held("kind=\"buffer\"") == 0);
-    assertThat(pooler.log()).doesNotContain("OutOfMemoryError");
+    assertThat(pooler.log()).doesNotContain("java.lang.OutOfMemoryError", "OutOfDirectMemoryError");
   }
 
   @Test

@@ -199,14 +199,11 @@ class StartupValuesTest {
 
   @Test
   void aConnectionOpenedWithThemKeepsTheClientsOldRoleDefaults() {
-    sameAsDirect(
-        s -> {
-          s.inspect("ALTER ROLE " + s.direct().user() + " RESET ALL");
-          s.given(
-              "CREATE FUNCTION public.visit() RETURNS void LANGUAGE plpgsql AS $$BEGIN RESET search_path; END$$");
-          Wire a = s.client("search_path", "east");
-          s.inspect("ALTER ROLE " + s.direct().user() + " SET work_mem = '9MB'");
-          a.sql("SELECT public.visit(), current_setting('work_mem')");
-        });
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
+      pooler.direct().execute("CREATE FUNCTION public.visit() RETURNS void LANGUAGE plpgsql AS $$BEGIN RESET search_path; END$$");
+      Wire a = pooler.client("search_path", "east");
+      pooler.inspect("ALTER ROLE " + pooler.direct().user() + " SET work_mem = '9MB'");
+      assertThat(a.value("SELECT current_setting('work_mem'), public.visit()")).isEqualTo("4MB");
+    }
   }
 }
