@@ -28,6 +28,9 @@ public final class Restore implements Reply {
           "plan_discards",
           "Times that a server connection's cached plans were dropped for another client.");
 
+  public static final Counter CHANNEL_RESTORES =
+      Counter.of("channel_restores", "Times that a listener's channels were put on a server connection.");
+
   private static final String ROLE = "role";
   private static final String AUTHORIZATION = "session_authorization";
   private static final String TIMEOUT = "statement_timeout";
@@ -62,20 +65,25 @@ public final class Restore implements Reply {
    * Sends what a client needs, which is often nothing.
    *
    * @param begin a BEGIN that the client has been told succeeded, if there is one
+   * @param listens false if the transaction can do without the client's channels
    */
   public static void forClient(
-      ServerConnection server, Session session, @Nullable String begin, Stats stats) {
+      ServerConnection server, Session session, @Nullable String begin, boolean listens, Stats stats) {
     ServerSessionState state = server.state;
     boolean sequences = state.sequences.mustDiscardFor(session);
     boolean plans = state.hasWrongPlansFor(session);
+    boolean channels = !state.hasChannelsOf(session) && (listens || state.hasChannels());
     if (!sequences
         && !plans
         && begin == null
-        && session.channels.isEmpty()
+        && !channels
         && isInPlace(state, session.id(), session.settings())) {
       return;
     }
     Restore restore = new Restore(server);
+    if (channels) {
+      restore.dropChannels();
+    }
     restore.settings(session.id(), session.settings(), stats);
     if (sequences) {
       restore.run("DISCARD SEQUENCES");
@@ -87,16 +95,19 @@ public final class Restore implements Reply {
       state.plansDiscarded();
       server.statements.plansDiscarded();
     }
-    for (String channel : session.channels) {
-      restore.once("LISTEN " + Sql.identifier(channel));
+    if (listens && !state.hasChannelsOf(session)) {
+      session.channels.forEach(channel -> restore.once("LISTEN " + Sql.identifier(channel)));
+      state.channelsAreOf(session);
+ stats.count(CHANNEL_RESTORES);
     }
     restore.end(begin);
   }
 
   /** Shared reads run no routine and read no sequence, so they leave plans and sequences be. */
   public static void forSharedReads(ServerConnection server, Parameters settings, Stats stats) {
-    if (!isInPlace(server.state, 0, settings)) {
-      Restore restore = new Restore(server);
+    if (server.state.hasChannels() || !isInPlace(server.state, 0, settings)) {
+ Restore restore = new Restore(server);
+ restore.dropChannels();
       restore.settings(0, settings, stats);
       restore.end(null);
     }
@@ -119,6 +130,13 @@ public final class Restore implements Reply {
     }
     state.serves(client);
     return true;
+  }
+
+  private void dropChannels() {
+    if (server.state.hasChannels()) {
+      run("UNLISTEN *");
+      server.state.channelsDropped();
+    }
   }
 
   private void settings(long client, Parameters settings, Stats stats) {

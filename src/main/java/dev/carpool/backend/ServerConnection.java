@@ -241,9 +241,10 @@ public final class ServerConnection extends PoolEntry {
     Objects.requireNonNull(pool).close(this, reason);
   }
 
+  /** One that has a listener's channels matches nobody, so that it is kept for that listener. */
   @Override
   protected Object key() {
-    return state.settings();
+    return state.hasChannels() ? state : state.settings();
   }
 
   /**

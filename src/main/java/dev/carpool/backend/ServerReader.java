@@ -153,7 +153,7 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
     } else if (type == ServerMessage.NOTIFICATION
         || (type == ServerMessage.NOTICE && reply == null)) {
       LeaseHolder holder = server.holder();
-      if (holder != null) {
+      if (holder != null && !(type == ServerMessage.NOTIFICATION && server.state.hasStrays())) {
         holder.unprompted(type, in, start, end);
       }
     } else if (type != ServerMessage.ERROR || !endsConnection(PgError.read(in, body, end))) {

@@ -19,6 +19,12 @@ public final class ServerSessionState {
   private boolean suspect;
   private boolean restoring;
 
+  /** The client whose channels it listens on, or zero, and which version of them. */
+  private long listener;
+
+  private long channelsVersion;
+  private boolean strays;
+
   /** The client for which alone some cached plan is right, or zero. */
   private long plansOwner;
 
@@ -45,7 +51,33 @@ public final class ServerSessionState {
 
   /** Whether the connection still holds something of this client's that is worth coming back to. */
   public boolean belongsTo(Session session) {
-    return lastServed(session) || sequences.areOf(session);
+    return lastServed(session) || sequences.areOf(session) || listener == session.id();
+  }
+
+  /** Whether it listens on this client's channels and no others. */
+  public boolean hasChannelsOf(Session session) {
+    return session.channels.isEmpty()
+        ? listener == 0
+        : listener == session.id() && channelsVersion == session.channelsVersion();
+  }
+
+  public void channelsAreOf(Session session) {
+    listener = session.channels.isEmpty() ? 0 : session.id();
+    channelsVersion = session.channelsVersion();
+  }
+
+  /** Whether a notification that arrives now is for channels that a restore is dropping. */
+  boolean hasStrays() {
+    return strays;
+  }
+
+  boolean hasChannels() {
+    return listener != 0;
+  }
+
+  void channelsDropped() {
+    strays = true;
+    listener = 0;
   }
 
   /** The last client ran something unknown, so nobody else may come before a scrub. */
@@ -81,6 +113,7 @@ public final class ServerSessionState {
     settings = traits.resetValues();
     client = 0;
     suspect = false;
+    listener = 0;
   }
 
   public void plansDiscarded() {
@@ -116,5 +149,6 @@ public final class ServerSessionState {
 
   void restoring(boolean unconfirmed) {
     restoring = unconfirmed;
+    strays &= unconfirmed;
   }
 }

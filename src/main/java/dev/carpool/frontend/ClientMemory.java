@@ -114,7 +114,7 @@ final class ClientMemory implements Reservations.Sender {
   public long bytes(Holding.Kind kind) {
     return kind == Holding.Kind.BUFFER
         ? chargedBuffer + out.backlog()
-        : chargedState + session.statementBytes();
+        : chargedState + session.statementBytes() + lease.unreadBytes();
   }
 
   @Override

@@ -53,6 +53,7 @@ final class ServerLease implements LeaseHolder {
   private final Listener listener;
   private final PoolGroup group;
   private final Session session;
+  private final RequestPreview preview;
   private final RequestReader requests;
   private final ResponseWriter responses;
   private final TransactionEffects effects;
@@ -83,6 +84,7 @@ final class ServerLease implements LeaseHolder {
     this.listener = listener;
     this.group = group;
     this.session = session;
+    this.preview = preview;
     this.requests = requests;
     this.responses = responses;
     effects = new TransactionEffects(session, group);
@@ -147,6 +149,12 @@ final class ServerLease implements LeaseHolder {
     relay.unnamedDisplaced();
   }
 
+  /** The notifications that it keeps stored, which are charged where they are stored. */
+  long unreadBytes() {
+    Subscription subscription = capture.subscription();
+    return subscription == null ? 0 : subscription.unreadBytes();
+  }
+
   void deliverNotifications() {
     Subscription subscription = capture.subscription();
     if (subscription != null) {
@@ -171,10 +179,16 @@ final class ServerLease implements LeaseHolder {
     relay.join(to, to == last && to.state.lastServed(session));
     last = to;
     Subscription subscription = capture.subscription();
+    boolean listens = true;
     if (subscription != null) {
       subscription.transactionBegins();
+      listens =
+          to.state.hasChannelsOf(session)
+              || !capture.ignoresChannels(preview.analysis())
+              || requests.hasSecondRequest();
+      this.oneRequest |= !listens;
     }
-    Restore.forClient(to, session, session.deferredBegin(), group.stats);
+    Restore.forClient(to, session, session.deferredBegin(), listens, group.stats);
     if (session.deferredBegin() != null) {
       effects.noteBegin();
       if (session.isInFailedTransaction() || !responses.hasOpenRequest()) {
@@ -249,6 +263,10 @@ final class ServerLease implements LeaseHolder {
   /** Stops reading from the server while the client is behind, and gives back memory. */
   void applyBackPressure() {
     replayPoint.dropIfTooLarge();
+    Subscription subscription = capture.subscription();
+    if (subscription != null) {
+      subscription.resume();
+    }
     if (server != null) {
       server.pauseReading(settling == null && !responses.out.isWritable());
     }

@@ -5,7 +5,7 @@ import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.Sql;
 import dev.carpool.connect.ServerConnector;
-import dev.carpool.notify.Subscription.Notification;
+
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.ServerMessage;
@@ -55,49 +55,60 @@ public final class ListenConnection implements LeaseHolder {
   private final Notifiers notifiers;
   private final String encoding;
 
-  private final Map<String, Set<Subscription>> subscribers = new HashMap<>();
+  private final Deliveries deliveries;
+  private final Map<String, ChannelLog> logs = new HashMap<>();
   private final Map<String, Handover> handovers = new HashMap<>();
   private @Nullable Future<ServerConnection> connection;
   private int catchingUp;
+  private long nextSequence;
+
+  /** When it was last left unread for its listeners' sake, which is no fault of the server's. */
+  private long pausedAt;
 
   public ListenConnection(ServerConnector connector, Notifiers notifiers, String encoding) {
     this.notifiers = notifiers;
     this.connector = connector;
     this.encoding = encoding;
+    deliveries = new Deliveries(connector.loop(), this::pauseReading);
+ pausedAt = connector.loop().now();
+  }
+
+  long nextSequence() {
+    return nextSequence;
   }
 
   String encoding() {
     return encoding;
   }
 
-  /** Starts to deliver the session's channels, which {@link #takeOver} then keeps up to date. */
+  /** A subscription with no channel yet; see {@link #takeOver}. */
   public Subscription subscribe(Session session, Subscription.Listener listener, Outbox out) {
-    Subscription subscription = new Subscription(this, session.channels, listener, out);
-    session.channels.forEach(channel -> subscribersOf(channel).add(subscription));
-    return subscription;
+    return new Subscription(this, deliveries, session, listener, out);
   }
 
   /**
    * Makes the channels that a free pooled connection listens on the subscription's, and no more.
+   * That connection goes on listening, for the client's next transaction.
    */
   public Future<Void> takeOver(
       Subscription subscription, Set<String> wanted, ServerConnection from) {
-    Set<String> dropped = new HashSet<>(subscription.channels);
-    dropped.removeAll(wanted);
-    leave(subscription, dropped);
-    Set<String> added = new LinkedHashSet<>(wanted);
-    added.removeAll(subscription.channels);
-    if (wanted.isEmpty()) {
+    Session session = subscription.session;
+    if (wanted.equals(session.channels)) {
       return Future.succeededFuture();
     }
-    Future<Void> moved =
-        added.isEmpty() ? Future.succeededFuture() : join(subscription, added, from);
-    return moved.compose(
-        done -> {
-          InternalQuery query = new InternalQuery(from);
-          query.query("UNLISTEN *");
-          return query.send();
-        });
+    session.channelsChanged();
+    Set<String> dropped = new HashSet<>(session.channels);
+    dropped.removeAll(wanted);
+    if (!dropped.isEmpty()) {
+      subscription.deliverOverdue();
+      leave(subscription, dropped);
+    }
+    Set<String> added = new LinkedHashSet<>(wanted);
+    added.removeAll(session.channels);
+    return added.isEmpty()
+        ? Future.succeededFuture()
+        : join(subscription, added, from)
+            .compose(done -> run(from, "UNLISTEN ", Set.of(MARKER_CHANNEL)));
   }
 
   /** Completes when every notification that was committed before the call has been taken in. */
@@ -114,9 +125,9 @@ public final class ListenConnection implements LeaseHolder {
   /** Closes the connection once nobody needs it, and ends handovers that are stuck. */
   @Override
   public void tick(long now) {
-    if (handovers.values().stream().anyMatch(handover -> now - handover.began > HANDOVER_NANOS)) {
+    if (now - pausedAt > HANDOVER_NANOS && handovers.values().stream().anyMatch(handover -> now - handover.began > HANDOVER_NANOS)) {
       close(PgError.fatal(SqlState.CONNECTION_FAILURE, "the listening connection does not answer"));
-    } else if (subscribers.isEmpty() && catchingUp == 0) {
+    } else if (logs.isEmpty() && catchingUp == 0) {
       disconnect();
     }
   }
@@ -128,12 +139,17 @@ public final class ListenConnection implements LeaseHolder {
             cause.sqlState(),
             "terminating connection because notifications cannot be delivered: " + cause.message());
     Set<Subscription> everyone = new HashSet<>();
-    subscribers.values().forEach(everyone::addAll);
+    logs.values().forEach(log -> everyone.addAll(log.subscribers));
     List<Handover> stuck = List.copyOf(handovers.values());
-    subscribers.clear();
+    logs.clear();
     handovers.clear();
     disconnect();
-    everyone.forEach(subscription -> subscription.listener.cannotListen(reason));
+    for (Subscription subscription : everyone) {
+      if (subscription.listener.isBetweenTransactions()) {
+        subscription.deliverWaiting();
+      }
+      subscription.listener.cannotListen(reason);
+    }
     stuck.forEach(handover -> handover.done.tryFail(reason));
   }
 
@@ -150,19 +166,18 @@ public final class ListenConnection implements LeaseHolder {
     if (channel.equals(MARKER_CHANNEL)) {
       Handover handover = handovers.remove(Messages.readString(in, at + channel.length() + 1, end));
       if (handover != null) {
-        handover.subscription.channels.addAll(handover.channels);
+        handover.channels.forEach(joined -> logOf(joined).start(handover.subscription));
+        handover.subscription.session.channels.addAll(handover.channels);
         handover.done.tryComplete();
       }
       return;
     }
     notifiers.nameSender(Objects.requireNonNull(connection).result(), 0, in, start);
-    Notification notification =
-        new Notification(channel, ByteBufUtil.getBytes(in, start, end - start));
-    for (Subscription subscription : List.copyOf(subscribers.getOrDefault(channel, Set.of()))) {
-      if (subscription.channels.contains(channel)) {
-        connector.stats().count(NOTIFICATIONS);
-        subscription.deliver(notification);
-      }
+    ChannelLog log = logs.get(channel);
+    if (log != null) {
+      int readers = log.append(nextSequence++, ByteBufUtil.getBytes(in, start, end - start));
+      connector.stats().count(NOTIFICATIONS, readers);
+      deliveries.stored();
     }
   }
 
@@ -172,13 +187,23 @@ public final class ListenConnection implements LeaseHolder {
   }
 
   void leave(Subscription subscription, Set<String> channels) {
+    subscription.unread.drop(channels);
+    Set<String> deserted = new HashSet<>();
     for (String channel : channels) {
-      subscription.channels.remove(channel);
-      Set<Subscription> others = subscribers.get(channel);
-      if (others != null && others.remove(subscription) && others.isEmpty()) {
-        subscribers.remove(channel);
-        connect().onSuccess(server -> run(server, "UNLISTEN ", Set.of(channel)));
+      boolean started = subscription.session.channels.remove(channel);
+      ChannelLog log = logs.get(channel);
+      if (log != null && log.subscribers.remove(subscription)) {
+        if (started) {
+          log.stop(subscription);
+        }
+        if (log.subscribers.isEmpty()) {
+          logs.remove(channel);
+          deserted.add(channel);
+        }
       }
+    }
+    if (!deserted.isEmpty()) {
+      connect().onSuccess(server -> run(server, "UNLISTEN ", deserted));
     }
   }
 
@@ -188,8 +213,8 @@ public final class ListenConnection implements LeaseHolder {
     Handover handover =
         new Handover(subscription, channels, connector.loop().now(), Promise.promise());
     handovers.put(marker, handover);
-    subscription.awaitedMarker = marker;
-    channels.forEach(channel -> subscribersOf(channel).add(subscription));
+    subscription.awaitMarker(marker, channels);
+    channels.forEach(channel -> logOf(channel).subscribers.add(subscription));
     connect()
         .compose(server -> run(server, "LISTEN ", channels))
         .compose(
@@ -209,8 +234,15 @@ public final class ListenConnection implements LeaseHolder {
             });
   }
 
-  private Set<Subscription> subscribersOf(String channel) {
-    return subscribers.computeIfAbsent(channel, first -> new LinkedHashSet<>());
+  private ChannelLog logOf(String channel) {
+    return logs.computeIfAbsent(channel, name -> new ChannelLog(name, connector.loop().memory));
+  }
+
+  private void pauseReading(boolean paused) {
+ pausedAt = paused ? connector.loop().now() : pausedAt;
+    if (connection != null && connection.succeeded()) {
+      connection.result().pauseReading(paused);
+    }
   }
 
   private Future<Void> run(ServerConnection server, String command, Set<String> channels) {

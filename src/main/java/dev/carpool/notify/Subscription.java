@@ -1,19 +1,22 @@
 package dev.carpool.notify;
 
+import dev.carpool.memory.Holding;
+import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.session.Session;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
-import java.util.ArrayDeque;
-import java.util.LinkedHashSet;
 import java.util.Set;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** One client's channels, and the notifications that wait for it. Belongs to its event loop. */
+/** Decides when one client is sent its notifications, and from where. Belongs to its event loop. */
 public final class Subscription {
-  private static final int MAX_UNREAD_BYTES = 8 << 20;
+  private static final int STEP_BYTES = 64 * 1024;
+
+  /** The part of the buffer budget that may go ahead of one ReadyForQuery. */
+  private static final int BACKLOG_DIVISOR = 20;
 
   /** The client, as a subscription sees it. */
   public interface Listener {
@@ -26,39 +29,36 @@ public final class Subscription {
     void cannotListen(PgError reason);
   }
 
-  /** A whole NotificationResponse, which all its listeners share. */
-  @SuppressWarnings("ArrayRecordComponent")
-  record Notification(String channel, byte[] message) {
-    boolean isAscii() {
-      return IntStream.range(Messages.HEADER + 4, message.length).allMatch(at -> message[at] >= 0);
-    }
-  }
-
-  final Set<String> channels;
+  final Session session;
   final Listener listener;
+  final Unread unread = new Unread(this);
 
-  /**
-   * The channels that the listening connection delivers, and that the client's pooled connection
-   * repeats.
-   */
-  private Set<String> repeated = Set.of();
-
-  /**
-   * The payload of the marker at which the listening connection takes over from the pooled
-   * connection.
-   */
-  @Nullable String awaitedMarker;
-
-  private boolean handedOver;
   private final ListenConnection listenConnection;
+  private final Deliveries deliveries;
+  private final MemoryBudget memory;
   private final Outbox out;
-  private final ArrayDeque<Notification> waiting = new ArrayDeque<>();
-  private long waitingBytes;
+
+  /** The channels that the listening connection takes over at the marker with this payload. */
+  private Set<String> joining = Set.of();
+
+  private @Nullable String awaitedMarker;
+  private boolean handedOver;
+
+  /** The sequence number of the first notification since the latest transaction began. */
+  private long begunAt;
+
+  private boolean queued;
 
   Subscription(
-      ListenConnection listenConnection, Set<String> channels, Listener listener, Outbox out) {
-    this.channels = channels;
+      ListenConnection listenConnection,
+      Deliveries deliveries,
+      Session session,
+      Listener listener,
+      Outbox out) {
     this.listenConnection = listenConnection;
+    this.deliveries = deliveries;
+    this.memory = deliveries.loop.memory;
+    this.session = session;
     this.listener = listener;
     this.out = out;
   }
@@ -67,59 +67,122 @@ public final class Subscription {
     return listenConnection;
   }
 
-  /** The transaction's own connection listens on the session's channels too. */
+  /** What it keeps stored. Others may be keeping the same. */
+  public long unreadBytes() {
+    return unread.bytes();
+  }
+
   public void transactionBegins() {
-    repeated = new LinkedHashSet<>(channels);
     handedOver = false;
+    begunAt = listenConnection.nextSequence();
   }
 
   /**
    * Takes a notification from the client's pooled connection, which is the source for a new channel
-   * until the listening connection takes over. The caller releases the buffer.
+   * until the listening connection takes over, and repeats the others. The caller releases the
+   * buffer.
    */
   public void fromPooledConnection(ByteBuf in, int start, int end) {
     int at = start + Messages.HEADER + 4;
     String channel = Messages.readString(in, at, end);
     if (channel.equals(ListenConnection.MARKER_CHANNEL)) {
-      handedOver |= Messages.readString(in, at + channel.length() + 1, end).equals(awaitedMarker);
-    } else if (!handedOver && !repeated.contains(channel)) {
+      if (Messages.readString(in, at + channel.length() + 1, end).equals(awaitedMarker)) {
+        handedOver = true;
+        joining = Set.of();
+      }
+    } else if (!handedOver && (joining.contains(channel) || !session.channels.contains(channel))) {
       out.forward(in, start, end);
     }
   }
 
-  /** Writes what has waited for the client's transaction to end. */
+  /** Writes what has waited for the client's transaction to end, as far as buffers allow. */
   public void deliverWaiting() {
-    for (Notification next = waiting.pollFirst(); next != null; next = waiting.pollFirst()) {
-      if (channels.contains(next.channel)) {
-        out.buffer().writeBytes(next.message);
-      }
+    while (hasRoom() && write(Long.MAX_VALUE) > 0) {
+      // What is left follows as the client reads.
     }
-    waitingBytes = 0;
+    resume();
+  }
+
+  /** Asks for a turn, if there is something that the client can be sent now. */
+  public void resume() {
+    if (!queued && canProceed()) {
+      queued = true;
+      deliveries.add(this);
+    }
   }
 
   public void close() {
-    waiting.clear();
-    listenConnection.leave(this, Set.copyOf(channels));
+    listenConnection.leave(this, Set.copyOf(session.channels));
   }
 
-  void deliver(Notification notification) {
-    waiting.addLast(notification);
-    waitingBytes += notification.message.length;
-    if (waitingBytes + out.backlog() > MAX_UNREAD_BYTES) {
-      listener.cannotListen(
-          PgError.fatal(
-              SqlState.PROGRAM_LIMIT_EXCEEDED,
-              "terminating connection because it has left more than %d MB of notifications unread"
-                  .formatted(MAX_UNREAD_BYTES >> 20)));
-    } else if (!listenConnection.encoding().equals(listener.clientEncoding())
-        && !notification.isAscii()) {
-      listener.cannotListen(
-          PgError.fatal(
-              SqlState.FEATURE_NOT_SUPPORTED,
-              "terminating connection because notifications cannot follow a change of"
-                  + " client_encoding: set it before LISTEN"));
-    } else if (listener.isBetweenTransactions()) {
-      deliverWaiting();
+  void awaitMarker(String marker, Set<String> channels) {
+    awaitedMarker = marker;
+    joining = channels;
+  }
+
+  void fallBehind(ChannelLog.Cursor cursor) {
+    unread.add(cursor);
+    resume();
+  }
+
+  /** Writes what a backend of its own would have sent before the latest transaction. */
+  void deliverOverdue() {
+    while (write(begunAt) > 0) {
+      if (memory.isExceeded(Holding.Kind.BUFFER) && out.backlog() > MemoryBudget.READ_BYTES) {
+        listener.cannotListen(memory.limits.exceeded(Holding.Kind.BUFFER).asFatal());
+        return;
+      }
     }
+    ChannelLog.Entry stuck = unread.first();
+    if (stuck != null && stuck.sequence < begunAt) {
+      refuseRecoding();
+    }
+  }
+
+  /** Writes one step, and returns its size. */
+  int takeTurn() {
+    queued = false;
+    if (!canProceed()) {
+      return 0;
+    }
+    int written = write(Long.MAX_VALUE);
+    if (written > 0) {
+      out.flush();
+      resume();
+    } else {
+      refuseRecoding();
+    }
+    return written;
+  }
+
+  private void refuseRecoding() {
+    listener.cannotListen(
+        PgError.fatal(
+            SqlState.FEATURE_NOT_SUPPORTED,
+            "terminating connection because notifications cannot follow a change of"
+                + " client_encoding: set it before LISTEN"));
+  }
+
+  private boolean canProceed() {
+    return unread.first() != null && out.backlog() == 0 && listener.isBetweenTransactions();
+  }
+
+  private boolean hasRoom() {
+    return out.backlog() == 0
+        || (!memory.isShortOfBuffers() && out.backlog() < memory.limits.buffers() / BACKLOG_DIVISOR);
+  }
+
+  /** A full step is flushed, since only that shows a backlog. */
+  private int write(long until) {
+    if (unread.first() == null) {
+      return 0;
+    }
+    int room = Math.min(STEP_BYTES, memory.share());
+    boolean recoded = !listenConnection.encoding().equals(listener.clientEncoding());
+    int written = unread.write(out, room, until, recoded);
+    if (written >= room) {
+      out.flush();
+    }
+    return written;
   }
 }

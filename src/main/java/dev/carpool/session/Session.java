@@ -51,6 +51,7 @@ public final class Session {
   private @Nullable ParseContext parseContext;
   private @Nullable PreparedStatement unnamed;
   private boolean closed;
+  private long channelsVersion;
 
   /** What the sessions of one pool intern their values in. */
   public static final class Vocabulary {
@@ -118,6 +119,15 @@ public final class Session {
 
   public void processId(int given) {
     processId = given;
+  }
+
+  /** Tells apart the sets that {@link #channels} has been. */
+  public long channelsVersion() {
+    return channelsVersion;
+  }
+
+  public void channelsChanged() {
+    channelsVersion++;
   }
 
   public boolean isSessionMode() {
@@ -212,7 +222,7 @@ public final class Session {
         + settings.weight()
         + 6L * statements.size()
         + 80L * sequences.size()
-        + 400L * channels.size();
+        + 700L * channels.size();
   }
 
   public long statementBytes() {

@@ -14,7 +14,10 @@ import dev.carpool.session.Description;
 import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
+import dev.carpool.catalog.Reach;
+import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingUses;
 import dev.carpool.stats.Counter;
 import io.vertx.core.Future;
@@ -33,6 +36,9 @@ public final class StateCapture {
   public static final Counter PROBES =
       Counter.of(
           "probes", "Times that a server connection was asked what state a transaction left.");
+
+  /** The effects with which a statement may read or change its session's channels. */
+  private static final int MAY_LISTEN = Effects.LISTEN | Effects.OPAQUE | Effects.UNKNOWN;
 
   private static final Logger LOG = LoggerFactory.getLogger(StateCapture.class);
 
@@ -56,11 +62,23 @@ public final class StateCapture {
     this.effects = effects;
     this.sequences = new SequenceCapture(group, session, effects);
     this.subscriber = subscriber;
-    this.subscription = session.channels.isEmpty() ? null : subscriber.get();
+    
   }
 
   public @Nullable Subscription subscription() {
     return subscription;
+  }
+
+  /** Whether a request is one whole transaction that cannot tell which channels its client has. */
+  public boolean ignoresChannels(@Nullable Analysis request) {
+    if (request == null
+        || session.isInTransaction()
+        || (request.flow() & (Flow.OPENS | Flow.COPIES_IN)) != 0
+        || !request.commands().isEmpty()) {
+      return false;
+    }
+    Reach reach = group.catalog.lastKnown(request);
+    return reach != null && ((request.effects() | reach.effects()) & MAY_LISTEN) == 0;
   }
 
   /**
@@ -103,8 +121,8 @@ public final class StateCapture {
         || server.state.traits.hasUncheckedNames(group.customSettings.count())
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
-        || subscription != null
-        || !group.notifiers.settleAtOnce(server, known)) {
+        || (subscription != null && (known & (MAY_LISTEN | Effects.NOTIFY)) != 0)
+ || !group.notifiers.settleAtOnce(server, known)) {
       return false;
     }
     conclude(server, known);
@@ -186,7 +204,7 @@ public final class StateCapture {
               }
               SessionProbe probe = new SessionProbe(group, session, server, left);
               return probe
-                  .run(subscription != null, sequences)
+                  .run(subscription != null && left.has(MAY_LISTEN), sequences)
                   .map(
                       probed -> {
                         noteTypes(server, left);
@@ -262,13 +280,24 @@ public final class StateCapture {
 
   private Future<Void> listen(
       ServerConnection server, @Nullable Set<String> channels, TransactionEffects.Summary left) {
-    if (channels == null || (subscription == null && channels.isEmpty())) {
+    if (subscription == null && (channels == null || channels.isEmpty())) {
       return Future.succeededFuture();
     }
     Subscription current = subscription == null ? subscriber.get() : subscription;
-    subscription = channels.isEmpty() ? null : current;
     ListenConnection shared = current.listenConnection();
-    Future<Void> moved = shared.takeOver(current, channels, server);
+    Future<Void> moved = Future.succeededFuture();
+    if (channels != null && server.state.hasChannelsOf(session)) {
+      subscription = channels.isEmpty() ? null : current;
+      moved =
+          shared
+              .takeOver(current, channels, server)
+              .onSuccess(done -> server.state.channelsAreOf(session));
+    } else if (channels != null && (left.has(Effects.LISTEN) || !channels.isEmpty())) {
+      return Future.failedFuture(
+          PgError.fatal(
+              SqlState.FEATURE_NOT_SUPPORTED,
+              "terminating connection because DDL has just made its statement use its channels"));
+    }
     return left.has(Effects.NOTIFY | Effects.OPAQUE)
         ? moved.compose(done -> shared.catchUp())
         : moved;

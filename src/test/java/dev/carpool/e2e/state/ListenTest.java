@@ -169,32 +169,6 @@ class ListenTest {
     }
   }
 
-  @Test
-  void aListenerThatDoesNotReadIsDisconnectedAndDelaysNobody() {
-    try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
-      Wire deaf = pooler.client();
-      Wire keen = pooler.client();
-      deaf.sql("LISTEN c");
-      keen.sql("LISTEN c");
-      int sent = 0;
-      while (sent < 20_000
-          && pooler.count(ClientCloseReason.LISTENER_LOST.counter)
-                  + pooler.count(ClientCloseReason.LIMIT.counter)
-              == 0) {
-        pooler.inspect(
-            "SELECT pg_notify('c', rpad(n::text, 7000)) FROM generate_series(%d, %d) n"
-                .formatted(sent, sent + 19));
-        for (int end = sent + 20; sent < end; sent++) {
-          assertThat(keen.notified().strip()).isEqualTo("c:" + sent);
-        }
-      }
-      ServerMessages heard = deaf.drain();
-      assertThat(heard.all('A').stream().map(message -> message.strings(4).get(1).strip()))
-          .isEqualTo(
-              IntStream.range(0, heard.all('A').size()).mapToObj(Integer::toString).toList());
-      assertThat(heard.errorText()).containsIgnoringCase("notifications");
-    }
-  }
 
   @Test
   void losingTheSharedConnectionDisconnectsListenersWithAReason() {

@@ -28,8 +28,8 @@ class ListenerEdgesTest {
       Wire a = pooler.client();
       a.sql("LISTEN news");
       Wire locker = pooler.socket(pooler.direct().asSuperuser()).login();
-      locker.sql("BEGIN; LOCK pg_cursors");
-      a.send(query("DECLARE c CURSOR WITH HOLD FOR SELECT 1"));
+      locker.sql("BEGIN; LOCK pg_depend");
+      a.send(query("DISCARD TEMP"));
       pooler.awaitBlocked(1);
       pooler.kill("wait_event_type = 'Lock'");
       assertThat(a.drain().errors()).containsExactly("57P01");
