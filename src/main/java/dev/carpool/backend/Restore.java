@@ -29,7 +29,8 @@ public final class Restore implements Reply {
           "Times that a server connection's cached plans were dropped for another client.");
 
   public static final Counter CHANNEL_RESTORES =
-      Counter.of("channel_restores", "Times that a listener's channels were put on a server connection.");
+      Counter.of(
+          "channel_restores", "Times that a listener's channels were put on a server connection.");
 
   private static final String ROLE = "role";
   private static final String AUTHORIZATION = "session_authorization";
@@ -68,7 +69,11 @@ public final class Restore implements Reply {
    * @param listens false if the transaction can do without the client's channels
    */
   public static void forClient(
-      ServerConnection server, Session session, @Nullable String begin, boolean listens, Stats stats) {
+      ServerConnection server,
+      Session session,
+      @Nullable String begin,
+      boolean listens,
+      Stats stats) {
     ServerSessionState state = server.state;
     boolean sequences = state.sequences.mustDiscardFor(session);
     boolean plans = state.hasWrongPlansFor(session);
@@ -98,7 +103,7 @@ public final class Restore implements Reply {
     if (listens && !state.hasChannelsOf(session)) {
       session.channels.forEach(channel -> restore.once("LISTEN " + Sql.identifier(channel)));
       state.channelsAreOf(session);
- stats.count(CHANNEL_RESTORES);
+      stats.count(CHANNEL_RESTORES);
     }
     restore.end(begin);
   }
@@ -106,8 +111,8 @@ public final class Restore implements Reply {
   /** Shared reads run no routine and read no sequence, so they leave plans and sequences be. */
   public static void forSharedReads(ServerConnection server, Parameters settings, Stats stats) {
     if (server.state.hasChannels() || !isInPlace(server.state, 0, settings)) {
- Restore restore = new Restore(server);
- restore.dropChannels();
+      Restore restore = new Restore(server);
+      restore.dropChannels();
       restore.settings(0, settings, stats);
       restore.end(null);
     }

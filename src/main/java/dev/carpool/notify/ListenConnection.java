@@ -5,7 +5,6 @@ import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.Sql;
 import dev.carpool.connect.ServerConnector;
-
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.ServerMessage;
@@ -70,7 +69,7 @@ public final class ListenConnection implements LeaseHolder {
     this.connector = connector;
     this.encoding = encoding;
     deliveries = new Deliveries(connector.loop(), this::pauseReading);
- pausedAt = connector.loop().now();
+    pausedAt = connector.loop().now();
   }
 
   long nextSequence() {
@@ -125,7 +124,9 @@ public final class ListenConnection implements LeaseHolder {
   /** Closes the connection once nobody needs it, and ends handovers that are stuck. */
   @Override
   public void tick(long now) {
-    if (now - pausedAt > HANDOVER_NANOS && handovers.values().stream().anyMatch(handover -> now - handover.began > HANDOVER_NANOS)) {
+    if (now - pausedAt > HANDOVER_NANOS
+        && handovers.values().stream()
+            .anyMatch(handover -> now - handover.began > HANDOVER_NANOS)) {
       close(PgError.fatal(SqlState.CONNECTION_FAILURE, "the listening connection does not answer"));
     } else if (logs.isEmpty() && catchingUp == 0) {
       disconnect();
@@ -239,7 +240,7 @@ public final class ListenConnection implements LeaseHolder {
   }
 
   private void pauseReading(boolean paused) {
- pausedAt = paused ? connector.loop().now() : pausedAt;
+    pausedAt = paused ? connector.loop().now() : pausedAt;
     if (connection != null && connection.succeeded()) {
       connection.result().pauseReading(paused);
     }

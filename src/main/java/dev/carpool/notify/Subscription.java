@@ -169,7 +169,8 @@ public final class Subscription {
 
   private boolean hasRoom() {
     return out.backlog() == 0
-        || (!memory.isShortOfBuffers() && out.backlog() < memory.limits.buffers() / BACKLOG_DIVISOR);
+        || (!memory.isShortOfBuffers()
+            && out.backlog() < memory.limits.buffers() / BACKLOG_DIVISOR);
   }
 
   /** A full step is flushed, since only that shows a backlog. */

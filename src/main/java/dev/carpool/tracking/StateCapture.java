@@ -2,6 +2,7 @@ package dev.carpool.tracking;
 
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.catalog.Reach;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.notify.Subscription;
 import dev.carpool.protocol.ClientMessage;
@@ -14,7 +15,6 @@ import dev.carpool.session.Description;
 import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
-import dev.carpool.catalog.Reach;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.Flow;
@@ -62,7 +62,6 @@ public final class StateCapture {
     this.effects = effects;
     this.sequences = new SequenceCapture(group, session, effects);
     this.subscriber = subscriber;
-    
   }
 
   public @Nullable Subscription subscription() {
@@ -122,7 +121,7 @@ public final class StateCapture {
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
         || (subscription != null && (known & (MAY_LISTEN | Effects.NOTIFY)) != 0)
- || !group.notifiers.settleAtOnce(server, known)) {
+        || !group.notifiers.settleAtOnce(server, known)) {
       return false;
     }
     conclude(server, known);

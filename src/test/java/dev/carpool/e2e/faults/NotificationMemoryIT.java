@@ -50,7 +50,7 @@ class NotificationMemoryIT {
   void allIsGivenBack() {
     clients.forEach(Wire::close);
     eventually().until(() -> held("kind=\"state\"") + held("kind=\"buffer\"") == 0);
-    assertThat(pooler.log()).doesNotContain("OutOfMemoryError");
+    assertThat(pooler.log()).doesNotContain("java.lang.OutOfMemoryError");
   }
 
   @Test

@@ -8,13 +8,10 @@ import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Parallel;
 import dev.carpool.fixture.Postgres;
-import dev.carpool.fixture.ServerMessages;
 import dev.carpool.fixture.Wire;
-import dev.carpool.stats.ClientCloseReason;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 /** LISTEN is carried on a connection that all listeners share. */
@@ -168,7 +165,6 @@ class ListenTest {
           });
     }
   }
-
 
   @Test
   void losingTheSharedConnectionDisconnectsListenersWithAReason() {

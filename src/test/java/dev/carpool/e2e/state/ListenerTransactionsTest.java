@@ -4,9 +4,9 @@ import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.backend.Restore;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Parallel;
-import dev.carpool.backend.Restore;
 import dev.carpool.fixture.Wire;
 import dev.carpool.tracking.StateCapture;
 import java.util.List;
@@ -19,10 +19,10 @@ class ListenerTransactionsTest {
 
   @Test
   void transactionsThatLeaveTheChannelsAloneNeitherRestoreNorProbeThem() {
-    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size=1")) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
       Wire a = pooler.client();
       Wire b = pooler.client();
-      pooler.inspect("CREATE TABLE t (n int)");
+      a.sql("CREATE TABLE t (n int)");
       a.sql("LISTEN news");
       Runnable work =
           () -> {
@@ -33,7 +33,11 @@ class ListenerTransactionsTest {
       work.run();
       assertThat(pooler.growth(StateCapture.PROBES, work)).isZero();
       assertThat(pooler.growth(Restore.CHANNEL_RESTORES, work)).isEqualTo(1);
-      assertThat(pooler.growth(Restore.CHANNEL_RESTORES, () -> a.sql("BEGIN", "SELECT 1", "END", "BEGIN", "SELECT 1", "END"))).isEqualTo(1);
+      assertThat(
+              pooler.growth(
+                  Restore.CHANNEL_RESTORES,
+                  () -> a.sql("BEGIN", "SELECT 1", "END", "BEGIN", "SELECT 1", "END")))
+          .isEqualTo(1);
     }
   }
 
@@ -69,7 +73,7 @@ class ListenerTransactionsTest {
   @Test
   void clientsThatShareOneConnectionGetTheirOwnNotificationsOnceAndNoOthers() {
     int count = 1500;
-    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size=1")) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
       List<Wire> clients = List.of(pooler.client(), pooler.client(), pooler.client());
       clients.get(0).sql("LISTEN c0");
       clients.get(1).sql("LISTEN c1");
