@@ -1,6 +1,5 @@
 package dev.carpool.relay;
 
-import dev.carpool.sql.Command;
 import static dev.carpool.protocol.ClientMessage.BIND;
 import static dev.carpool.protocol.ClientMessage.CLOSE;
 import static dev.carpool.protocol.ClientMessage.COPY_DATA;
@@ -30,6 +29,7 @@ import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.session.StatementCache;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
 import dev.carpool.tracking.TransactionEffects;
 import io.netty.buffer.ByteBufUtil;
@@ -310,10 +310,11 @@ public final class Relay {
   }
 
   private static boolean prepares(Analysis analysis) {
- return !analysis.commands().isEmpty() && analysis.commands().stream().anyMatch(command -> command.kind() == Command.Kind.PREPARE);
-}
+    return !analysis.commands().isEmpty()
+        && analysis.commands().stream().anyMatch(command -> command.kind() == Command.Kind.PREPARE);
+  }
 
-private boolean query() {
+  private boolean query() {
     if (requests.isOversized()) {
       effects.noteOversized();
       pipeline.runs(null);
@@ -327,8 +328,7 @@ private boolean query() {
     if (analysis == null) {
       analysis = group.statementCache.analyze(requests.in(), body, end, session.parseContext());
     }
-    PgError overLimit =
-        !prepares(analysis) ? null : named.overLimit(true, end - body);
+    PgError overLimit = !prepares(analysis) ? null : named.overLimit(true, end - body);
     overLimit = overLimit != null ? overLimit : commands.overLimit(analysis);
     if (overLimit != null) {
       pipeline.refuse(overLimit);

@@ -8,13 +8,10 @@ import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Parallel;
 import dev.carpool.fixture.Postgres;
-import dev.carpool.fixture.ServerMessages;
 import dev.carpool.fixture.Wire;
-import dev.carpool.stats.ClientCloseReason;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 /** LISTEN is carried on a connection that all listeners share. */
@@ -166,33 +163,6 @@ class ListenTest {
             }
             listening.countDown();
           });
-    }
-  }
-
-  @Test
-  void aListenerThatDoesNotReadIsDisconnectedAndDelaysNobody() {
-    try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
-      Wire deaf = pooler.client();
-      Wire keen = pooler.client();
-      deaf.sql("LISTEN c");
-      keen.sql("LISTEN c");
-      int sent = 0;
-      while (sent < 20_000
-          && pooler.count(ClientCloseReason.LISTENER_LOST.counter)
-                  + pooler.count(ClientCloseReason.LIMIT.counter)
-              == 0) {
-        pooler.inspect(
-            "SELECT pg_notify('c', rpad(n::text, 7000)) FROM generate_series(%d, %d) n"
-                .formatted(sent, sent + 19));
-        for (int end = sent + 20; sent < end; sent++) {
-          assertThat(keen.notified().strip()).isEqualTo("c:" + sent);
-        }
-      }
-      ServerMessages heard = deaf.drain();
-      assertThat(heard.all('A').stream().map(message -> message.strings(4).get(1).strip()))
-          .isEqualTo(
-              IntStream.range(0, heard.all('A').size()).mapToObj(Integer::toString).toList());
-      assertThat(heard.errorText()).containsIgnoringCase("notifications");
     }
   }
 

@@ -200,7 +200,10 @@ class StartupValuesTest {
   @Test
   void aConnectionOpenedWithThemKeepsTheClientsOldRoleDefaults() {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
-      pooler.direct().execute("CREATE FUNCTION public.visit() RETURNS void LANGUAGE plpgsql AS $$BEGIN RESET search_path; END$$");
+      pooler
+          .direct()
+          .execute(
+              "CREATE FUNCTION public.visit() RETURNS void LANGUAGE plpgsql AS $$BEGIN RESET search_path; END$$");
       Wire a = pooler.client("search_path", "east");
       pooler.inspect("ALTER ROLE " + pooler.direct().user() + " SET work_mem = '9MB'");
       assertThat(a.value("SELECT current_setting('work_mem'), public.visit()")).isEqualTo("4MB");
