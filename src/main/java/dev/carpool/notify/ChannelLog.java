@@ -1,5 +1,6 @@
 package dev.carpool.notify;
 
+import dev.carpool.protocol.PgError;
 import dev.carpool.memory.Holding;
 import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.Messages;
@@ -14,6 +15,15 @@ import org.jspecify.annotations.Nullable;
  * stored once. Belongs to the pool's event loop.
  */
 final class ChannelLog {
+  /** One client, as a log sees it. */
+  interface Subscriber {
+    /** It had been sent everything, and now has something to read. */
+    void fallBehind(Cursor cursor);
+
+    /** The log has lost its source. */
+    void cutOff(PgError reason);
+  }
+
   private static final int ENTRY_BYTES = 72;
 
   /** A whole NotificationResponse. */
@@ -60,7 +70,7 @@ final class ChannelLog {
     }
 
     /** Moves past its entry. After the last one it is closed, and returns false. */
-    boolean advance(Subscription owner) {
+    boolean advance(Subscriber owner) {
       Entry next = entry.next;
       if (next == null) {
         caughtUp.add(owner);
@@ -85,10 +95,10 @@ final class ChannelLog {
   final String channel;
 
   /** Includes those whose handover has not ended, who are given nothing yet. */
-  final Set<Subscription> subscribers = new LinkedHashSet<>(2);
+  final Set<Subscriber> subscribers = new LinkedHashSet<>(2);
 
   private final MemoryBudget memory;
-  private final Set<Subscription> caughtUp = new LinkedHashSet<>(2);
+  private final Set<Subscriber> caughtUp = new LinkedHashSet<>(2);
   private @Nullable Entry head;
   private @Nullable Entry tail;
   private long appended;
@@ -100,14 +110,14 @@ final class ChannelLog {
   }
 
   /** Gives a subscriber all that follows. */
-  void start(Subscription subscription) {
-    caughtUp.add(subscription);
+  void start(Subscriber subscriber) {
+    caughtUp.add(subscriber);
     readers++;
   }
 
   /** Ends that, for a subscriber that has no cursor here. */
-  void stop(Subscription subscription) {
-    caughtUp.remove(subscription);
+  void stop(Subscriber subscriber) {
+    caughtUp.remove(subscriber);
     readers--;
   }
 
@@ -125,7 +135,7 @@ final class ChannelLog {
       Objects.requireNonNull(tail).next = entry;
     }
     tail = entry;
-    caughtUp.forEach(subscription -> subscription.fallBehind(new Cursor(entry)));
+    caughtUp.forEach(subscriber -> subscriber.fallBehind(new Cursor(entry)));
     caughtUp.clear();
     return readers;
   }

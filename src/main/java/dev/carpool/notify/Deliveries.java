@@ -1,5 +1,6 @@
 package dev.carpool.notify;
 
+import java.util.function.IntSupplier;
 import dev.carpool.memory.Holding;
 import dev.carpool.transport.Loop;
 import java.util.ArrayDeque;
@@ -21,7 +22,7 @@ final class Deliveries {
   final Loop loop;
 
   private final Consumer<Boolean> pauseSource;
-  private final ArrayDeque<Subscription> ready = new ArrayDeque<>();
+  private final ArrayDeque<IntSupplier> ready = new ArrayDeque<>();
   private boolean scheduled;
 
   Deliveries(Loop loop, Consumer<Boolean> pauseSource) {
@@ -29,8 +30,8 @@ final class Deliveries {
     this.pauseSource = pauseSource;
   }
 
-  void add(Subscription subscription) {
-    ready.addLast(subscription);
+  /** A turn writes one step, and gives its size. */
+void add(IntSupplier turn) { ready.addLast(turn);
     if (!scheduled) {
       scheduled = true;
       loop.atEndOfTurn(this::run);
@@ -56,7 +57,7 @@ final class Deliveries {
   private void run() {
     try {
       for (long left = TURN_BYTES; left > 0 && !ready.isEmpty(); ) {
-        left -= WRITE_BYTES + ready.removeFirst().takeTurn();
+        left -= WRITE_BYTES + ready.removeFirst().getAsInt();
       }
     } finally {
       scheduled = !ready.isEmpty();

@@ -82,7 +82,9 @@ public final class ListenConnection implements LeaseHolder {
 
   /** A subscription with no channel yet; see {@link #takeOver}. */
   public Subscription subscribe(Session session, Subscription.Listener listener, Outbox out) {
-    return new Subscription(this, deliveries, session, listener, out);
+    Subscription subscription = new Subscription(this, deliveries, session, listener, out);
+ for (String channel : session.channels) { logOf(channel).subscribers.add(subscription); logOf(channel).start(subscription); }
+ return subscription;
   }
 
   /**
@@ -139,18 +141,13 @@ public final class ListenConnection implements LeaseHolder {
         PgError.fatal(
             cause.sqlState(),
             "terminating connection because notifications cannot be delivered: " + cause.message());
-    Set<Subscription> everyone = new HashSet<>();
+    Set<ChannelLog.Subscriber> everyone = new HashSet<>();
     logs.values().forEach(log -> everyone.addAll(log.subscribers));
     List<Handover> stuck = List.copyOf(handovers.values());
     logs.clear();
     handovers.clear();
     disconnect();
-    for (Subscription subscription : everyone) {
-      if (subscription.listener.isBetweenTransactions()) {
-        subscription.deliverWaiting();
-      }
-      subscription.listener.cannotListen(reason);
-    }
+everyone.forEach(subscriber -> subscriber.cutOff(reason));
     stuck.forEach(handover -> handover.done.tryFail(reason));
   }
 

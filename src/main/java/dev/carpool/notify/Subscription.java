@@ -12,7 +12,7 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** Decides when one client is sent its notifications, and from where. Belongs to its event loop. */
-public final class Subscription {
+public final class Subscription implements ChannelLog.Subscriber {
   private static final int STEP_BYTES = 64 * 1024;
 
   /** The part of the buffer budget that may go ahead of one ReadyForQuery. */
@@ -30,8 +30,7 @@ public final class Subscription {
   }
 
   final Session session;
-  final Listener listener;
-  final Unread unread = new Unread(this);
+  private final Listener listener; final Unread unread = new Unread(this);
 
   private final ListenConnection listenConnection;
   private final Deliveries deliveries;
@@ -107,7 +106,7 @@ public final class Subscription {
   public void resume() {
     if (!queued && canProceed()) {
       queued = true;
-      deliveries.add(this);
+      deliveries.add(this::takeTurn);
     }
   }
 
@@ -120,7 +119,16 @@ public final class Subscription {
     joining = channels;
   }
 
-  void fallBehind(ChannelLog.Cursor cursor) {
+  @Override
+public void cutOff(PgError reason) {
+      if (listener.isBetweenTransactions()) {
+        deliverWaiting();
+      }
+      listener.cannotListen(reason);
+    }
+
+@Override
+public void fallBehind(ChannelLog.Cursor cursor) {
     unread.add(cursor);
     resume();
   }
@@ -140,7 +148,7 @@ public final class Subscription {
   }
 
   /** Writes one step, and returns its size. */
-  int takeTurn() {
+  private int takeTurn() {
     queued = false;
     if (!canProceed()) {
       return 0;

@@ -16,10 +16,10 @@ final class Unread {
   private static final Comparator<Cursor> OLDEST_FIRST =
       Comparator.comparingLong(cursor -> cursor.entry().sequence);
 
-  private final Subscription owner;
+  private final ChannelLog.Subscriber owner;
   private final PriorityQueue<Cursor> cursors = new PriorityQueue<>(1, OLDEST_FIRST);
 
-  Unread(Subscription owner) {
+  Unread(ChannelLog.Subscriber owner) {
     this.owner = owner;
   }
 

@@ -63,6 +63,7 @@ public final class StateCapture {
     this.effects = effects;
     this.sequences = new SequenceCapture(group, session, effects);
     this.subscriber = subscriber;
+    this.subscription = session.channels.isEmpty() ? null : subscriber.get();
   }
 
   public @Nullable Subscription subscription() {
