@@ -38,5 +38,5 @@ def traffic(cluster: Cluster, env: Mapping[str, str], clients: int, output: Path
 def backends_seen(cluster: Cluster, env: Mapping[str, str]) -> int:
     """How many server connections one client's run of transactions lands on."""
     # The bare call would give the ID that the client got at login.
-    script = "SELECT pg_backend_pid() + 0, pg_sleep(0.001);\n" * _PROBES
+    script = "SELECT pg_backend_pid() + 0;\n\\! sleep 0.005\n" * _PROBES
     return len(set(call([cluster.bin / "psql", "-XAt"], env=env, stdin=script).splitlines()))

@@ -75,7 +75,7 @@ public final class BackendTraits {
   }
 
   public boolean hasTypesFor(Session session) {
-    return !types.isOutdated()
+    return !types.isOutdatedFor(session)
         && (typesPath == null
             || typesPath.equals(pathOf(session))
             || typesPath.equals(ownPathOf(session)));

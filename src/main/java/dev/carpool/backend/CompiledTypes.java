@@ -1,5 +1,6 @@
 package dev.carpool.backend;
 
+import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -14,11 +15,16 @@ public final class CompiledTypes {
   private static final int MAX_LAYOUTS = 256;
 
   private final Map<Long, Analysis> layouts = new LinkedHashMap<>(0);
-  private long confirmedAt;
+  
+/** The one client that has run them all, or zero. */
+private long owner;
+
+private long confirmedAt;
   private boolean outdated;
 
   /** Records a text that has run, and its layout by facts from this time. */
-  public void add(long layout, Analysis text, long since) {
+  public void add(long layout, Analysis text, long since, Session client) {
+ owner = layouts.isEmpty() || owner == client.id() ? client.id() : 0;
     confirmedAt = layouts.isEmpty() ? since : confirmedAt;
     if (layouts.size() < MAX_LAYOUTS) {
       layouts.putIfAbsent(layout, text);
@@ -31,10 +37,7 @@ public final class CompiledTypes {
     return layouts.isEmpty();
   }
 
-  /** Whether a new backend would compile something differently, or that cannot be told. */
-  public boolean isOutdated() {
-    return outdated;
-  }
+  /** Whether a backend of the client's own might have compiled something differently. */ boolean isOutdatedFor(Session client) { return outdated && owner != client.id(); }
 
   public boolean isConfirmedSince(long time) {
     return layouts.isEmpty() || confirmedAt - time >= 0;

@@ -173,12 +173,7 @@ public final class ConnectionNeeds {
         .catalog
         .resolve(types.texts(), server)
         .onSuccess(
-            reaches -> {
-              types.confirm(reaches.stream().map(Reach::layout).toList(), since);
-              if (types.isOutdated()) {
-                server.retire();
-              }
-            });
+            reaches -> types.confirm(reaches.stream().map(Reach::layout).toList(), since));
   }
 
   private boolean resets(SettingUses uses) {

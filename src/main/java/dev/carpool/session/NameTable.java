@@ -1,5 +1,7 @@
 package dev.carpool.session;
 
+import java.util.Comparator;
+import java.util.LinkedHashMap;
 import dev.carpool.session.StatementNames.Named;
 import io.netty.buffer.ByteBuf;
 import java.util.ArrayList;
@@ -69,9 +71,9 @@ public final class NameTable {
     return bytes;
   }
 
-  /** A copy of its contents. */
+  /** A copy of its contents, oldest first. */
   public Map<String, PreparedStatement> asMap() {
-    return sorted.stream().collect(Collectors.toMap(named -> named.name, named -> named.statement));
+    return sorted.stream().sorted(Comparator.comparingLong(named -> named.serial)).collect(Collectors.toMap(named -> named.name, named -> named.statement, (one, other) -> one, LinkedHashMap::new));
   }
 
   private void drop(Named named) {

@@ -23,7 +23,11 @@ public final class StatementNames {
   static final class Named implements Comparable<Named> {
     final String name;
     final PreparedStatement statement;
-    private int tables;
+    
+/** Rises with the time at which its first table took it. */
+long serial;
+
+private int tables;
 
     private Named(String name, PreparedStatement statement) {
       this.name = name;
@@ -52,7 +56,8 @@ public final class StatementNames {
 
   private final MemoryBudget budget;
   private final boolean ofClients;
-  private Map<Named, Named> known = new HashMap<>(0);
+  private long serials;
+private Map<Named, Named> known = new HashMap<>(0);
 
   /** Names by a hash of their bytes, so that a Bind makes no String. */
   private @Nullable String @Nullable [] recent;
@@ -83,7 +88,7 @@ public final class StatementNames {
 
   Named hold(String name, PreparedStatement statement) {
     Named named = known.computeIfAbsent(new Named(name, statement), first -> first);
-    if (named.tables++ == 0) {
+    if (named.tables++ == 0) { named.serial = serials++;
       charge(named, 1);
     }
     return named;

@@ -272,7 +272,7 @@ public final class StateCapture {
       Reach reach = group.catalog.lastKnown(texts.get(i));
       if (reach != null && reach.layout() != 0) {
         server.state.traits.types.add(
-            reach.layout(), texts.get(i), group.catalog.factsSince(server));
+            reach.layout(), texts.get(i), group.catalog.factsSince(server), session);
       }
     }
   }
