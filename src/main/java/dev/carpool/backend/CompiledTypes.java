@@ -15,16 +15,16 @@ public final class CompiledTypes {
   private static final int MAX_LAYOUTS = 256;
 
   private final Map<Long, Analysis> layouts = new LinkedHashMap<>(0);
-  
-/** The one client that has run them all, or zero. */
-private long owner;
 
-private long confirmedAt;
+  /** The one client that has run them all, or zero. */
+  private long owner;
+
+  private long confirmedAt;
   private boolean outdated;
 
   /** Records a text that has run, and its layout by facts from this time. */
   public void add(long layout, Analysis text, long since, Session client) {
- owner = layouts.isEmpty() || owner == client.id() ? client.id() : 0;
+    owner = layouts.isEmpty() || owner == client.id() ? client.id() : 0;
     confirmedAt = layouts.isEmpty() ? since : confirmedAt;
     if (layouts.size() < MAX_LAYOUTS) {
       layouts.putIfAbsent(layout, text);
@@ -37,7 +37,10 @@ private long confirmedAt;
     return layouts.isEmpty();
   }
 
-  /** Whether a backend of the client's own might have compiled something differently. */ boolean isOutdatedFor(Session client) { return outdated && owner != client.id(); }
+  /** Whether a backend of the client's own might have compiled something differently. */
+  boolean isOutdatedFor(Session client) {
+    return outdated && owner != client.id();
+  }
 
   public boolean isConfirmedSince(long time) {
     return layouts.isEmpty() || confirmedAt - time >= 0;

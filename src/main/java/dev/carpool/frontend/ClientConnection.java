@@ -62,6 +62,11 @@ public final class ClientConnection
   /** How long a BEGIN waits for the first statement of its transaction. */
   private static final int BEGIN_MILLIS = 20;
 
+  /**
+   * The same where custom settings are in use, since a lone BEGIN then often needs a new backend.
+   */
+  private static final int TENANT_BEGIN_MILLIS = 200;
+
   /** Whoever keeps the list of clients. */
   interface Owner {
     boolean isDraining();
@@ -473,9 +478,10 @@ public final class ClientConnection
     long idleMillis = TimeUnit.NANOSECONDS.toMillis(group.loop.now() - activeAt);
     boolean deferring =
         state == READY && session.deferredBegin() != null && !session.isInFailedTransaction();
-    beginTimer = deferring && idleMillis < BEGIN_MILLIS;
+    int patience = group.customSettings.count() == 0 ? BEGIN_MILLIS : TENANT_BEGIN_MILLIS;
+    beginTimer = deferring && idleMillis < patience;
     if (beginTimer) {
-      group.loop.after(BEGIN_MILLIS - idleMillis, this::sendLoneBegin);
+      group.loop.after(patience - idleMillis, this::sendLoneBegin);
     } else if (deferring && transition(QUEUED)) {
       pending.awaitForBegin(group.loop.now());
     }

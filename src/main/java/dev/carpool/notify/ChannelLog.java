@@ -1,9 +1,9 @@
 package dev.carpool.notify;
 
-import dev.carpool.protocol.PgError;
 import dev.carpool.memory.Holding;
 import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PgError;
 import java.util.LinkedHashSet;
 import java.util.Objects;
 import java.util.Set;

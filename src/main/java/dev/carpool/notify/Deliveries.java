@@ -1,10 +1,10 @@
 package dev.carpool.notify;
 
-import java.util.function.IntSupplier;
 import dev.carpool.memory.Holding;
 import dev.carpool.transport.Loop;
 import java.util.ArrayDeque;
 import java.util.function.Consumer;
+import java.util.function.IntSupplier;
 
 /**
  * Takes turns among the listeners that can be written to, and leaves the loop time for others.
@@ -31,7 +31,8 @@ final class Deliveries {
   }
 
   /** A turn writes one step, and gives its size. */
-void add(IntSupplier turn) { ready.addLast(turn);
+  void add(IntSupplier turn) {
+    ready.addLast(turn);
     if (!scheduled) {
       scheduled = true;
       loop.atEndOfTurn(this::run);

@@ -83,8 +83,11 @@ public final class ListenConnection implements LeaseHolder {
   /** A subscription with no channel yet; see {@link #takeOver}. */
   public Subscription subscribe(Session session, Subscription.Listener listener, Outbox out) {
     Subscription subscription = new Subscription(this, deliveries, session, listener, out);
- for (String channel : session.channels) { logOf(channel).subscribers.add(subscription); logOf(channel).start(subscription); }
- return subscription;
+    for (String channel : session.channels) {
+      logOf(channel).subscribers.add(subscription);
+      logOf(channel).start(subscription);
+    }
+    return subscription;
   }
 
   /**
@@ -147,7 +150,7 @@ public final class ListenConnection implements LeaseHolder {
     logs.clear();
     handovers.clear();
     disconnect();
-everyone.forEach(subscriber -> subscriber.cutOff(reason));
+    everyone.forEach(subscriber -> subscriber.cutOff(reason));
     stuck.forEach(handover -> handover.done.tryFail(reason));
   }
 

@@ -30,7 +30,8 @@ public final class Subscription implements ChannelLog.Subscriber {
   }
 
   final Session session;
-  private final Listener listener; final Unread unread = new Unread(this);
+  private final Listener listener;
+  final Unread unread = new Unread(this);
 
   private final ListenConnection listenConnection;
   private final Deliveries deliveries;
@@ -120,15 +121,15 @@ public final class Subscription implements ChannelLog.Subscriber {
   }
 
   @Override
-public void cutOff(PgError reason) {
-      if (listener.isBetweenTransactions()) {
-        deliverWaiting();
-      }
-      listener.cannotListen(reason);
+  public void cutOff(PgError reason) {
+    if (listener.isBetweenTransactions()) {
+      deliverWaiting();
     }
+    listener.cannotListen(reason);
+  }
 
-@Override
-public void fallBehind(ChannelLog.Cursor cursor) {
+  @Override
+  public void fallBehind(ChannelLog.Cursor cursor) {
     unread.add(cursor);
     resume();
   }

@@ -172,8 +172,7 @@ public final class ConnectionNeeds {
     return group
         .catalog
         .resolve(types.texts(), server)
-        .onSuccess(
-            reaches -> types.confirm(reaches.stream().map(Reach::layout).toList(), since));
+        .onSuccess(reaches -> types.confirm(reaches.stream().map(Reach::layout).toList(), since));
   }
 
   private boolean resets(SettingUses uses) {

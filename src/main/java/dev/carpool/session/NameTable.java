@@ -1,10 +1,10 @@
 package dev.carpool.session;
 
-import java.util.Comparator;
-import java.util.LinkedHashMap;
 import dev.carpool.session.StatementNames.Named;
 import io.netty.buffer.ByteBuf;
 import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
@@ -73,7 +73,14 @@ public final class NameTable {
 
   /** A copy of its contents, oldest first. */
   public Map<String, PreparedStatement> asMap() {
-    return sorted.stream().sorted(Comparator.comparingLong(named -> named.serial)).collect(Collectors.toMap(named -> named.name, named -> named.statement, (one, other) -> one, LinkedHashMap::new));
+    return sorted.stream()
+        .sorted(Comparator.comparingLong(named -> named.serial))
+        .collect(
+            Collectors.toMap(
+                named -> named.name,
+                named -> named.statement,
+                (one, other) -> one,
+                LinkedHashMap::new));
   }
 
   private void drop(Named named) {

@@ -23,11 +23,11 @@ public final class StatementNames {
   static final class Named implements Comparable<Named> {
     final String name;
     final PreparedStatement statement;
-    
-/** Rises with the time at which its first table took it. */
-long serial;
 
-private int tables;
+    /** Rises with the time at which its first table took it. */
+    long serial;
+
+    private int tables;
 
     private Named(String name, PreparedStatement statement) {
       this.name = name;
@@ -57,7 +57,7 @@ private int tables;
   private final MemoryBudget budget;
   private final boolean ofClients;
   private long serials;
-private Map<Named, Named> known = new HashMap<>(0);
+  private Map<Named, Named> known = new HashMap<>(0);
 
   /** Names by a hash of their bytes, so that a Bind makes no String. */
   private @Nullable String @Nullable [] recent;
@@ -88,7 +88,8 @@ private Map<Named, Named> known = new HashMap<>(0);
 
   Named hold(String name, PreparedStatement statement) {
     Named named = known.computeIfAbsent(new Named(name, statement), first -> first);
-    if (named.tables++ == 0) { named.serial = serials++;
+    if (named.tables++ == 0) {
+      named.serial = serials++;
       charge(named, 1);
     }
     return named;

@@ -229,10 +229,17 @@ class BackendCachesTest {
 
   @Test
   void theClientThatCompiledARoutineKeepsItsTypes() {
-    sameAsDirect(s -> {
-      s.given("CREATE TABLE account (balance int); INSERT INTO account VALUES (10)",
-          "CREATE FUNCTION balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE b account.balance%TYPE; BEGIN SELECT balance INTO b FROM account; RETURN b; END$$");
-      s.client().sql("SELECT balance()", "ALTER TABLE account ALTER balance TYPE numeric", "UPDATE account SET balance = 10.75", "SELECT balance()");
-    });
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE TABLE account (balance int); INSERT INTO account VALUES (10)",
+              "CREATE FUNCTION balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE b account.balance%TYPE; BEGIN SELECT balance INTO b FROM account; RETURN b; END$$");
+          s.client()
+              .sql(
+                  "SELECT balance()",
+                  "ALTER TABLE account ALTER balance TYPE numeric",
+                  "UPDATE account SET balance = 10.75",
+                  "SELECT balance()");
+        });
   }
 }
