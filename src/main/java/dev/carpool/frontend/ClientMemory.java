@@ -18,7 +18,7 @@ import io.netty.handler.ssl.SslHandler;
  * client's event loop.
  */
 final class ClientMemory implements Reservations.Sender {
-  /** An idle client's objects and socket, and what TLS adds, as measured. */
+  /** An idle client's objects and socket, and what TLS adds, as estimates. */
   private static final int BASE_BYTES = 4500;
 
   private static final int TLS_BYTES = 5000;
