@@ -1,10 +1,9 @@
 package dev.carpool.backend;
 
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.OwnReply;
 import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ServerMessage;
-import dev.carpool.protocol.Sink;
 import dev.carpool.transport.Loop;
 import io.netty.buffer.ByteBuf;
 import java.util.Objects;
@@ -17,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  * about once a second, and less often if there are very many types. Belongs to the connection's
  * event loop.
  */
-final class DdlAudit implements Reply {
+final class DdlAudit implements OwnReply {
   static final String SQL =
       """
       SELECT (SELECT @count(*) FROM @pg_type), @concat(@count(*), ':', @sum(@hashtext(@concat(xmin)))) FROM (
@@ -51,16 +50,6 @@ final class DdlAudit implements Reply {
   }
 
   @Override
-  public @Nullable Sink sink(byte type) {
-    return null;
-  }
-
-  @Override
-  public boolean readsRows() {
-    return true;
-  }
-
-  @Override
   public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
     int body = start + Messages.HEADER;
     if (type == ServerMessage.DATA_ROW) {
@@ -74,7 +63,4 @@ final class DdlAudit implements Reply {
       refused = DdlWatch.isRefusal(PgError.read(in, body, end));
     }
   }
-
-  @Override
-  public void ended(Outcome outcome, @Nullable Object subject) {}
 }

@@ -1,10 +1,9 @@
 package dev.carpool.backend;
 
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.OwnReply;
 import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ServerMessage;
-import dev.carpool.protocol.Sink;
 import dev.carpool.transport.Loop;
 import io.netty.buffer.ByteBuf;
 import java.util.List;
@@ -21,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  * the catalog again. It needs no privilege and waits for no lock. It counts exactly the changes
  * that the backend has heard of, so none that an earlier statement saw is missed.
  */
-public final class DdlWatch implements Reply {
+public final class DdlWatch implements OwnReply {
   /**
    * Opening a relation makes the backend read its pending invalidations. The numbers are OIDs:
    * pg_am, and the indexes that the look-ups use.
@@ -109,16 +108,6 @@ public final class DdlWatch implements Reply {
     }
     pending++;
     return FORMS.get(form);
-  }
-
-  @Override
-  public @Nullable Sink sink(byte type) {
-    return null;
-  }
-
-  @Override
-  public boolean readsRows() {
-    return true;
   }
 
   @Override

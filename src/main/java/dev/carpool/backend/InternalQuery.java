@@ -1,10 +1,10 @@
 package dev.carpool.backend;
 
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.OwnReply;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ServerMessage;
-import dev.carpool.protocol.Sink;
 import dev.carpool.protocol.SqlState;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.EventLoop;
@@ -148,7 +148,7 @@ public final class InternalQuery {
     }
   }
 
-  private final class Collector implements Reply {
+  private final class Collector implements OwnReply {
     private long bytes;
 
     @Override
@@ -159,16 +159,6 @@ public final class InternalQuery {
               ? error
               : PgError.error(SqlState.PROGRAM_LIMIT_EXCEEDED, "the answer is too large to keep");
       return fits;
-    }
-
-    @Override
-    public @Nullable Sink sink(byte type) {
-      return null;
-    }
-
-    @Override
-    public boolean readsRows() {
-      return true;
     }
 
     @Override

@@ -3,10 +3,9 @@ package dev.carpool.backend;
 import static dev.carpool.session.Sequences.LASTVAL;
 
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.OwnReply;
 import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ServerMessage;
-import dev.carpool.protocol.Sink;
 import io.netty.buffer.ByteBuf;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -22,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  * One look at a backend's lastval, and at the currval of some sequences. Both functions lock their
  * sequence, so a look gives up after a millisecond. Used once, on the connection's event loop.
  */
-public final class SequenceReading implements Reply {
+public final class SequenceReading implements OwnReply {
   /** The most sequences that {@link #select} takes. */
   public static final int MAX_SELECTED = 8;
 
@@ -106,16 +105,6 @@ public final class SequenceReading implements Reply {
 
   boolean isUndefined(long sequence) {
     return answers.containsKey(sequence) && answers.get(sequence) == null;
-  }
-
-  @Override
-  public @Nullable Sink sink(byte type) {
-    return null;
-  }
-
-  @Override
-  public boolean readsRows() {
-    return true;
   }
 
   @Override

@@ -3,9 +3,8 @@ package dev.carpool.catalog;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.protocol.Messages;
-import dev.carpool.protocol.Reply;
+import dev.carpool.protocol.OwnReply;
 import dev.carpool.protocol.ServerMessage;
-import dev.carpool.protocol.Sink;
 import dev.carpool.session.Parameters;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
@@ -148,7 +147,7 @@ public final class PathVerdicts {
   }
 
   /** Asks one connection in which schemas it finds a text's names. */
-  public final class Check implements Reply {
+  public final class Check implements OwnReply {
     private final Key key;
     private final Verdict expected;
     private final ServerConnection server;
@@ -202,16 +201,6 @@ public final class PathVerdicts {
                         : new Verdict(expected.words, schemas, null, clock.getAsLong()));
                 return reach;
               });
-    }
-
-    @Override
-    public @Nullable Sink sink(byte type) {
-      return null;
-    }
-
-    @Override
-    public boolean readsRows() {
-      return true;
     }
 
     @Override
