@@ -2,13 +2,16 @@
  * A loopback TCP proxy that holds every reply for a fixed time, to stand in for a distant server.
  * Requests pass at once, so the delay is the added round-trip time.
  *
- *     delay LISTEN_PORT SERVER_PORT MICROSECONDS
+ *     delay LISTEN_PORT SERVER_PORT MICROSECONDS COUNTER_FILE
+ *
+ * The file's first eight bytes count round trips: replies that follow a request on their connection.
  *
  * The delay is constant, so one queue in arrival order is also in order of due time. Writes block:
  * this is for small messages between peers that keep reading.
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,6 +19,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -35,10 +39,12 @@ struct reply {
 static struct {
   int peer;
   bool is_server;
+  bool is_asked;
 } sockets[MAX_FD];
 static struct reply *head, *tail;
 static int poller, timer;
 static int64_t delay;
+static int64_t *round_trips;
 
 static int must(int result, const char *what) {
   if (result < 0) {
@@ -91,10 +97,13 @@ static void relay(int fd) {
   int peer = sockets[fd].peer;
   if (size == 0) epoll_ctl(poller, EPOLL_CTL_DEL, fd, NULL);
   if (!sockets[fd].is_server) {
+    sockets[peer].is_asked = true;
     /* Only the server's end of file closes a pair, behind the replies that name it. */
     if (size == 0 || send(peer, bytes, size, MSG_NOSIGNAL) < 0) shutdown(peer, SHUT_RDWR);
     return;
   }
+  *round_trips += sockets[fd].is_asked;
+  sockets[fd].is_asked = false;
   struct reply *reply = malloc(sizeof *reply + size);
   if (!reply) must(-1, "malloc");
   *reply = (struct reply){.due = now() + delay, .client = peer, .size = size};
@@ -126,12 +135,16 @@ static void deliver(void) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 4) {
-    fputs("usage: delay LISTEN_PORT SERVER_PORT MICROSECONDS\n", stderr);
+  if (argc != 5) {
+    fputs("usage: delay LISTEN_PORT SERVER_PORT MICROSECONDS COUNTER_FILE\n", stderr);
     return 2;
   }
   struct sockaddr_in own = loopback(argv[1]), server = loopback(argv[2]);
   delay = atoll(argv[3]) * 1000;
+  int counter = must(open(argv[4], O_RDWR | O_CREAT, 0644), "open");
+  must(ftruncate(counter, sizeof *round_trips), "ftruncate");
+  round_trips = mmap(NULL, sizeof *round_trips, PROT_WRITE, MAP_SHARED, counter, 0);
+  if (round_trips == MAP_FAILED) must(-1, "mmap");
   prctl(PR_SET_TIMERSLACK, 1);
   int listener = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
   must(bind(listener, &own, sizeof own), "bind");

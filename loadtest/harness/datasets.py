@@ -8,6 +8,9 @@ TENANTS = 2000
 TABLES = 50_000
 CUSTOMERS = 10_000
 ORDERS = 200_000
+PROFILES = 100_000
+NOTE_TENANTS = 200
+NOTES_EACH = 1000
 
 
 def _load(site: Site, script: str, database: str = MAIN) -> None:
@@ -39,6 +42,30 @@ def shop(site: Site) -> None:
             FROM purchase p JOIN customer c ON c.id = p.customer_id;
         VACUUM ANALYZE customer, purchase"""
     _load(site, script)
+
+
+def applications(site: Site) -> None:
+    """The superuser owns these, so that row-level security applies to the benchmark's users."""
+    script = f"""
+        CREATE TABLE note (
+            id int PRIMARY KEY, tenant int NOT NULL, body text, updated_at timestamptz);
+        INSERT INTO note SELECT n, n % {NOTE_TENANTS}, md5(n::text), now()
+            FROM generate_series(0, {NOTE_TENANTS * NOTES_EACH} - 1) n;
+        CREATE FUNCTION current_tenant() RETURNS int LANGUAGE sql STABLE
+            AS $$SELECT nullif(current_setting('app.tenant', true), '')::int$$;
+        ALTER TABLE note ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON note USING (tenant = current_tenant());
+        CREATE FUNCTION balance_of(account int) RETURNS int LANGUAGE plpgsql STABLE AS $$BEGIN
+            RETURN (SELECT abalance FROM pgbench_accounts WHERE aid = account); END$$;
+        CREATE TABLE profile (id int PRIMARY KEY, visits int NOT NULL, updated_at timestamptz)
+            WITH (fillfactor = 50);
+        INSERT INTO profile SELECT n, 0, now() FROM generate_series(1, {PROFILES}) n;
+        CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql
+            AS $$BEGIN NEW.updated_at = now(); RETURN NEW; END$$;
+        CREATE TRIGGER touch BEFORE UPDATE ON profile FOR EACH ROW EXECUTE FUNCTION touch();
+        GRANT SELECT, UPDATE ON note, profile TO {MD5_USER};
+        VACUUM ANALYZE note, profile"""
+    site.cluster.sql(script, MAIN)
 
 
 def routines(site: Site) -> None:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.process import Failure, call
-from harness.site import MAIN
-from harness.workload import OPERATIONS, Run, Sample, sample
+from harness.site import DELAYED, MAIN
+from harness.workload import OPERATIONS, TRIPS, Run, Sample, sample
 
 SCALE = 10
 _POOLER_LOGINS_PER_SECOND = 2000
@@ -71,12 +71,16 @@ class Pgbench:
         seconds = max(run.seconds, self.first_seconds) + self.settle + login_seconds
         with tempfile.TemporaryDirectory(dir=site.scratch) as name, ThreadPoolExecutor(1) as pool:
             argv = [f"{site.cluster.bin}/pgbench", *self._options(Path(name)), f"--time={seconds}"]
+            trips = site.round_trips()
             job = pool.submit(call, argv, env=env, timeout=seconds * 2 + 30)
             cpu = [(time.time(), run.pooler.cpu_seconds())]
             while not job.done():
                 wait([job], timeout=0.02)
                 cpu.append((time.time(), run.pooler.cpu_seconds()))
-            return self._figures(job.result(), Path(name), cpu)
+            figures = self._figures(job.result(), Path(name), cpu)
+        if self.route == DELAYED:
+            figures[TRIPS] = (site.round_trips() - trips) / figures[OPERATIONS]
+        return figures
 
     def _options(self, directory: Path) -> list[str]:
         threads = self.clients if self.thread_each else max(2, (os.cpu_count() or 1) // 2)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harness.results import Result, Results
 from harness.target import CARPOOL, DIRECT, PGBOUNCER
-from harness.workload import CPU, OPERATIONS, P99, RATE, RSS, SHARED
+from harness.workload import CPU, OPERATIONS, P99, RATE, RSS, SHARED, TRIPS
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 _COMPARED = (RATE, P99, CPU, RSS)
@@ -72,6 +72,7 @@ def _summary_row(result: Result) -> list[str]:
         *(_ratio(result.ratio(CARPOOL, PGBOUNCER, figure)) for figure in (RATE, P99, CPU)),
         _number(result.median(CARPOOL, RSS)),
         _number(result.median(CARPOOL, SHARED)),
+        " / ".join(filter(None, (_number(result.median(t, TRIPS)) for t in (PGBOUNCER, CARPOOL)))),
         f"{to_fastest} {fastest}" if to_fastest and has_rivals else "",
     ]
 
@@ -79,7 +80,7 @@ def _summary_row(result: Result) -> list[str]:
 def summary(results: Results) -> str:
     """The conditions, then a table for each group with Carpool's ratios to PgBouncer."""
     header = ["workload", "direct/s", "PgBouncer/s", "Carpool/s", "throughput", "p99", "CPU"]
-    header += [RSS, SHARED, "to fastest peer"]
+    header += [RSS, SHARED, "round trips, PgBouncer / Carpool", "to fastest peer"]
     parts = ["".join(f"- {key}: {value}\n" for key, value in results.conditions.items())]
     for group in dict.fromkeys(result.group for result in results.workloads):
         rows = [_summary_row(result) for result in results.workloads if result.group == group]

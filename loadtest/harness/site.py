@@ -1,5 +1,6 @@
 """What every benchmark runs against: the cluster, its roles, a certificate and a delayed route."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from harness.process import PROJECT, Daemon, call, free_port, give_to_servers
 POOL_SIZE = 20
 MAX_CLIENTS = 12_000
 DELAY_MICROSECONDS = 1000
+_ROUND_TRIPS = "round-trips"
 
 # Logging in with SCRAM costs pgbench milliseconds a client, so only the login workloads use it.
 MD5_USER = "bench"
@@ -66,6 +68,10 @@ class Site:
             **{pool_name(number): Route(port) for number in range(setup.pools)},
         }
 
+    def round_trips(self) -> int:
+        """How many have been made to the server on the DELAYED route."""
+        return int.from_bytes((self.scratch / _ROUND_TRIPS).read_bytes(), sys.byteorder)
+
     def userlist(self) -> str:
         return "".join(f'"{user}" "{secret}"\n' for user, secret in self.secrets.items())
 
@@ -108,7 +114,7 @@ def start_site(scratch: Path) -> Iterator[Site]:
     }
     with start_cluster(scratch, settings) as cluster:
         port = free_port()
-        argv = (delay, port, cluster.port, DELAY_MICROSECONDS)
+        argv = (delay, port, cluster.port, DELAY_MICROSECONDS, scratch / _ROUND_TRIPS)
         with Daemon(argv, scratch / "delay.log") as proxy:
             proxy.wait_for_port(port)
             yield Site(cluster, scratch, port, _create_roles(cluster), certificate, key)

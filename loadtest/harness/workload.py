@@ -14,6 +14,7 @@ P99 = "p99 ms"
 CPU = "CPU µs"
 RSS = "RSS MB"
 SHARED = "shared %"
+TRIPS = "server round trips"
 OPERATIONS = "operations"
 
 Sample = dict[str, float]

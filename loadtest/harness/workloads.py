@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from harness import datasets, drivers
+from harness.frameworks import FRAMEWORKS
 from harness.pgbench import SCALE, Pgbench
-from harness.site import CATALOG, DELAYED, SESSION, Login, Setup
+from harness.site import CATALOG, DELAYED, MAIN, SESSION, Login, Setup
 from harness.workload import Run, Sample, Workload
 
 UNSHARED = "carpool-unshared"
@@ -29,6 +30,60 @@ WARM_UP = [
 def _rows(kilobytes: int) -> str:
     """About that much in rows of 120 bytes."""
     return f"SELECT * FROM pgbench_accounts WHERE aid <= {kilobytes * 1000 // 120};"
+
+
+def _transaction(*statements: str) -> str:
+    return f"BEGIN;\n{''.join(statements)}COMMIT;"
+
+
+def _applications() -> Iterator[Workload]:
+    """The shapes that frameworks send."""
+    tenant = (
+        f"\\set t random(0, {datasets.NOTE_TENANTS - 1})\n"
+        f"\\set n :t + {datasets.NOTE_TENANTS} * random(0, {datasets.NOTES_EACH - 1})\n"
+    )
+    enter = "SELECT set_config('app.tenant', :t::text, {});\n".format
+    note = "SELECT body FROM note WHERE id = :n;\n"
+    three = f"{_ACCOUNT}\\set t random(1, {SCALE * 10})\n\\set b random(1, {SCALE})\n"
+    three += _transaction(
+        _READ,
+        "SELECT tbalance FROM pgbench_tellers WHERE tid = :t;\n",
+        "SELECT bbalance FROM pgbench_branches WHERE bid = :b;\n",
+    )
+    write = f"\\set p random(1, {datasets.PROFILES})\n"
+    write += _transaction("UPDATE profile SET visits = visits + 1 WHERE id = :p;\n")
+    shapes = {
+        "one-read": ("A read in a transaction", _ACCOUNT + _transaction(_READ)),
+        "three-reads": ("Three reads in a transaction", three),
+        "one-write": ("A write with a trigger", write),
+        "function": ("A read through a function", f"{_ACCOUNT}SELECT balance_of(:aid);"),
+        "tenant-per-request": ("A tenant per request", tenant + enter("false") + note),
+        "tenant-in-transaction": (
+            "A tenant per transaction",
+            tenant + _transaction(enter("true"), note),
+        ),
+    }
+    extended = Pgbench("", protocol="extended", before="VACUUM profile")
+    forms = {
+        "extended": ("extended", extended),
+        "distant": ("256 clients, 1 ms away", replace(extended, clients=256, route=DELAYED)),
+        "simple": ("simple", replace(extended, protocol="simple")),
+        "prepared": ("prepared", replace(extended, protocol="prepared")),
+    }
+    for form, (words, like) in forms.items():
+        for name, (title, script) in shapes.items():
+            blocks = like.protocol == "prepared" and "BEGIN" in script
+            load = replace(like, scripts=script, thread_each=blocks)
+            data = [datasets.applications]
+            yield Workload(f"{name}-{form}", "headline", f"{title}, {words}", load, data=data)
+
+
+def _frameworks() -> Iterator[Workload]:
+    for route, suffix, words in ((MAIN, "", ""), (DELAYED, "-1ms", ", 1 ms away")):
+        for one in FRAMEWORKS:
+            title = f"{one.title}, {one.threads} threads{words}"
+            measure, data = partial(one.measure, route), [datasets.tenants]
+            yield Workload(one.name + suffix, "frameworks", title, measure, "requests", data=data)
 
 
 def _headline() -> Iterator[Workload]:
@@ -91,7 +146,7 @@ def _classes() -> Iterator[Workload]:
         " FROM pgbench_accounts WHERE aid = :aid;\n",
     }
     for name, sql in statements.items():
-        load = Pgbench(f"{_ACCOUNT}BEGIN;\n{sql}COMMIT;")
+        load = Pgbench(_ACCOUNT + _transaction(sql))
         title = f"BEGIN, one {name} read, COMMIT; 64 clients"
         yield Workload(name, "classes", title, load, data=[datasets.routines])
 
@@ -220,7 +275,9 @@ def _driven() -> Iterator[Workload]:
 
 
 WORKLOADS = [
+    *_applications(),
     *_headline(),
+    *_frameworks(),
     *_shapes(),
     *_mixed(),
     *_classes(),

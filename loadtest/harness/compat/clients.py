@@ -30,6 +30,20 @@ _INSTALL = {
 }
 
 
+def install(language: str) -> Path:
+    """Copies the language's scripts to the cache and builds there, again after any edit."""
+    source, home = _SOURCES / language, CACHE / "clients" / language
+    files = sorted(path for path in source.iterdir() if path.is_file())
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    if not (home / digest).exists():
+        shutil.rmtree(home, ignore_errors=True)
+        shutil.copytree(source, home)
+        for step in _INSTALL.get(language, []):
+            call(step, cwd=home)
+        (home / digest).touch()
+    return home
+
+
 @dataclass(frozen=True)
 class Client:
     """A script that takes `check` or `reads`, and connects by libpq's variables.
@@ -43,19 +57,6 @@ class Client:
     command: Callable[[Path], list[str]]
     version: Callable[[Path], str]
     reads: bool = True
-
-    def install(self) -> Path:
-        """Copies the language's scripts to the cache and builds there, again after any edit."""
-        source, home = _SOURCES / self.language, CACHE / "clients" / self.language
-        files = sorted(path for path in source.iterdir() if path.is_file())
-        digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-        if not (home / digest).exists():
-            shutil.rmtree(home, ignore_errors=True)
-            shutil.copytree(source, home)
-            for step in _INSTALL.get(self.language, []):
-                call(step, cwd=home)
-            (home / digest).touch()
-        return home
 
 
 def _pinned(manifest: str, *packages: str) -> Callable[[Path], str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.carpool import Jar, shared_reads, start_carpool
 from harness.cluster import Cluster, start_cluster
-from harness.compat.clients import CLIENTS, Client
+from harness.compat.clients import CLIENTS, Client, install
 from harness.compat.traffic import traffic
 from harness.process import PROJECT, Exit, Failure, call, scratch_directory
 from harness.report import table
@@ -40,7 +40,7 @@ class Bench:
         return self.cluster.env(port, name) | {"READERS": str(_READERS), "READS": str(_READS)}
 
     def _run(self, client: Client, mode: str, env: Mapping[str, str]) -> str:
-        argv = [*client.command(client.install()), mode]
+        argv = [*client.command(install(client.language)), mode]
         with tempfile.TemporaryDirectory() as directory:
             try:
                 return call(argv, env=env, timeout=_TIMEOUT_SECONDS, cwd=Path(directory))
@@ -78,7 +78,7 @@ class Bench:
 def _row(bench: Bench, client: Client) -> list[str]:
     version = result = shared = ""
     try:
-        version = client.version(client.install())
+        version = client.version(install(client.language))
         result = bench.check(client)
         shared = bench.sharing(client) if client.reads else ""
     except (Failure, OSError) as failure:

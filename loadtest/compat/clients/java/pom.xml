@@ -36,5 +36,15 @@
       <artifactId>scram-client</artifactId>
       <version>3.4</version>
     </dependency>
+    <dependency>
+      <groupId>org.springframework</groupId>
+      <artifactId>spring-context</artifactId>
+      <version>7.0.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework</groupId>
+      <artifactId>spring-jdbc</artifactId>
+      <version>7.0.1</version>
+    </dependency>
   </dependencies>
 </project>
