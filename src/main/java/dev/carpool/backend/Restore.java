@@ -76,7 +76,7 @@ public final class Restore implements Reply {
       Stats stats) {
     ServerSessionState state = server.state;
     boolean sequences = state.sequences.mustDiscardFor(session);
-    boolean plans = state.hasWrongPlansFor(session);
+    boolean plans = state.hasWrongPlansFor(session.id(), session);
     boolean channels = !state.hasChannelsOf(session) && (listens || state.hasChannels());
     if (!sequences
         && !plans
@@ -95,10 +95,7 @@ public final class Restore implements Reply {
       state.sequences.discarded();
     }
     if (plans) {
-      stats.count(PLAN_DISCARDS);
-      restore.run("DISCARD PLANS");
-      state.plansDiscarded();
-      server.statements.plansDiscarded();
+      restore.discardPlans(stats);
     }
     if (listens && !state.hasChannelsOf(session)) {
       session.channels.forEach(channel -> restore.once("LISTEN " + Sql.identifier(channel)));
@@ -108,12 +105,17 @@ public final class Restore implements Reply {
     restore.end(begin);
   }
 
-  /** Shared reads run no routine and read no sequence, so they leave plans and sequences be. */
-  public static void forSharedReads(ServerConnection server, Parameters settings, Stats stats) {
-    if (server.state.hasChannels() || !isInPlace(server.state, 0, settings)) {
+  /** Shared reads read no sequence, so they leave those be. {@code reader} is any one of them. */
+  public static void forSharedReads(
+      ServerConnection server, Parameters settings, Session reader, Stats stats) {
+    boolean plans = server.state.hasWrongPlansFor(ServerSessionState.SHARED_READS, reader);
+    if (plans || server.state.hasChannels() || !isInPlace(server.state, 0, settings)) {
       Restore restore = new Restore(server);
       restore.dropChannels();
       restore.settings(0, settings, stats);
+      if (plans) {
+        restore.discardPlans(stats);
+      }
       restore.end(null);
     }
   }
@@ -135,6 +137,13 @@ public final class Restore implements Reply {
     }
     state.serves(client);
     return true;
+  }
+
+  private void discardPlans(Stats stats) {
+    stats.count(PLAN_DISCARDS);
+    run("DISCARD PLANS");
+    server.state.plansDiscarded();
+    server.statements.plansDiscarded();
   }
 
   private void dropChannels() {

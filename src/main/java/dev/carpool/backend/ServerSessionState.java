@@ -2,12 +2,16 @@ package dev.carpool.backend;
 
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
+import dev.carpool.sql.Effects;
 import java.util.Map;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** What past clients have left on a server connection. Belongs to its event loop. */
 public final class ServerSessionState {
+  /** Owns the plans of shared reads, in place of a client. */
+  public static final long SHARED_READS = -1;
+
   public final BackendTraits traits = new BackendTraits();
   public final ServerSequences sequences = new ServerSequences();
 
@@ -86,22 +90,28 @@ public final class ServerSessionState {
     suspect = true;
   }
 
-  /** Records cached plans that are right only for this client, or only under its settings. */
-  public void notePlans(Session session, boolean clientsOwn) {
-    Map<String, String> literals = session.parseContext().literals();
-    if (clientsOwn || (planLiterals != null && !planLiterals.equals(literals))) {
-      plansOwner = session.id();
+  /**
+   * Records the plans that statements with these effects left. They have read literals and checked
+   * USAGE of schemas under the session's settings, or are right for their owner alone.
+   *
+   * @param owner the session's id, or {@link #SHARED_READS}
+   */
+  public void notePlans(long owner, Session session, int effects) {
+    boolean routines = (effects & (Effects.RUNS_ROUTINE | Effects.UNKNOWN | Effects.OPAQUE)) != 0;
+    if (routines) {
+      boolean mixed = planRoles != null && !hasSameRoles(planRoles, session.settings());
+      // A temporary table can hide one that a plan refers to, and nothing invalidates the plan.
+      plansOwner = mixed || traits.hadTemp() ? owner : plansOwner;
+      planRoles = session.settings();
     }
-    planLiterals = literals;
-  }
-
-  /** Records that routines have run for this client. Their plans do not check USAGE again. */
-  public void noteRoutines(Session session) {
-    plansOwner =
-        planRoles != null && !hasSameRoles(planRoles, session.settings())
-            ? session.id()
-            : plansOwner;
-    planRoles = session.settings();
+    if ((effects & (Effects.KEEPS_LITERALS | Effects.KEEPS_OWN_VALUES)) != 0) {
+      Map<String, String> literals = session.parseContext().literals();
+      if ((effects & (Effects.KEEPS_OWN_VALUES | Effects.SETS_PARSE)) != 0
+          || (planLiterals != null && !planLiterals.equals(literals))) {
+        plansOwner = owner;
+      }
+      planLiterals = literals;
+    }
   }
 
   /** Whether a restore has been sent whose end is not yet confirmed. */
@@ -123,12 +133,12 @@ public final class ServerSessionState {
     planRoles = null;
   }
 
-  boolean hasWrongPlansFor(Session session) {
+  boolean hasWrongPlansFor(long owner, Session session) {
     if (plansOwner == 0 && planRoles != null && !hasSameRoles(planRoles, session.settings())) {
       return true;
     }
     if (plansOwner != 0 || planLiterals == null) {
-      return plansOwner != 0 && plansOwner != session.id();
+      return plansOwner != 0 && plansOwner != owner;
     }
     return !planLiterals.equals(session.parseContext().literals());
   }

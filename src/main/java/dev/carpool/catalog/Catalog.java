@@ -5,6 +5,7 @@ import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.protocol.PgError;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Effects;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
@@ -118,7 +119,18 @@ public final class Catalog {
     boolean named = asked.stream().anyMatch(analysis -> !analysis.names().isEmpty());
     Future<Void> checked =
         named && !server.ddl.isCurrent() ? checkForDdl(server) : Future.succeededFuture();
-    return checked.compose(done -> resolve(asked, factsSince(server), runner(server)));
+    return checked.compose(
+        done -> {
+          Future<List<Reach>> found = resolve(asked, factsSince(server), runner(server));
+          return found.isComplete() ? found : found.onSuccess(all -> doubtRoutines(all, server));
+        });
+  }
+
+  /** A routine that was read only after it ran may have been replaced in between. */
+  private static void doubtRoutines(List<Reach> reaches, ServerConnection server) {
+    if (reaches.stream().anyMatch(reach -> (reach.effects() & Effects.RUNS_ROUTINE) != 0)) {
+      server.state.noteUnknownCode();
+    }
   }
 
   /** Brings the survey up to date with a free connection's last check for DDL. */

@@ -29,6 +29,7 @@ final class Lookup {
   static final Node HIDDEN =
       new Node(
           Effects.RUNS_UNSEEN_CODE | Effects.KEEPS_LITERALS,
+          0,
           SettingUses.NONE,
           List.of(),
           List.of(),
@@ -134,7 +135,8 @@ final class Lookup {
       case "cached" -> node.add(Effects.CACHED_SEQUENCE);
       case "foreign" -> node.add(Effects.UNKNOWN);
       case "system" -> node.add(Effects.DDL);
-      case "locks" -> node.add(Effects.UNSHAREABLE);
+      case "locks" -> node.add(Effects.LOCKS);
+      case "defers" -> node.add(Effects.DEFERS);
       case "notifies" -> node.add(Effects.NOTIFY);
       case "writes" -> node.add(Effects.WRITES);
       default -> throw new IllegalStateException("unknown kind of catalog fact: " + kind);

@@ -10,15 +10,18 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Locale;
 import java.util.Set;
+import java.util.regex.Pattern;
 
 /**
  * What one use of one name does by itself, and the names that it leads to. Immutable.
  *
+ * @param marks bits that matter only on the way to a {@link Reach}
  * @param copies how many schemas have a routine, or a declared type, of this name
  * @param layout as in {@link Reach}
  */
 record Node(
     int effects,
+    int marks,
     SettingUses settings,
     List<Long> sequences,
     List<String> names,
@@ -26,10 +29,22 @@ record Node(
     int copies,
     long layout) {
 
+  /** A routine is marked IMMUTABLE, so that the planner replaces its call by its result. */
+  static final int FOLDS = 1;
+
+  /** A routine reads a table, a setting, the role or the clock. */
+  static final int READS_CONTEXT = 1 << 1;
+
   /** More than this are not worth asking about after each statement. */
   static final int MAX_SEQUENCES = 64;
 
-  static final Node NOTHING = new Node(0, SettingUses.NONE, List.of(), List.of(), List.of(), 0, 0);
+  /** Settings that a routine may set for its call, unseen by the reads that share its batch. */
+  private static final Pattern PRIVATE_SETTING =
+      Pattern.compile(
+          "search_path|row_security|work_mem|jit|plan_cache_mode|enable_\\w+|\\w+_cost");
+
+  static final Node NOTHING =
+      new Node(0, 0, SettingUses.NONE, List.of(), List.of(), List.of(), 0, 0);
 
   /** Returns roughly how many bytes this retains, with its place in a cache. */
   int weight() {
@@ -41,6 +56,7 @@ record Node(
   /** Unites what several things do. Belongs to one thread. */
   static final class Builder {
     private int effects;
+    private int marks;
     private int argumentEffects;
     private int copies;
     private long layout;
@@ -51,6 +67,10 @@ record Node(
 
     void add(int bits) {
       effects |= bits;
+    }
+
+    void mark(int bits) {
+      marks |= bits;
     }
 
     void add(Analysis text) {
@@ -107,9 +127,11 @@ record Node(
 
     /** A routine's SET clause ends with the call, but a custom setting then exists for good. */
     void configures(String name) {
-      settings.add(
-          Use.isAscii(name) ? name.toLowerCase(Locale.ROOT) : SettingUses.ANY,
-          SettingUses.CHANGED | SettingUses.MAYBE);
+      String lower = Use.isAscii(name) ? name.toLowerCase(Locale.ROOT) : SettingUses.ANY;
+      settings.add(lower, SettingUses.CHANGED | SettingUses.MAYBE);
+      add(PRIVATE_SETTING.matcher(lower).matches() ? 0 : Effects.SETS_LOCAL);
+      add(Effects.PARSE_SETTINGS.contains(lower) ? Effects.SETS_PARSE : 0);
+      add(lower.equals("seed") ? Effects.SEED : 0);
     }
 
     void readsSetting(String name) {
@@ -117,6 +139,8 @@ record Node(
       add(custom ? 0 : Effects.UNSHAREABLE);
       if (custom) {
         settings.add(name.toLowerCase(Locale.ROOT), SettingUses.READ);
+      } else if (name.isEmpty() || !Use.isAscii(name)) {
+        settings.add(SettingUses.ANY, SettingUses.READ);
       }
     }
 
@@ -146,6 +170,7 @@ record Node(
       Node node =
           new Node(
               effects,
+              marks,
               settings.orNone(),
               List.copyOf(sequences),
               List.copyOf(names),
@@ -157,6 +182,8 @@ record Node(
 
     Reach reach() {
       add(Effects.ofArguments(argumentEffects, effects));
+      // Only a connection that was chosen for its client has the right types compiled.
+      add(layout == 0 ? 0 : Effects.UNSHAREABLE);
       // An expression can name a sequence without advancing it.
       boolean advances = (effects & Effects.ADVANCES_SEQUENCE) != 0;
       return new Reach(

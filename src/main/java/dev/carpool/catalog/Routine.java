@@ -37,10 +37,12 @@ record Routine(
   /** Anything by which a body could give one client another result than the next. */
   private static final Pattern CONTEXT =
       Pattern.compile(
-          "(?i)current_|\\buser\\b|session_user|\\bnow\\b|\\bfrom\\b|\\bshow\\b|timestamp|to_char|random");
+          "(?i)current_|\\b(user|now|from|table|show|age|localtime|timeofday)\\b|session_user"
+              + "|timestamp|to_char|random|uuid[v_]|to_tsvector|tsquery");
 
   private static final Pattern CLOCK_LITERAL =
-      Pattern.compile("(?i)'[ \\d:]*(now|today|tomorrow|yesterday)[ \\d:+-]*'");
+      Pattern.compile(
+          "(?i)['$,{(\\[][ \\d:]*(now|today|tomorrow|yesterday)[ \\d:+-]*['$]|'[\\[({] *(now|today|tomorrow|yesterday)\\b");
   private static final Pattern LITERAL = Pattern.compile("(?i)'|\\$\\w*\\$|=\\s*null|null\\s*=");
 
   static Routine parse(String source, String description) {
@@ -66,19 +68,19 @@ record Routine(
       node.add(inert ? 0 : Effects.RUNS_UNSEEN_CODE);
       return;
     }
-    // One operator written in SQL must not make every use of its symbol suspect: like a view, it
-    // does what its body does.
-    boolean inlined = plumbing && volatility == 'i' && language.equals("sql");
-    node.add(inlined ? 0 : Effects.UNKNOWN);
     // A body in standard SQL has no source; its tree is among the other facts.
     if (!source.isEmpty()) {
       node.add(Analyzer.routine(language, source, utf8), !ownPath);
     }
-    if (!inlined) {
-      node.add(volatility == 'i' && !plumbing ? Effects.FOLDS : 0);
-      node.add(source.isEmpty() || CONTEXT.matcher(source).find() ? Effects.READS_CONTEXT : 0);
-      node.add(LITERAL.matcher(source).find() ? Effects.KEEPS_LITERALS : 0);
-      node.add(CLOCK_LITERAL.matcher(source).find() ? Effects.KEEPS_OWN_VALUES : 0);
+    // One operator written in SQL must not make every use of its symbol keep plans.
+    if (plumbing && volatility == 'i' && language.equals("sql")) {
+      return;
     }
+    boolean folds = volatility == 'i' && !plumbing;
+    node.add(Effects.RUNS_ROUTINE);
+    node.add(folds || LITERAL.matcher(source).find() ? Effects.KEEPS_LITERALS : 0);
+    node.add(CLOCK_LITERAL.matcher(source).find() ? Effects.KEEPS_OWN_VALUES : 0);
+    node.mark(folds ? Node.FOLDS : 0);
+    node.mark(source.isEmpty() || CONTEXT.matcher(source).find() ? Node.READS_CONTEXT : 0);
   }
 }

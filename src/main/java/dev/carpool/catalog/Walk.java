@@ -32,6 +32,10 @@ final class Walk {
   private final Map<String, Integer> types = new HashMap<>(0);
 
   private final Map<String, Integer> routines = new HashMap<>(0);
+
+  /** The names that lead further, or to a routine. */
+  private final Map<String, Node> steps = new HashMap<>(0);
+
   private long checked;
 
   /** The text's own names are looked for in these {@link Schemas}. */
@@ -61,6 +65,9 @@ final class Walk {
       checked = entry.checked() - checked < 0 ? entry.checked() : checked;
       total.add(entry.node());
       follow(entry.node().names());
+      if (entry.node() != Node.NOTHING) {
+        steps.put(name, entry.node());
+      }
       noteDeclared(name, entry.node());
       for (Analysis argument : total.takeQuoted()) {
         total.addArgument(argument);
@@ -102,7 +109,27 @@ final class Walk {
     return Use.withLetter(name.charAt(0)) == Use.DECLARED;
   }
 
+  /** Whether a plan may keep the result of a call that could give the next client another. */
+  private boolean foldsContext() {
+    Deque<Node> folded = new ArrayDeque<>();
+    steps.values().stream().filter(node -> (node.marks() & Node.FOLDS) != 0).forEach(folded::add);
+    Set<String> inside = new HashSet<>();
+    while (!folded.isEmpty()) {
+      Node node = folded.remove();
+      if ((node.marks() & Node.READS_CONTEXT) != 0 || !Effects.isPlainRead(node.effects())) {
+        return true;
+      }
+      for (String name : node.names()) {
+        if (inside.add(name)) {
+          folded.add(steps.getOrDefault(name, Node.NOTHING));
+        }
+      }
+    }
+    return false;
+  }
+
   Reach reach() {
+    total.add(foldsContext() ? Effects.KEEPS_OWN_VALUES : 0);
     routines.forEach(
         (name, copies) ->
             total.add(types.getOrDefault(name, 0) > Math.max(1, copies) ? Effects.KEEPS_TYPES : 0));

@@ -3,6 +3,7 @@ package dev.carpool.sharing;
 import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.backend.ServerSessionState;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.catalog.PathVerdicts;
 import dev.carpool.catalog.Reach;
@@ -11,6 +12,7 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.RequestPreview.Source;
+import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.stats.Counter;
@@ -46,6 +48,9 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   private final ReadQueue queue;
   private final ServerConnection server;
 
+  /** One of the clients, whose settings are those of all. */
+  private final Session reader;
+
   /** A seat is emptied when its read is answered, because the client may then reuse the read. */
   private final List<@Nullable SharedRead> seats;
 
@@ -69,6 +74,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       RepeatBudget repeats,
       ReadQueue queue,
       ServerConnection server,
+      Session reader,
       int expected) {
     this.connector = connector;
     this.catalog = catalog;
@@ -77,10 +83,11 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     this.sentAt = connector.loop().now();
     this.queue = queue;
     this.server = server;
+    this.reader = reader;
     this.seats = new ArrayList<>(expected);
     this.shapes = new ArrayList<>(expected);
     server.holder(this);
-    Restore.forSharedReads(server, queue.settings, stats);
+    Restore.forSharedReads(server, queue.settings, reader, stats);
   }
 
   /** How many reads were sent. */
@@ -234,7 +241,9 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     return all;
   }
 
+  /** Also records the plans that the read has left. */
   private boolean mayShare(Reach reach) {
+    server.state.notePlans(ServerSessionState.SHARED_READS, reader, reach.effects());
     return Effects.isPlainRead(reach.effects())
         && reach.readsOnlyDefined(queue.settings, queue.defaults);
   }

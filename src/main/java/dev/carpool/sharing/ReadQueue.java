@@ -203,7 +203,14 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     int limit =
         Math.min(connector.config().maxStreamsPerConnection(), pacer.batchSize(reads.size()));
     Batch batch =
-        new Batch(connector, catalog, repeats, this, server, Math.min(limit, reads.size()));
+        new Batch(
+            connector,
+            catalog,
+            repeats,
+            this,
+            server,
+            reads.getFirst().session(),
+            Math.min(limit, reads.size()));
     if (reads.size() > 1) {
       busyUntil = batch.sentAt() + BUSY_NANOS;
     }

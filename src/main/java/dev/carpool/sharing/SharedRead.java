@@ -39,6 +39,7 @@ public final class SharedRead implements Reply, Sink {
   /** The queue for these settings and defaults; null if they may not share. */
   private @Nullable ReadQueue queue;
 
+  private @Nullable Session session;
   private @Nullable Parameters queueSettings;
   private @Nullable SessionDefaults queueDefaults;
   private final Outbox out;
@@ -84,11 +85,16 @@ public final class SharedRead implements Reply, Sink {
     return queueSettings == session.settings() && queueDefaults == session.defaults();
   }
 
+  Session session() {
+    return Objects.requireNonNull(session);
+  }
+
   boolean hasQueue() {
     return queue != null;
   }
 
   void useQueue(Session session, @Nullable ReadQueue next) {
+    this.session = session;
     queueSettings = session.settings();
     queueDefaults = session.defaults();
     queue = next;

@@ -4,13 +4,11 @@ import static dev.carpool.sql.Effects.LOAD;
 import static dev.carpool.sql.Effects.RUNS_UNSEEN_CODE;
 
 import dev.carpool.sql.ScanContext.Level;
-import java.util.BitSet;
-import java.util.HashSet;
 import java.util.Set;
 import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 
-/** Scans the code inside strings: routine bodies and dynamic SQL. Belongs to one thread. */
+/** Scans the code inside strings: routine bodies and dynamic SQL. Has no state. */
 final class BodyScanner {
   private static final int MAX_DEPTH = 8;
 
@@ -20,23 +18,7 @@ final class BodyScanner {
   private static final Set<String> JOINERS = Set.of("format", "concat");
   private static final Pattern HAS_SET_CLAUSE = Pattern.compile("(?i)\\b(update|alter|merge)\\b");
 
-  private final ScanContext context;
-  private final Tokens tokens;
-  private final StatementScanner statements;
-
-  /** The tokens of RAISE statements, whose strings are prose. */
-  private final BitSet messages = new BitSet();
-
-  /** The variables that the body declares or assigns. */
-  private final Set<String> built = new HashSet<>();
-
-  private boolean dynamic;
-
-  private BodyScanner(ScanContext context) {
-    this.context = context;
-    tokens = context.tokens();
-    statements = new StatementScanner(context);
-  }
+  private BodyScanner() {}
 
   static void routine(Findings found, String language, String body, int depth) {
     switch (language) {
@@ -120,105 +102,18 @@ final class BodyScanner {
     ScanContext context =
         new ScanContext(new Tokens(new Source(text, standard), found), found, level, depth);
     if (level == Level.PLPGSQL_BODY) {
-      new BodyScanner(context).plpgsql();
+      dynamic(context, new PlpgsqlScanner(context).scan());
     } else {
       new StatementScanner(context).script();
     }
     found.allowance.releaseTo(held);
   }
 
-  private void plpgsql() {
-    boolean declaring = false;
-    int i = 0;
-    while (i < tokens.count()) {
-      if (tokens.is(i, "<<") || tokens.is(i, "#")) {
-        i += 3; // A label, or a compiler option.
-      } else if (tokens.is(i, "declare") || tokens.is(i, "begin")) {
-        declaring = tokens.is(i++, "declare");
-      } else if (declaring || isAssignment(i)) {
-        if (built.size() < Findings.MAX_NAMES) {
-          built.add(tokens.word(i));
-        }
-        declare(i + 1, declaring ? statements.end(i) : i);
-        i = expression(i, statements.end(i));
-      } else {
-        i = statement(i);
-      }
-    }
-    if (dynamic) {
-      context.found().add(RUNS_UNSEEN_CODE);
-      int[] strings =
-          IntStream.range(0, tokens.count())
-              .filter(at -> tokens.kind(at) == Lexer.STRING && !messages.get(at))
-              .toArray();
-      boolean updates =
-          IntStream.of(strings).anyMatch(at -> HAS_SET_CLAUSE.matcher(tokens.value(at)).find());
-      IntStream.of(strings).forEach(at -> fragment(context, at, updates, context.found()));
-    }
-  }
-
-  /** Notes the words of a declaration that may be the unqualified name of a type or a table. */
-  private void declare(int from, int to) {
-    for (int i = from;
-        i < to && !tokens.is(i, "=") && !tokens.is(i, "default") && !tokens.is(i, "cursor");
-        i++) {
-      boolean hasColumn = tokens.kind(i + 1) == '.' && tokens.is(i + 3, "%", "type");
-      boolean bare =
-          tokens.kind(i - 1) != '.' && tokens.kind(i + 1) != '.' && !tokens.is(i - 1, "%");
-      if (tokens.isName(i) && (hasColumn || bare)) {
-        context.found().name(Use.DECLARED, tokens.name(i));
-      }
-    }
-  }
-
-  private boolean isAssignment(int i) {
-    int next = tokens.kind(i + 1);
-    return tokens.isName(i) && (next == ':' || next == '.' || next == '[' || tokens.is(i + 1, "="));
-  }
-
-  /** Scans one statement, or the head of a compound one, and returns the index after it. */
-  private int statement(int i) {
-    String verb = tokens.word(i);
-    switch (verb) {
-      case "else", "loop", "exception" -> {
-        return i + 1;
-      }
-      case "if", "elsif", "elseif", "case", "when" -> {
-        return expression(i + 1, tokens.find(i, tokens.count(), "then"));
-      }
-      case "while", "for", "foreach" -> {
-        return runnable(i, tokens.find(i, tokens.count(), "loop"));
-      }
-      case "execute", "return", "open", "fetch", "move" -> {
-        return runnable(i, statements.end(i));
-      }
-      default -> {
-        int end = statements.end(i);
-        if (verb.equals("raise")) {
-          messages.set(i, end);
-        }
-        if (end > i) {
-          statements.statement(i, end);
-        }
-        return end + 1;
-      }
-    }
-  }
-
-  private int runnable(int from, int to) {
-    int text = tokens.find(from, to, "execute") + 1;
-    if (text <= to) {
-      dynamic = true;
-      boolean variable = tokens.isName(text) && tokens.kind(text + 1) != '(';
-      boolean given =
-          tokens.kind(text) == Lexer.PARAMETER || (variable && !built.contains(tokens.word(text)));
-      context.found().add(given ? Effects.RUNS_DATA : 0);
-    }
-    return expression(from + 1, to);
-  }
-
-  private int expression(int from, int to) {
-    ExpressionScanner.query(context, from, to);
-    return to + 1;
+  /** Scans the strings from which a body may build what it executes. */
+  private static void dynamic(ScanContext context, int[] strings) {
+    boolean updates =
+        IntStream.of(strings)
+            .anyMatch(at -> HAS_SET_CLAUSE.matcher(context.tokens().value(at)).find());
+    IntStream.of(strings).forEach(at -> fragment(context, at, updates, context.found()));
   }
 }

@@ -90,14 +90,17 @@ public final class Effects {
   /** A plan may keep a value that is right for this client alone, such as 'now'. */
   public static final int KEEPS_OWN_VALUES = 1 << 27;
 
-  /** Calls a routine that is marked IMMUTABLE, which the planner replaces by its result. */
-  public static final int FOLDS = 1 << 28;
+  /** Runs a routine of a user's, whose plans stay in the backend and check schema USAGE once. */
+  public static final int RUNS_ROUTINE = 1 << 28;
 
-  /** A routine reads a table, a setting, the role or the clock. */
-  public static final int READS_CONTEXT = 1 << 29;
+  /** Its transaction holds more than a read's until it ends: a lock, an ID or a snapshot. */
+  public static final int LOCKS = 1 << 29;
 
   /** A routine's variables keep for good the types that this search path gives their names. */
   public static final int KEEPS_TYPES = 1 << 30;
+
+  /** Fires a trigger or a constraint that can be deferred. See {@link #mayRunAtCommit}. */
+  public static final int DEFERS = 1 << 31;
 
   /** What running SQL or code that cannot be read amounts to. */
   public static final int RUNS_UNSEEN_CODE = OPAQUE | ADVANCES_SEQUENCE | ANY_SEQUENCE;
@@ -107,6 +110,22 @@ public final class Effects {
 
   /** What pins a client for good, since PostgreSQL cannot be asked whether it happened. */
   public static final int UNVERIFIABLE = COMPUTED_SETTING | LOAD | SEED;
+
+  /** What a plain read may have. */
+  private static final int PLAIN = CLOCK_LITERAL | RUNS_ROUTINE | KEEPS_LITERALS;
+
+  private static final int READING =
+      PLAIN
+          | UNSHAREABLE
+          | SETS_LOCAL
+          | SETS_PARSE
+          | READS_PREPARED
+          | KEEPS_OWN_VALUES
+          | KEEPS_TYPES;
+
+  /** What stays in the session after the transaction. */
+  private static final int LASTING =
+      SETS | TEMP | CURSOR | ADVISORY | LISTEN | PREPARES | UNVERIFIABLE;
 
   /** The settings that change how SQL text and its literals are parsed, in lower case. */
   public static final Set<String> PARSE_SETTINGS =
@@ -153,9 +172,10 @@ public final class Effects {
           "CACHED_SEQUENCE",
           "KEEPS_LITERALS",
           "KEEPS_OWN_VALUES",
-          "FOLDS",
-          "READS_CONTEXT",
-          "KEEPS_TYPES");
+          "RUNS_ROUTINE",
+          "LOCKS",
+          "KEEPS_TYPES",
+          "DEFERS");
 
   private Effects() {}
 
@@ -171,7 +191,20 @@ public final class Effects {
   }
 
   public static boolean isPlainRead(int effects) {
-    return (effects & ~CLOCK_LITERAL) == 0;
+    return (effects & ~PLAIN) == 0;
+  }
+
+  /**
+   * Whether COMMIT and ROLLBACK would be alike to it, and release only a read's locks. The caller
+   * must judge the isolation level of the BEGIN or the session, and what PREPARE and EXECUTE name.
+   */
+  public static boolean onlyReads(int effects) {
+    return (effects & ~READING) == 0;
+  }
+
+  /** Whether its transaction's COMMIT may run triggers, checks or the rest of a held cursor. */
+  public static boolean mayRunAtCommit(int effects) {
+    return (effects & (DEFERS | CURSOR | UNKNOWN | OPAQUE)) != 0;
   }
 
   /**
@@ -184,9 +217,9 @@ public final class Effects {
 
   /** Returns the bits with those that they imply. */
   public static int implied(int effects) {
-    int unknown = (effects & (OPAQUE | DDL)) != 0 ? UNKNOWN : 0;
-    int folded = (effects & FOLDS) != 0 && (effects & READS_CONTEXT) != 0 ? KEEPS_OWN_VALUES : 0;
-    return effects | unknown | folded | ((effects & ~CLOCK_LITERAL) != 0 ? UNSHAREABLE : 0);
+    boolean routineLeaves = (effects & RUNS_ROUTINE) != 0 && (effects & LASTING) != 0;
+    int unknown = routineLeaves || (effects & (OPAQUE | DDL)) != 0 ? UNKNOWN : 0;
+    return effects | unknown | (isPlainRead(effects) ? 0 : UNSHAREABLE);
   }
 
   /** Returns the bit with this name. */

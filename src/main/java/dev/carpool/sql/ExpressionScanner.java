@@ -77,7 +77,7 @@ final class ExpressionScanner {
       switch (tokens.kind(i)) {
         case Lexer.WORD -> word(i);
         case Lexer.QUOTED -> name(i, tokens.name(i));
-        case Lexer.OPERATOR -> operators(tokens.is(i, "!=") ? "<>" : tokens.name(i));
+        case Lexer.OPERATOR -> operator(i);
         case Lexer.STRING -> string(i);
         default -> {}
       }
@@ -124,7 +124,7 @@ final class ExpressionScanner {
       case "default" -> upsertsOrDefaults |= modifies;
       case "for" -> {
         switch (tokens.word(i + 1)) {
-          case "update", "share", "no", "key" -> found.add(UNSHAREABLE);
+          case "update", "share", "no", "key" -> found.add(Effects.LOCKS);
           default -> {}
         }
       }
@@ -354,6 +354,15 @@ final class ExpressionScanner {
     if (i < callEnd && (runsStrings || (bits & Literals.COMMAND) != 0)) {
       BodyScanner.fragment(
           context, i, false, runsStrings || context.isFragment() ? found : found.quoted());
+    }
+  }
+
+  /** The server's lexer ends := before an operator that touches it. */
+  private void operator(int i) {
+    String name = tokens.name(i);
+    operators(name.equals("!=") ? "<>" : name);
+    if (tokens.kind(i - 1) == ':' && name.length() > 1) {
+      operators(name.substring(1));
     }
   }
 

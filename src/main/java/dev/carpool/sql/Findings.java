@@ -134,6 +134,7 @@ final class Findings {
     add(PARSE_SETTINGS.contains(name) ? SETS_PARSE : 0);
     if (name.equals("seed") || TRANSACTION_SETTINGS.contains(name)) {
       add(name.equals("seed") ? SEED : SETS_LOCAL);
+      add(name.equals("transaction_isolation") ? Effects.LOCKS : 0); // It may be serializable.
       return false;
     }
     boolean lasting = (uses & SettingUses.LASTING) != 0;

@@ -61,7 +61,8 @@ final class SetScanner {
             change(
                 "client_encoding",
                 tokens.is(i + 1, "default") || (i + 1 == to && !context.isFragment()));
-        case "transaction" -> found.add(SETS_LOCAL);
+        case "transaction" ->
+            found.add(SETS_LOCAL | (tokens.find(i, to, "serializable") < to ? Effects.LOCKS : 0));
         case "constraints" -> {}
         default -> unreadable(i);
       }

@@ -154,9 +154,11 @@ final class StatementScanner {
 
   private void utility(String verb, int i) {
     switch (verb) {
-      case "begin", "start", "end", "abort", "rollback", "savepoint", "release" -> {}
+      case "begin", "start", "end", "abort", "savepoint", "release" -> {}
+      case "rollback" -> found.add(tokens.is(i + 1, "prepared") ? Effects.LOCKS : 0);
+      case "lock", "checkpoint" -> found.add(Effects.LOCKS);
       // What a cursor runs was counted when it was declared.
-      case "lock", "checkpoint", "fetch", "move" -> {}
+      case "fetch", "move" -> {}
       case "commit" -> found.add(tokens.is(i + 1, "prepared") ? DDL : 0);
       case "set" -> new SetScanner(context, to, this::command).set(i + 1);
       case "show" -> new SetScanner(context, to, this::command).show(i + 1);
@@ -212,7 +214,7 @@ final class StatementScanner {
       case "grant", "revoke", "reassign", "import", "security" -> define(DDL);
       case "comment" -> define(UNKNOWN);
       default -> {
-        found.add(context.isClient() ? UNKNOWN : 0);
+        found.add(context.isFragment() ? 0 : UNKNOWN);
         ExpressionScanner.definition(context, i, to);
       }
     }
@@ -276,6 +278,7 @@ final class StatementScanner {
   private void prepare(int name) {
     int as = tokens.kind(name + 1) == '(' ? tokens.skip(name + 1) : name + 1;
     if (context.isClient()) {
+      found.add(tokens.kind(name + 1) == Lexer.STRING ? Effects.LOCKS : 0); // PREPARE TRANSACTION
       if (tokens.isName(name) && tokens.is(as, "as") && as + 1 < to) {
         command(Kind.PREPARE, name, tokens.startOffset(as + 1));
       }

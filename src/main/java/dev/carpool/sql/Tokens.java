@@ -190,6 +190,13 @@ final class Tokens {
     return opens(i) ? starts[i] + 1 : ends[i];
   }
 
+  /**
+   * Returns whether two dots start here, of which the second may have been taken for a number's.
+   */
+  boolean startsRange(int i) {
+    return kind(i) == '.' && kind(i + 1) != Lexer.END && source.text[starts[i] + 1] == '.';
+  }
+
   /** Returns whether nothing stands between this token and the one before it. */
   boolean touches(int i) {
     return i > 0 && starts[i] == end(i - 1);

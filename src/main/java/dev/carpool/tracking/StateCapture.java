@@ -296,19 +296,14 @@ public final class StateCapture {
   private void conclude(ServerConnection server, int left) {
     if ((left & (Effects.UNKNOWN | Effects.OPAQUE)) != 0) {
       server.state.noteUnknownCode();
-      server.state.noteRoutines(session);
+    }
+    if ((left & (Effects.UNKNOWN | Effects.OPAQUE | Effects.RUNS_ROUTINE)) != 0) {
       noteLayouts(server);
     }
     if ((left & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS)) {
       server.state.traits.noteTemp();
     }
-    // A temporary table can hide one that a plan refers to, and nothing invalidates the plan.
-    boolean hidden = (left & Effects.UNKNOWN) != 0 && server.state.traits.hadTemp();
-    boolean literals = (left & Effects.KEEPS_LITERALS) != 0;
-    if (hidden || literals || (left & Effects.KEEPS_OWN_VALUES) != 0) {
-      server.state.notePlans(
-          session, hidden || (left & (Effects.KEEPS_OWN_VALUES | Effects.SETS_PARSE)) != 0);
-    }
+    server.state.notePlans(session.id(), session, left);
     sequences.conclude(server, left);
     if (group.config().maxPreparedStatements() == 0 && !session.statements.isEmpty()) {
       group.pin(session, Pin.PREPARED_STATEMENT, true);

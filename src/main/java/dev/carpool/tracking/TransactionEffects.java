@@ -40,8 +40,9 @@ public final class TransactionEffects {
           | Effects.CLOCK_LITERAL
           | Effects.KEEPS_LITERALS
           | Effects.KEEPS_OWN_VALUES
-          | Effects.FOLDS
-          | Effects.READS_CONTEXT;
+          | Effects.RUNS_ROUTINE
+          | Effects.LOCKS
+          | Effects.DEFERS;
 
   /** What is assumed of code that was not read. */
   public static final int UNREAD = Effects.RUNS_UNSEEN_CODE | Effects.UNKNOWN;

@@ -51,7 +51,7 @@ written AS (SELECT * FROM relations WHERE use = 'i' OR use = 'm'),
 triggers AS (
   SELECT r.n, r.use, t.*
   FROM written r, LATERAL (
-    SELECT oid, tgfoid, tgqual, tgisinternal, tgconstrrelid FROM @pg_trigger
+    SELECT oid, tgfoid, tgqual, tgisinternal, tgconstrrelid, tgdeferrable FROM @pg_trigger
     -- An UPDATE that moves a row between partitions fires INSERT triggers too.
     WHERE tgrelid = r.oid AND (r.use = 'm' OR (tgtype & 4::@int2) <> 0) OFFSET 0) t
   WHERE r.relhastriggers
@@ -288,6 +288,8 @@ facts (n, kind, subject, detail) AS (
   SELECT n, 'system', NULL, NULL FROM written WHERE oid < 16384::@oid AND relkind = 'r'
   UNION
   SELECT n, 'locks', NULL, NULL FROM trees WHERE @strpos(tree, ':hasForUpdate true ') > 0
+  UNION
+  SELECT n, 'defers', NULL, NULL FROM triggers WHERE tgdeferrable
   UNION
   SELECT n, 'notifies', NULL, NULL FROM marked WHERE writes AND @strpos(tree, '{NOTIFY') > 0
   UNION

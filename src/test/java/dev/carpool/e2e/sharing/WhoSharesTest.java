@@ -91,7 +91,7 @@ class WhoSharesTest {
         .pooler
         .direct()
         .execute(
-            "CREATE FUNCTION mine() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN 1; END'",
+            "CREATE FUNCTION mine() RETURNS int LANGUAGE plpgsql AS 'BEGIN RAISE LOG ''once''; RETURN 1; END'",
             "CREATE VIEW tickets AS SELECT nextval('ticket')",
             "CREATE VIEW locking AS SELECT id FROM items FOR SHARE",
             "CREATE VIEW session AS SELECT pg_backend_pid()");
