@@ -71,6 +71,11 @@ public final class DdlWatch implements OwnReply {
     return current;
   }
 
+  /** Whether the server has shown that it takes the check. */
+  public boolean isTested() {
+    return tested;
+  }
+
   public boolean isPending() {
     return pending > 0;
   }

@@ -10,12 +10,9 @@ import org.jspecify.annotations.Nullable;
  * the client gets. Used once, on the connection's event loop.
  */
 public final class HelperQuery implements Reply {
-  /** Parse, Bind and Execute. */
-  private static final int MESSAGES = 3;
 
   private final Reply reader;
   private final Reply helper;
-  private int ended;
 
   private HelperQuery(Reply reader, Reply helper) {
     this.reader = reader;
@@ -24,7 +21,7 @@ public final class HelperQuery implements Reply {
 
   /** The reader gets a subject only with the end of the Execute. */
   public static void run(ServerConnection server, String sql, Reply reader, Reply helper) {
-    server.statements.runOnce(sql, new HelperQuery(reader, helper));
+    server.statements.runOnce(sql, new HelperQuery(reader, helper), reader);
   }
 
   /** Adds a check for DDL, whose outcome the connection's {@link DdlWatch} gets. */
@@ -32,6 +29,14 @@ public final class HelperQuery implements Reply {
     String sql = server.ddl.begin();
     if (sql != null) {
       run(server, sql, server.ddl, helper);
+    }
+  }
+
+  /** The same, cheaply, in a transaction that cannot have deallocated Carpool's statements. */
+  public static void checkForDdlAgain(ServerConnection server, Reply helper) {
+    String sql = server.ddl.begin();
+    if (sql != null) {
+      server.statements.runAside(sql, new HelperQuery(server.ddl, helper), server.ddl);
     }
   }
 
@@ -53,7 +58,7 @@ public final class HelperQuery implements Reply {
 
   @Override
   public void ended(Outcome outcome, @Nullable Object subject) {
-    reader.ended(outcome, ++ended == MESSAGES ? reader : null);
+    reader.ended(outcome, subject);
     helper.ended(outcome, null);
   }
 }

@@ -2,8 +2,10 @@ package dev.carpool.backend;
 
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.Sink;
+import dev.carpool.session.DeferredBegin;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Session;
+import dev.carpool.sql.SettingStatement.Assignment;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import java.util.List;
@@ -41,6 +43,8 @@ public final class Restore implements Reply {
       "SELECT pg_catalog.set_config($1, pg_catalog.convert_from($2,"
           + " pg_catalog.getdatabaseencoding()), false) IS NULL";
 
+  public static final String SET_LOCAL = SET.replace("false", "true");
+
   private static final String RESET = "SELECT pg_catalog.set_config($1, NULL, false) IS NULL";
   private static final String DEFINE =
       RESET + " WHERE pg_catalog.current_setting($1, true) IS NULL";
@@ -65,15 +69,12 @@ public final class Restore implements Reply {
   /**
    * Sends what a client needs, which is often nothing.
    *
-   * @param begin a BEGIN that the client has been told succeeded, if there is one
    * @param listens false if the transaction can do without the client's channels
    */
   public static void forClient(
-      ServerConnection server,
-      Session session,
-      @Nullable String begin,
-      boolean listens,
-      Stats stats) {
+      ServerConnection server, Session session, boolean listens, Stats stats) {
+    DeferredBegin begin = session.deferredBegin();
+    boolean ending = server.ending() != null;
     ServerSessionState state = server.state;
     boolean sequences = state.sequences.mustDiscardFor(session);
     boolean plans = state.hasWrongPlansFor(session.id(), session);
@@ -81,6 +82,7 @@ public final class Restore implements Reply {
     if (!sequences
         && !plans
         && begin == null
+        && !ending
         && !channels
         && isInPlace(state, session.id(), session.settings())) {
       return;
@@ -101,6 +103,10 @@ public final class Restore implements Reply {
       session.channels.forEach(channel -> restore.once("LISTEN " + Sql.identifier(channel)));
       state.channelsAreOf(session);
       stats.count(CHANNEL_RESTORES);
+    }
+    if (ending && begin == null) {
+      // If the end fails, so does this, and nothing of the client's runs.
+      restore.open();
     }
     restore.end(begin);
   }
@@ -248,14 +254,30 @@ public final class Restore implements Reply {
     server.statements.runKept(sql, true, Reply.SWALLOW, null, values);
   }
 
-  /** A BEGIN is part of the restore, since what follows it must not run if it fails. */
-  private void end(@Nullable String begin) {
+  /**
+   * A BEGIN and its settings are part of the restore, since what follows must not run if they fail.
+   */
+  private void end(@Nullable DeferredBegin begin) {
     server.state.restoring(begun || begin != null);
     if (begun) {
       server.statements.runKept("COMMIT", false, this, begin == null ? this : null);
     }
-    if (begin != null) {
-      server.statements.runKept(begin, false, this, this);
+    if (begin == null) {
+      return;
+    }
+    List<Assignment> settings = begin.settings();
+    server.statements.runKept(
+        begin.statement().shape(), false, this, settings.isEmpty() ? this : null);
+    for (int i = 0; i < settings.size(); i++) {
+      Assignment setting = settings.get(i);
+      Object last = i == settings.size() - 1 ? this : null;
+      // Only a call takes a snapshot, after which the isolation level can no longer be set.
+      if (setting.column() != null) {
+        server.statements.runKept(SET_LOCAL, true, this, last, setting.name(), setting.value());
+      } else {
+        server.statements.runOnce(
+            Sql.set(setting.name(), setting.value(), true, false), this, last);
+      }
     }
   }
 }

@@ -60,6 +60,7 @@ public final class ServerConnection extends PoolEntry {
   private @Nullable Pool<ServerConnection> pool;
   private @Nullable SessionDefaults defaults;
   private @Nullable LeaseHolder holder;
+  private @Nullable EarlyEnd ending;
   private Parameters reported;
   private CatalogAccess access = CatalogAccess.UNKNOWN;
   private byte status = ServerMessage.NO_TRANSACTION;
@@ -160,6 +161,24 @@ public final class ServerConnection extends PoolEntry {
     }
   }
 
+  /**
+   * Ends the open transaction, and counts it as over.
+   *
+   * @param flush the server is to answer before it runs anything else
+   */
+  public EarlyEnd endEarly(String command, boolean flush, Runnable onDone) {
+    EarlyEnd end = new EarlyEnd(this, onDone);
+    ending = end;
+    end.send(command, flush);
+    status = ServerMessage.NO_TRANSACTION;
+    return end;
+  }
+
+  /** Such an end, until it has been answered. */
+  @Nullable EarlyEnd ending() {
+    return ending == null || ending.isDone() ? null : ending;
+  }
+
   /** Asks the server to send the replies that it has so far. */
   public void askForReplies() {
     Messages.empty(out.buffer(), ClientMessage.FLUSH);
@@ -230,10 +249,15 @@ public final class ServerConnection extends PoolEntry {
     lender.opened(this, slot);
   }
 
-  /** Returns a lent connection, which must be free, to its pool. */
+  /** Returns a lent connection to its pool. It must be free, but for an {@link EarlyEnd}. */
   public void release() {
     holder(null);
     Objects.requireNonNull(pool).release(this);
+    if (ending != null && ending.isLast()) {
+      loop.atEndOfTurn(ending::syncIfLast);
+    } else {
+      ending = ending();
+    }
   }
 
   /** Closes a lent connection. Its holder hears no more of it. */
@@ -244,7 +268,7 @@ public final class ServerConnection extends PoolEntry {
   /** One that has a listener's channels matches nobody, so that it is kept for that listener. */
   @Override
   protected Object key() {
-    return state.hasChannels() ? state : state.settings();
+    return state.hasChannels() ? state : state.settingsToMatch();
   }
 
   /**
@@ -256,7 +280,7 @@ public final class ServerConnection extends PoolEntry {
     if (!open) {
       return;
     }
-    boolean busy = !replies.isIdle();
+    boolean busy = !replies.isIdle() && (ending == null || !ending.isLast());
     open = false;
     holder(null);
     if (!busy) {

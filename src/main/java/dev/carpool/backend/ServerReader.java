@@ -173,11 +173,12 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
 
   /** After an error in a restore, the server skips what the holder sent behind it. */
   private boolean endsConnection(PgError error) {
-    boolean restoring = server.state.isRestoring();
+    EarlyEnd ending = server.ending();
+    boolean restoring = server.state.isRestoring() || ending != null;
     if (error.isFatal()) {
       boolean wasIdle = error.sqlState().equals(SqlState.IDLE_SESSION_TIMEOUT);
       server.fail(error, restoring || wasIdle, ServerCloseReason.LOST);
-    } else if (restoring) {
+    } else if (restoring && (ending == null || !ending.isSynced())) {
       server.fail(error, true, ServerCloseReason.UNCLEAN);
     }
     return !server.isOpen();

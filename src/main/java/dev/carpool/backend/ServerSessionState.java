@@ -20,6 +20,7 @@ public final class ServerSessionState {
   /** The id of the last client; zero for none, or for shared reads. */
   private long client;
 
+  private @Nullable Parameters sharedUnder;
   private boolean suspect;
   private boolean restoring;
   private boolean skewedPlans;
@@ -47,6 +48,16 @@ public final class ServerSessionState {
   public void settingsAre(Parameters present) {
     change(present);
     present.asMap().keySet().forEach(traits::define);
+  }
+
+  /** Records the settings of the read queue that its own are, tenants' aside. */
+  public void sharedUnder(Parameters queue) {
+    sharedUnder = queue;
+  }
+
+  /** Those, or else its own. */
+  public Parameters settingsToMatch() {
+    return sharedUnder != null ? sharedUnder : settings;
   }
 
   /** Whether nobody has used the connection since this client did. */
@@ -179,6 +190,7 @@ public final class ServerSessionState {
                 && !Objects.equals(settings.get(name), next.get(name));
       }
       settings = next;
+      sharedUnder = null;
     }
   }
 }

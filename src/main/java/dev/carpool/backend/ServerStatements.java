@@ -196,11 +196,41 @@ public final class ServerStatements {
   }
 
   /**
-   * Runs one of Carpool's constant statements, between a client's transactions. The reply gets the
-   * subject only with the Execute.
+   * Runs one of Carpool's constant statements in the unnamed portal. The reply gets the subject
+   * only with the Execute.
    */
   public void runKept(
       String sql, boolean binary, Reply reply, @Nullable Object subject, String... values) {
+    run(UNNAMED, kept(sql, reply), binary, reply, subject, values);
+  }
+
+  /** The same, in a portal of its own. */
+  public void runAside(String sql, Reply reply, @Nullable Object subject, String... values) {
+    byte[] name = kept(sql, reply);
+    run(name, name, false, reply, subject, values);
+    closePortal(name);
+  }
+
+  /** Runs a statement without disturbing the unnamed statement or portal. */
+  public void runOnce(String sql, Reply reply) {
+    runOnce(sql, reply, null);
+  }
+
+  /** The same, with a subject for the Execute. */
+  public void runOnce(String sql, Reply reply, @Nullable Object subject) {
+    byte[] name = newName();
+    parse(name, Messages.bytes(sql), Messages.noTypes(), reply, () -> {});
+    run(name, name, false, reply, subject);
+    closePortal(name);
+    close(name);
+  }
+
+  public void closePortal(byte[] name) {
+    Messages.target(server.out.buffer(), ClientMessage.CLOSE, 'P', name);
+    server.replies.expect(ClientMessage.CLOSE, Reply.SWALLOW, null);
+  }
+
+  private byte[] kept(String sql, Reply reply) {
     if (server.state.takeSkewedPlans()) {
       own.values().forEach(this::close);
       own.clear();
@@ -211,17 +241,7 @@ public final class ServerStatements {
       own.put(sql, name);
       parse(name, Messages.bytes(sql), Messages.noTypes(), reply, () -> own.remove(sql));
     }
-    run(UNNAMED, name, binary, reply, subject, values);
-  }
-
-  /** Runs a statement without disturbing the unnamed statement or portal. */
-  public void runOnce(String sql, Reply reply) {
-    byte[] name = newName();
-    parse(name, Messages.bytes(sql), Messages.noTypes(), reply, () -> {});
-    run(name, name, false, reply, null);
-    Messages.target(server.out.buffer(), ClientMessage.CLOSE, 'P', name);
-    server.replies.expect(ClientMessage.CLOSE, Reply.SWALLOW, null);
-    close(name);
+    return name;
   }
 
   private void run(

@@ -167,6 +167,10 @@ public final class PathVerdicts {
           : null;
     }
 
+    public boolean hasRun() {
+      return found != null;
+    }
+
     /** Asks for whatever is missing, on the connection, which is free and checked for DDL. */
     public Future<Reach> resolve() {
       return schemas()

@@ -19,6 +19,7 @@ import dev.carpool.relay.ResponseWriter;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.routing.RequestOutcome;
 import dev.carpool.routing.Router.Route;
+import dev.carpool.session.DeferredBegin;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
 import dev.carpool.sharing.Batch;
@@ -30,7 +31,6 @@ import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.vertx.core.Future;
-import java.util.Locale;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -90,6 +90,7 @@ public final class ClientConnection
   private final RequestPreview preview;
   private final ServerLease lease;
   private final PendingRequest pending;
+  private final EarlyAnswers early;
   private final ClientMemory memory;
   private ClientState state = READY;
   private long activeAt;
@@ -121,6 +122,7 @@ public final class ClientConnection
     preview = new RequestPreview(requests.inbox, session, group.statementCache);
     lease = new ServerLease(this, group, session, preview, requests, responses);
     pending = new PendingRequest(this, group, session, preview, lease, responses.out);
+    early = new EarlyAnswers(group, session, preview, responses);
     memory = new ClientMemory(this, group, session, lease, channel, requests, responses.out);
   }
 
@@ -219,6 +221,9 @@ public final class ClientConnection
       }
     } else if (lease.cancelAnalysis(canceled())) {
       advance();
+    } else if (lease.awaitsEarlierEnd()) {
+      cancelWanted = true;
+      group.loop.after(CANCEL_DELAY_MILLIS, this::cancelIfStillWanted);
     } else if (!server.replies.isEmpty() && responses.hasOpenRequest()) {
       cancelWanted = true;
       return server.cancel();
@@ -449,7 +454,7 @@ public final class ClientConnection
     } else {
       Route route = pending.route(activeAt);
       if (route == Route.DEFERRED) {
-        deferBegin();
+        answerEarly();
       } else if (transition(route == Route.SHARED ? SHARING : QUEUED)) {
         pending.await(route);
       }
@@ -457,17 +462,18 @@ public final class ClientConnection
   }
 
   /**
-   * The first statement says more about which connection suits, and can share the BEGIN's write.
+   * A BEGIN waits for its first statement, which says which connection suits and shares the write.
    */
-  private void deferBegin() {
-    Analysis begin = Objects.requireNonNull(preview.analysis());
-    boolean start = begin.shape().toLowerCase(Locale.ROOT).contains("start");
-    preview.answer(responses.out.buffer(), start ? "START TRANSACTION" : "BEGIN");
-    preview.consume();
+  private void answerEarly() {
+    Analysis statement = Objects.requireNonNull(preview.analysis());
+    byte status = early.answer(statement, activeAt);
     lease.unnamedDisplaced();
-    session.deferredBegin(begin.shape());
-    onRequestEnd(ServerMessage.IN_TRANSACTION, begin);
-    if (!beginTimer) {
+    if (preview.leads()) {
+      session.transactionStatus(status);
+    } else {
+      onRequestEnd(status, statement);
+    }
+    if (!beginTimer && session.isInTransaction()) {
       beginTimer = true;
       group.loop.after(BEGIN_MILLIS, this::sendLoneBegin);
     }
@@ -475,9 +481,14 @@ public final class ClientConnection
 
   /** A transaction's clock must not start long after its BEGIN was answered. */
   private void sendLoneBegin() {
-    long idleMillis = TimeUnit.NANOSECONDS.toMillis(group.loop.now() - activeAt);
+    DeferredBegin begin = session.deferredBegin();
+    long idleMillis =
+        begin == null ? 0 : TimeUnit.NANOSECONDS.toMillis(group.loop.now() - begin.answeredAt());
     boolean deferring =
-        state == READY && session.deferredBegin() != null && !session.isInFailedTransaction();
+        state == READY
+            && begin != null
+            && !session.isInFailedTransaction()
+            && !responses.hasOpenRequest();
     int patience = group.customSettings.count() == 0 ? BEGIN_MILLIS : TENANT_BEGIN_MILLIS;
     beginTimer = deferring && idleMillis < patience;
     if (beginTimer) {
@@ -523,6 +534,11 @@ public final class ClientConnection
     boolean hasMessage = lease.hasMessage();
     if (hasMessage && requests.type() == ClientMessage.TERMINATE) {
       leaveOnceAnswered();
+    } else if (hasMessage && lease.endEarly()) {
+      responses.requestContinues(activeAt);
+      answerEarly();
+      finishTransaction();
+      return true;
     } else if (hasMessage && lease.relay(activeAt)) {
       return true;
     } else if (!channel.isActive()) {

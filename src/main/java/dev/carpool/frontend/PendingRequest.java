@@ -69,7 +69,9 @@ final class PendingRequest implements ReadClient {
     since = arrivedAt;
     consulted = false;
     Route route = group.router.choose(session, preview, read);
-    needs.update(preview);
+    if (route != Route.DEFERRED) {
+      needs.update(preview);
+    }
     return route;
   }
 

@@ -9,11 +9,13 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.ReplyQueue;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.relay.EarlierEnd;
 import dev.carpool.relay.Relay;
 import dev.carpool.relay.ReplayPoint;
 import dev.carpool.relay.RequestReader;
 import dev.carpool.relay.ResponseWriter;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.session.DeferredBegin;
 import dev.carpool.session.Pin;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
@@ -59,6 +61,7 @@ final class ServerLease implements LeaseHolder {
   private final ResponseWriter responses;
   private final TransactionEffects effects;
   private final ReplayPoint replayPoint;
+  private final EarlierEnd earlierEnd;
   private final Relay relay;
   private final StateCapture capture;
   private @Nullable ServerConnection server;
@@ -92,6 +95,14 @@ final class ServerLease implements LeaseHolder {
     this.responses = responses;
     effects = new TransactionEffects(session, group);
     replayPoint = new ReplayPoint(requests, responses.out);
+
+    capture =
+        new StateCapture(
+            group,
+            session,
+            effects,
+            () -> group.listenConnection(session).subscribe(session, listener, responses.out));
+    earlierEnd = new EarlierEnd(group, listener::onServerProgress);
     relay =
         new Relay(
             requests,
@@ -100,15 +111,11 @@ final class ServerLease implements LeaseHolder {
             session,
             group,
             effects,
+            capture,
             replayPoint,
+            earlierEnd,
             this::serverReady,
             listener::onServerProgress);
-    capture =
-        new StateCapture(
-            group,
-            session,
-            effects,
-            () -> group.listenConnection(session).subscribe(session, listener, responses.out));
   }
 
   @Nullable ServerConnection server() {
@@ -199,9 +206,10 @@ final class ServerLease implements LeaseHolder {
               || requests.hasSecondRequest();
       this.oneRequest |= !listens;
     }
-    Restore.forClient(to, session, session.deferredBegin(), listens, group.stats);
-    if (session.deferredBegin() != null) {
-      effects.noteBegin();
+    Restore.forClient(to, session, listens, group.stats);
+    DeferredBegin begin = session.deferredBegin();
+    if (begin != null) {
+      effects.noteBegin(begin);
       if (session.isInFailedTransaction() || !responses.hasOpenRequest()) {
         relay.confirmBegin(session.isInFailedTransaction());
       }
@@ -211,6 +219,38 @@ final class ServerLease implements LeaseHolder {
   /** Whether the client has sent another message, and the server has room for it. */
   boolean hasMessage() {
     return (linked().out.isWritable() || linked().replies.isIdle()) && requests.next();
+  }
+
+  /**
+   * Sends that message's request off, and settles the transaction, if it ends one that only read.
+   * The caller must then answer it. The request has been previewed either way.
+   */
+  boolean endEarly() {
+    ServerConnection linked = linked();
+    if (responses.hasOpenRequest()
+        || !session.isInTransaction()
+        || session.isSessionMode()
+        || !linked.replies.isIdle()) {
+      return false;
+    }
+    Analysis statement = relay.preview();
+    if (statement == null || !statement.endsTransaction()) {
+      return false;
+    }
+    effects.noteNext(statement);
+    if (!preview.hasNoParameters()
+        || linked.status() != ServerMessage.IN_TRANSACTION
+        || linked.isBeingCancelled()
+        || !capture.settleEarly(linked)) {
+      return false;
+    }
+    replayPoint.drop();
+    earlierEnd.send(linked, EarlyAnswers.endOf(statement));
+    return true;
+  }
+
+  boolean awaitsEarlierEnd() {
+    return earlierEnd.isAwaited();
   }
 
   /** Relays that message; false if it must wait, or belongs to the next transaction. */
@@ -381,7 +421,7 @@ final class ServerLease implements LeaseHolder {
     server = null;
     settling = null;
     relay.leave();
-    group.router.distrustBegins();
+    group.router.certain.distrust();
     if (ended) {
       end();
     } else {
@@ -401,6 +441,8 @@ final class ServerLease implements LeaseHolder {
     session.deferredBegin(null);
     if (responses.hasFailed()) {
       effects.noteFailure();
+    } else {
+      effects.noteSuccess();
     }
     if (over && effects.shows(Effects.DDL)) {
       group.catalog.changed();

@@ -9,6 +9,7 @@ import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.frontend.CancelKeys;
 import dev.carpool.frontend.ClientConnection;
+import dev.carpool.frontend.EarlyAnswers;
 import dev.carpool.frontend.PoolClients;
 import dev.carpool.frontend.ReplicationClients;
 import dev.carpool.login.Admitted;
@@ -62,6 +63,7 @@ public final class Pooler {
           StateCapture.class,
           Catalog.class,
           ResponseWriter.class,
+          EarlyAnswers.class,
           ClientConnection.class);
 
   static {

@@ -26,6 +26,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class ExtendedRelay {
   private static final int MAX_COMMAND_PORTALS = 1000;
+  private static final int UNNAMED_EXECUTE_BYTES = Messages.HEADER + 5;
 
   /** An unnamed statement of this size is never refused for lack of memory. */
   private static final int SMALL_BYTES = 64 * 1024;
@@ -44,6 +45,10 @@ final class ExtendedRelay {
 
   /** The portals whose statement is a command that Carpool must follow. */
   private final Map<String, PreparedStatement> commandPortals = new HashMap<>(0);
+
+  private boolean bindsUnnamed;
+  private boolean executesUnnamed;
+  private boolean limited;
 
   ExtendedRelay(
       Pipeline pipeline,
@@ -69,7 +74,18 @@ final class ExtendedRelay {
     this.names = session.statements;
   }
 
+  /** What the last Execute ran, if that was the last statement bound, in the unnamed portal. */
+  @Nullable Analysis executed() {
+    return executesUnnamed && bindsUnnamed ? pipeline.running() : null;
+  }
+
+  /** Whether it had a row limit. */
+  boolean wasLimited() {
+    return limited;
+  }
+
   void transactionBegins() {
+    bindsUnnamed = false;
     commandPortals.clear();
   }
 
@@ -140,6 +156,7 @@ final class ExtendedRelay {
       effects.noteUnknownStatement();
     }
     trackPortal(portalEnd, statement);
+    bindsUnnamed = portalEnd == requests.body();
     if (target.length == 0) {
       pipeline.forward();
       return true;
@@ -207,6 +224,8 @@ final class ExtendedRelay {
   }
 
   void execute() {
+    executesUnnamed = requests.length() == UNNAMED_EXECUTE_BYTES;
+    limited = !executesUnnamed || requests.in().getInt(requests.body() + 1) != 0;
     PreparedStatement statement =
         commandPortals.isEmpty() ? null : commandPortals.remove(portal(stringEnd(requests.body())));
     if (statement == null) {

@@ -136,11 +136,6 @@ public final class Pipeline {
     batchesSent++;
   }
 
-  /** Whether a Sync of Carpool's own can neither commit nor abort anything of the client's. */
-  boolean isUntouched() {
-    return !batchOpen && batchesSent == 0;
-  }
-
   /** The reply for the present message's helpers, which swallows all but an error. */
   Reply helper() {
     if (helper == null) {

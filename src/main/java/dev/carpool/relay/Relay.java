@@ -31,6 +31,7 @@ import dev.carpool.session.StatementCache;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
+import dev.carpool.tracking.StateCapture;
 import dev.carpool.tracking.TransactionEffects;
 import io.netty.buffer.ByteBufUtil;
 import java.util.Set;
@@ -70,8 +71,11 @@ public final class Relay {
   private final Statements statements;
   private final ExtendedRelay extended;
   private final LongText longText;
+  private final RequestCheck check;
   private final Reply syncEnd;
   private final Reply queryEnd;
+  private final Reply extendedQueryEnd;
+  private int previewedBatch;
   private boolean flushed;
   private boolean cleanEnd;
   private byte lastType;
@@ -87,7 +91,9 @@ public final class Relay {
       Session session,
       PoolGroup group,
       TransactionEffects effects,
+      StateCapture capture,
       ReplayPoint replayPoint,
+      EarlierEnd earlierEnd,
       Consumer<@Nullable Analysis> onReady,
       Runnable onAnalyzed) {
     this.requests = requests;
@@ -103,7 +109,10 @@ public final class Relay {
     named = new NamedStatements(pipeline, session, group, reparse, replayPoint);
     sqlNames = new SqlNamedStatements(pipeline, session, reparse, group.stats);
     commands = new CommandTracker(pipeline, session, group, effects, replayPoint);
-    statements = new Statements(pipeline, requests, responses, session, group, effects, sqlNames);
+    statements =
+        new Statements(
+            pipeline, requests, responses, session, group, effects, sqlNames, earlierEnd);
+    check = new RequestCheck(pipeline, capture, group.catalog);
     extended =
         new ExtendedRelay(
             pipeline,
@@ -118,11 +127,18 @@ public final class Relay {
             statements);
     syncEnd = new RequestEnd(responses, onReady);
     queryEnd = syncEnd.then(outcome -> unnamed.ended(outcome, null));
+    extendedQueryEnd =
+        syncEnd.then(
+            outcome -> {
+              unnamed.ended(outcome, null);
+              unnamed.displaced();
+            });
   }
 
   /** {@code returning}: nobody has used the connection since this client did. */
   public void join(ServerConnection server, boolean returning) {
     pipeline.join(server);
+    previewedBatch = 0;
     dialect.clear();
     extended.transactionBegins();
     statements.transactionBegins();
@@ -130,6 +146,12 @@ public final class Relay {
       unnamed.displaced();
       server.statements.keepExposedOnly(session.statements);
     }
+  }
+
+  /** Previews the next request of a transaction whose earlier ones have been answered. */
+  public @Nullable Analysis preview() {
+    previewedBatch = pipeline.batchesSent();
+    return preview.read();
   }
 
   /** The transaction is over, or its connection or its client is gone. */
@@ -268,7 +290,7 @@ public final class Relay {
       case CLOSE -> extended.close();
       case QUERY -> sent = query();
       case FUNCTION_CALL -> sent = functionCall();
-      default -> pipeline.forward(syncEnd, pipeline.isBatchOpen() ? pipeline.running() : null);
+      default -> sync();
     }
     if (sent && (type == QUERY || type == BIND)) {
       dialect.sent(pipeline.running(), pipeline.batchesSent());
@@ -296,9 +318,19 @@ public final class Relay {
     }
   }
 
-  /** Whether the present message starts the request that the router has read. */
+  private void sync() {
+    Analysis last = lastType == EXECUTE && pipeline.batchRuns() ? extended.executed() : null;
+    if (last != null && requests.isLast() && !pipeline.server().replies.isSkipping()) {
+      check.beforeSync(last, extended.wasLimited());
+    }
+    pipeline.forward(syncEnd, pipeline.isBatchOpen() ? pipeline.running() : null);
+  }
+
+  /** Whether the present message starts the request that has been previewed. */
   private boolean isPreviewed() {
-    return preview.analysis() != null && pipeline.isUntouched();
+    return preview.analysis() != null
+        && !pipeline.isBatchOpen()
+        && pipeline.batchesSent() == previewedBatch;
   }
 
   private @Nullable PreparedStatement longStatement() {
@@ -339,7 +371,10 @@ public final class Relay {
     }
     statements.sent(analysis);
     unnamed.replacing(null);
-    if (analysis.commands().isEmpty() && !statements.isEdited(analysis)) {
+    if (isPreviewed() && requests.isLast() && check.insteadOfQuery(analysis, preview)) {
+      pipeline.server().sync(extendedQueryEnd, analysis);
+      pipeline.drop();
+    } else if (analysis.commands().isEmpty() && !statements.isEdited(analysis)) {
       pipeline.forward(queryEnd, analysis);
     } else {
       byte[] text = ByteBufUtil.getBytes(requests.in(), body, end - body);

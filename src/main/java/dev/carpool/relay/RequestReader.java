@@ -146,6 +146,11 @@ public final class RequestReader {
     return false;
   }
 
+  /** Whether nothing has arrived behind the present message. */
+  boolean isLast() {
+    return inbox.available() == length;
+  }
+
   /** Whether nothing is left to relay, but perhaps a Terminate. */
   public boolean isDrained() {
     return streamLeft == 0

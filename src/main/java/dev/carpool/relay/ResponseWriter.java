@@ -43,6 +43,7 @@ public final class ResponseWriter implements Reply {
   private long answerAt;
   private long countedBytes;
   private RequestOutcome outcome = RequestOutcome.RELAYED;
+  private Parameters reportedOutside;
   private @Nullable String cancelReason;
   private @Nullable Predicate<PgError> interceptor;
 
@@ -51,6 +52,7 @@ public final class ResponseWriter implements Reply {
     this.out = out;
     this.session = session;
     this.stats = stats;
+    reportedOutside = session.reported();
   }
 
   @Override
@@ -191,6 +193,11 @@ public final class ResponseWriter implements Reply {
     }
   }
 
+  /** Takes back what the client was told of values that lasted for one transaction. */
+  public void reportAsBeforeTransaction() {
+    report(reportedOutside);
+  }
+
   public void error(PgError error) {
     outcome = RequestOutcome.FAILED;
     error.write(out.buffer());
@@ -201,6 +208,7 @@ public final class ResponseWriter implements Reply {
     long answerBytes = out.position() - answerAt;
     Messages.readyForQuery(out.buffer(), transactionStatus);
     session.transactionStatus(transactionStatus);
+    reportedOutside = session.isInTransaction() ? reportedOutside : session.reported();
     cancelReason = null;
     if (open > 0) {
       closeRequests(1);

@@ -37,6 +37,7 @@ final class Statements {
   private final ProcessCalls processCalls;
   private final DatabaseCommands databaseCommands;
   private final StatementListing listing;
+  private final EarlierEnd earlierEnd;
 
   Statements(
       Pipeline pipeline,
@@ -45,7 +46,9 @@ final class Statements {
       Session session,
       PoolGroup group,
       TransactionEffects effects,
-      SqlNamedStatements sqlNames) {
+      SqlNamedStatements sqlNames,
+      EarlierEnd earlierEnd) {
+    this.earlierEnd = earlierEnd;
     this.pipeline = pipeline;
     this.session = session;
     this.notifiers = group.notifiers;
@@ -79,11 +82,14 @@ final class Statements {
 
   /** The same, for a Query or Bind. */
   boolean prepareToRun(Analysis analysis) {
-    return prepare(analysis, true);
+    return !earlierEnd.holds(analysis, pipeline.server()) && prepare(analysis, true);
   }
 
   /** The same, for a message whose code is not read. */
   boolean prepareUnread() {
+    if (earlierEnd.holds(null, pipeline.server())) {
+      return false;
+    }
     boolean sent = sequenceCalls.sendFor(null, pipeline);
     if (sent) {
       pipeline.awaitHelpers();

@@ -11,9 +11,7 @@ import dev.carpool.sharing.Sharing;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.StatementKind;
-import java.util.HashSet;
 import java.util.Objects;
-import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,21 +25,21 @@ public final class Router {
     SHARED,
     /** On a connection that the client has to itself. */
     DEDICATED,
-    /** A BEGIN, which is answered at once and sent with the transaction's first statement. */
+    /** It is answered at once, and takes effect with the client's next statement. */
     DEFERRED
   }
 
-  private static final int MAX_BEGINS = 64;
+  public final CertainStatements certain;
 
   private final ServerConnector connector;
   private final Sharing sharing;
   private final Catalog catalog;
-  private final Set<String> acceptedBegins = new HashSet<>();
 
   Router(ServerConnector connector, Sharing sharing, Catalog catalog) {
     this.connector = connector;
     this.sharing = sharing;
     this.catalog = catalog;
+    certain = new CertainStatements(catalog);
   }
 
   /** Reads the request at the head of an unpinned client's inbox, and says which way it goes. */
@@ -51,6 +49,18 @@ public final class Router {
       return Route.DEDICATED;
     }
     Analysis analysis = request.read();
+    Analysis begin =
+        analysis == null && !session.isInTransaction() ? request.readLeadingBegin() : null;
+    Analysis first = begin == null ? analysis : begin;
+    if (first != null && certain.includes(request, first, session)) {
+      connector
+          .stats()
+          .count(NotShared.NOT_A_READ.counter, first.kind() == StatementKind.BEGIN ? 1 : 0);
+      return Route.DEFERRED;
+    }
+    if (begin != null) {
+      request.clear();
+    }
     if (session.isInTransaction()) {
       return Route.DEDICATED;
     }
@@ -60,9 +70,7 @@ public final class Router {
       return Route.SHARED;
     }
     connector.stats().count(obstacle.counter);
-    boolean accepted =
-        analysis != null && isBegin(analysis) && acceptedBegins.contains(analysis.shape());
-    return accepted && request.hasNoParameters() ? Route.DEFERRED : Route.DEDICATED;
+    return Route.DEDICATED;
   }
 
   /**
@@ -76,22 +84,7 @@ public final class Router {
     connector.stats().queryTime.record(nanos);
     if (outcome == RequestOutcome.ALONE && analysis != null) {
       sharing.ranAlone(analysis, nanos, bytes);
-      if (isBegin(analysis) && acceptedBegins.size() < MAX_BEGINS) {
-        acceptedBegins.add(analysis.shape());
-      }
     }
-  }
-
-  /** A connection has been lost or has refused a restore, so the server may be another by now. */
-  public void distrustBegins() {
-    acceptedBegins.clear();
-  }
-
-  /** Such a text has only keywords, so its shape is all of it, if that is not cut short. */
-  private static boolean isBegin(Analysis analysis) {
-    return analysis.kind() == StatementKind.BEGIN
-        && analysis.statements() == 1
-        && !analysis.shape().endsWith("...");
   }
 
   void tick() {

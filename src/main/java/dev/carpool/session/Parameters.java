@@ -23,10 +23,11 @@ public final class Parameters {
   private Parameters(Map<String, String> map) {
     this.map = Collections.unmodifiableMap(map);
     this.hash = map.hashCode();
-    this.weight =
-        map.entrySet().stream()
-            .mapToLong(entry -> 48L + entry.getKey().length() + entry.getValue().length())
-            .sum();
+    long bytes = 0;
+    for (Map.Entry<String, String> entry : map.entrySet()) {
+      bytes += 48L + entry.getKey().length() + entry.getValue().length();
+    }
+    this.weight = bytes;
   }
 
   /** These values after an edit, interned. */

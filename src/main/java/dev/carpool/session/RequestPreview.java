@@ -3,12 +3,21 @@ package dev.carpool.session;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Inbox;
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.PlainBind;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.SettingStatement;
+import dev.carpool.sql.SettingStatement.Assignment;
 import dev.carpool.sql.SettingUses;
+import dev.carpool.sql.StatementKind;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
+import io.netty.buffer.ByteBufUtil;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,6 +27,9 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RequestPreview {
   private static final int MAX_BYTES = 64 * 1024;
+  private static final int MAX_BEGIN_BYTES = 256;
+  private static final int TEXT = 25;
+  private static final int VARCHAR = 1043;
   private static final byte[] UNNAMED = new byte[0];
 
   /** Where a request's statement comes from. */
@@ -34,7 +46,10 @@ public final class RequestPreview {
   private Source source = Source.QUERY;
   private @Nullable Analysis analysis;
   private @Nullable PreparedStatement statement;
+  private @Nullable SettingStatement setting;
   private boolean describes;
+  private boolean leads;
+  private boolean binary;
 
   // Offsets from the head of the inbox.
   private int bindStart;
@@ -58,7 +73,7 @@ public final class RequestPreview {
     int queryEnd = end(in, head, limit, ClientMessage.QUERY);
     int sql = head + Messages.HEADER;
     if (queryEnd < 0) {
-      readExtended(in, head, limit);
+      readExtended(in, head, limit, false);
     } else if (Messages.stringEnd(in, sql, queryEnd) == queryEnd - 1) {
       source = Source.QUERY;
       length = queryEnd - head;
@@ -67,10 +82,31 @@ public final class RequestPreview {
     return analysis;
   }
 
+  /** The same, for a BEGIN that has another statement behind it in its batch, as JDBC sends it. */
+  public @Nullable Analysis readLeadingBegin() {
+    readExtended(
+        inbox.buffer(),
+        inbox.start(),
+        inbox.start() + Math.min(inbox.available(), MAX_BEGIN_BYTES),
+        true);
+    leads = true;
+    if (analysis == null || analysis.kind() != StatementKind.BEGIN) {
+      clear();
+    }
+    return analysis;
+  }
+
+  /** Whether more of the request follows the statement that was read. */
+  public boolean leads() {
+    return leads;
+  }
+
   /** The request has been answered. */
   public void clear() {
     analysis = null;
     statement = null;
+    setting = null;
+    leads = false;
   }
 
   /** The unanswered request's statement, if that request was read and has one of the forms. */
@@ -103,13 +139,43 @@ public final class RequestPreview {
   /** Whether it neither declares nor binds a parameter. */
   public boolean hasNoParameters() {
     int formats = inbox.start() + bindNamesEnd;
-    return statement == null
-        || (statement.types().length == 2
-            && bindEnd - bindNamesEnd >= 6
-            && inbox.buffer().getInt(formats) == 0);
+    if (statement == null) {
+      return true;
+    }
+    PlainBind bind = PlainBind.read(inbox.buffer(), formats, inbox.start() + bindEnd);
+    return statement.types().length == 2 && bind != null && bind.parameters().isEmpty();
   }
 
-  /** Writes the replies, all but ReadyForQuery, of a statement that returns no rows. */
+  /**
+   * What the statement sets, if that is all that it does and the request is sure to run it whole.
+   */
+  public @Nullable SettingStatement setting() {
+    if (setting != null || analysis == null || !SettingStatement.mayBe(analysis)) {
+      return setting;
+    }
+    ByteBuf in = inbox.buffer();
+    int head = inbox.start();
+    if (statement == null) {
+      byte[] sql = ByteBufUtil.getBytes(in, head + Messages.HEADER, length - Messages.HEADER - 1);
+      setting = SettingStatement.read(sql, List.of());
+      return setting;
+    }
+    PlainBind bind = PlainBind.read(in, head + bindNamesEnd, head + bindEnd);
+    SettingStatement found =
+        bind == null || !takesText(statement.types(), bind.parameters().size())
+            ? null
+            : SettingStatement.read(statement.sql(), bind.parameters());
+    // A limit of one row would suspend the portal.
+    boolean whole = found != null && !(found.isCall() && in.getInt(head + executeEnd - 4) == 1);
+    binary = bind != null && bind.binaryResults();
+    setting = whole ? found : null;
+    return setting;
+  }
+
+  /**
+   * Writes the replies, all but ReadyForQuery, of a BEGIN, a transaction's end or a {@link
+   * #setting}.
+   */
   public void answer(ByteBuf out, String tag) {
     if (source == Source.PARSE) {
       Messages.empty(out, ServerMessage.PARSE_COMPLETE);
@@ -117,7 +183,9 @@ public final class RequestPreview {
     if (source != Source.QUERY) {
       Messages.empty(out, ServerMessage.BIND_COMPLETE);
     }
-    if (source != Source.QUERY && describes) {
+    if (setting != null && setting.isCall()) {
+      writeResult(out, setting.assignments());
+    } else if (source != Source.QUERY && describes) {
       Messages.empty(out, ServerMessage.NO_DATA);
     }
     Messages.text(out, ServerMessage.COMMAND_COMPLETE, tag);
@@ -141,6 +209,14 @@ public final class RequestPreview {
     out.forward(inbox.buffer(), inbox.start() + bindNamesEnd, inbox.start() + executeEnd);
   }
 
+  /** Whether a Query has a dollar sign, which a Parse could take for a parameter. */
+  public boolean mayHaveParameters() {
+    return inbox
+            .buffer()
+            .indexOf(inbox.start() + Messages.HEADER, inbox.start() + length, (byte) '$')
+        >= 0;
+  }
+
   /** Writes a Query as Parse, Bind, Describe and Execute, which end no transaction. */
   public void writeAsExtended(ByteBuf out) {
     int text = length - Messages.HEADER;
@@ -159,13 +235,17 @@ public final class RequestPreview {
     inbox.consume(length);
   }
 
-  private void readExtended(ByteBuf in, int head, int limit) {
+  private void readExtended(ByteBuf in, int head, int limit, boolean leading) {
     int bind = Math.max(head, end(in, head, limit, ClientMessage.PARSE));
     int afterBind = end(in, bind, limit, ClientMessage.BIND);
     int execute = Math.max(afterBind, end(in, afterBind, limit, ClientMessage.DESCRIBE));
     int afterExecute = end(in, execute, limit, ClientMessage.EXECUTE);
     int sync = Math.max(afterExecute, end(in, afterExecute, limit, ClientMessage.FLUSH));
-    int afterSync = end(in, sync, limit, ClientMessage.SYNC);
+    int next = afterExecute < 0 || afterExecute == limit ? 0 : in.getByte(afterExecute);
+    int afterSync =
+        !leading
+            ? end(in, sync, limit, ClientMessage.SYNC)
+            : next == ClientMessage.PARSE || next == ClientMessage.BIND ? afterExecute : -1;
     describes = execute != afterBind;
     if (afterSync < 0
         || !isUnnamed(in, bind)
@@ -196,6 +276,37 @@ public final class RequestPreview {
         && !statement.readsDifferentlyUnder(session.parseContext())) {
       analysis = statement.analysis();
     }
+  }
+
+  private void writeResult(ByteBuf out, List<Assignment> calls) {
+    if (describes()) {
+      int start = Messages.begin(out, ServerMessage.ROW_DESCRIPTION);
+      out.writeShort(calls.size());
+      for (Assignment call : calls) {
+        Messages.string(out, Objects.requireNonNull(call.column())).writeZero(6).writeInt(TEXT);
+        out.writeShort(-1).writeInt(-1).writeShort(binary && source != Source.QUERY ? 1 : 0);
+      }
+      Messages.end(out, start);
+    }
+    int start = Messages.begin(out, ServerMessage.DATA_ROW);
+    out.writeShort(calls.size());
+    for (Assignment call : calls) {
+      out.writeInt(call.value().length())
+          .writeCharSequence(call.value(), StandardCharsets.US_ASCII);
+    }
+    Messages.end(out, start);
+  }
+
+  /** Whether no more than so many types are declared, and each is a string's or left open. */
+  private static boolean takesText(byte[] types, int parameters) {
+    ByteBuffer declared = ByteBuffer.wrap(types);
+    int count = declared.getShort();
+    boolean text = count <= parameters && declared.remaining() == 4 * count;
+    while (text && declared.hasRemaining()) {
+      int type = declared.getInt();
+      text = type == 0 || type == TEXT || type == VARCHAR;
+    }
+    return text;
   }
 
   /** The end of the whole message of this type at {@code at}, or -1 if there is none. */

@@ -33,7 +33,7 @@ public final class Session {
   private int processId;
   private PoolMode mode = PoolMode.TRANSACTION;
   private byte transactionStatus = ServerMessage.NO_TRANSACTION;
-  private @Nullable String deferredBegin;
+  private @Nullable DeferredBegin deferredBegin;
   private boolean hadTemp;
   private SessionDefaults defaults;
 
@@ -144,12 +144,12 @@ public final class Session {
   }
 
   /** The BEGIN that the client has been answered, until a server has confirmed it. */
-  public @Nullable String deferredBegin() {
+  public @Nullable DeferredBegin deferredBegin() {
     return deferredBegin;
   }
 
-  public void deferredBegin(@Nullable String sql) {
-    deferredBegin = sql;
+  public void deferredBegin(@Nullable DeferredBegin begin) {
+    deferredBegin = begin;
   }
 
   public void transactionStatus(byte told) {
@@ -194,6 +194,10 @@ public final class Session {
     return reported;
   }
 
+  public Parameters reportedWith(String name, String value) {
+    return reported.edit(vocabulary.values, map -> map.put(name, value));
+  }
+
   public void reported(Parameters parameters) {
     reported = parameters;
     parseContext = null;
@@ -220,6 +224,7 @@ public final class Session {
   public long ownBytes() {
     return startup.weight()
         + settings.weight()
+        + (deferredBegin == null ? 0 : deferredBegin.bytes())
         + 6L * statements.size()
         + 80L * sequences.size()
         + 700L * channels.size();
@@ -246,7 +251,9 @@ public final class Session {
   /** Records the present values of some settings. One that is reset goes to its startup value. */
   public void carry(Map<String, String> values) {
     settings = with(settings, values, true);
-    parseContext = null;
+    for (String name : values.keySet()) {
+      parseContext = SettingUses.isCustom(name) ? parseContext : null;
+    }
   }
 
   /** The settings of a server connection that had this session's, and now has these values. */

@@ -67,7 +67,7 @@ public final class SessionDefaults {
     return reported;
   }
 
-  Set<String> roleDefaults() {
+  public Set<String> roleDefaults() {
     return roleDefaults;
   }
 

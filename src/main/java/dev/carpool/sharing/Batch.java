@@ -3,26 +3,18 @@ package dev.carpool.sharing;
 import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.backend.ServerSessionState;
 import dev.carpool.catalog.Catalog;
-import dev.carpool.catalog.PathVerdicts;
-import dev.carpool.catalog.Reach;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.RequestPreview.Source;
-import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
-import dev.carpool.sql.Effects;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
-import io.vertx.core.Future;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -48,24 +40,19 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   private final ReadQueue queue;
   private final ServerConnection server;
 
-  /** One of the clients, whose settings are those of all. */
-  private final Session reader;
-
   /** A seat is emptied when its read is answered, because the client may then reuse the read. */
   private final List<@Nullable SharedRead> seats;
 
   private final List<Analysis> shapes;
 
-  /** For the shapes that are plain reads only under some search paths. */
-  private final Map<Analysis, PathVerdicts.Check> checks = new HashMap<>(0);
-
+  private final TenantSettings tenants;
+  private final BatchVerdicts verdicts;
   private final long sentAt;
   private long estimate;
   private @Nullable PreparedStatement unnamed;
   private int bindsLeft;
   private boolean hadNotice;
   private int succeeded;
-  private boolean named;
   private boolean ended;
 
   Batch(
@@ -74,7 +61,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       RepeatBudget repeats,
       ReadQueue queue,
       ServerConnection server,
-      Session reader,
+      SharedRead first,
       int expected) {
     this.connector = connector;
     this.catalog = catalog;
@@ -83,11 +70,14 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     this.sentAt = connector.loop().now();
     this.queue = queue;
     this.server = server;
-    this.reader = reader;
+
     this.seats = new ArrayList<>(expected);
     this.shapes = new ArrayList<>(expected);
     server.holder(this);
-    Restore.forSharedReads(server, queue.settings, reader, stats);
+    Restore.forSharedReads(server, queue.settingsFor(server, first), first.session(), stats);
+    server.state.sharedUnder(queue.settings);
+    tenants = new TenantSettings(server, queue.defaults);
+    verdicts = new BatchVerdicts(catalog, server, tenants);
   }
 
   /** How many reads were sent. */
@@ -115,9 +105,14 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     estimate += ShapeHistory.of(shape).cost();
     if (shapes.isEmpty() || shapes.get(shapes.size() - 1) != shape) {
       shapes.add(shape);
-      named |= !shape.names().isEmpty();
     }
     stats.waitTime.record(sentAt - read.client.since());
+    if (tenants.changesPathFor(read.settings())) {
+      verdicts.leavePath();
+      unnamed = null;
+    }
+    tenants.switchTo(read);
+    verdicts.add(read);
     read.send(server, this, Math.max(1, connector.config().maxPreparedStatements()), stats);
     seats.add(read);
   }
@@ -151,16 +146,11 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   }
 
   void send() {
+    verdicts.leavePath();
     server.ddl.expire();
-    if (named) {
+    if (!verdicts.isEmpty()) {
+      tenants.end();
       server.checkForDdl();
-      for (int i = 0; i < shapes.size(); i++) {
-        Reach reach = catalog.lastKnown(shapes.get(i));
-        if (reach == null || !Effects.isPlainRead(reach.effects())) {
-          checks.computeIfAbsent(
-              shapes.get(i), shape -> catalog.paths.check(shape, queue.settings, server));
-        }
-      }
     }
     server.sync(Reply.SWALLOW, null);
     stats.count(SENT);
@@ -175,11 +165,12 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     }
     ended = true;
     measure();
-    if (!named || (server.ddl.isCurrent() && verdictsHold())) {
+    if (verdicts.hold()) {
       finish();
       return;
     }
-    resolve()
+    verdicts
+        .resolve()
         .onComplete(
             plain -> {
               if (server.isOpen() && plain.succeeded() && plain.result()) {
@@ -213,41 +204,6 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     return succeeded == seats.size();
   }
 
-  private boolean verdictsHold() {
-    for (int i = 0; i < shapes.size(); i++) {
-      PathVerdicts.Check check = checks.isEmpty() ? null : checks.get(shapes.get(i));
-      Reach reach =
-          check != null ? check.reach() : catalog.reach(shapes.get(i), catalog.factsSince(server));
-      if (reach == null || !mayShare(reach)) {
-        return false;
-      }
-    }
-    return true;
-  }
-
-  /** Asks the catalog whether every read might share. */
-  private Future<Boolean> resolve() {
-    Future<Boolean> all =
-        (server.ddl.isCurrent() ? Future.<Void>succeededFuture() : catalog.checkForDdl(server))
-            .compose(
-                checked ->
-                    catalog.resolve(
-                        shapes.stream().filter(shape -> !checks.containsKey(shape)).toList(),
-                        server))
-            .map(reaches -> reaches.stream().allMatch(this::mayShare));
-    for (PathVerdicts.Check check : checks.values()) {
-      all = all.compose(plain -> check.resolve().map(reach -> plain && mayShare(reach)));
-    }
-    return all;
-  }
-
-  /** Also records the plans that the read has left. */
-  private boolean mayShare(Reach reach) {
-    server.state.notePlans(ServerSessionState.SHARED_READS, reader, reach.effects());
-    return Effects.isPlainRead(reach.effects())
-        && reach.readsOnlyDefined(queue.settings, queue.defaults);
-  }
-
   private void finish() {
     for (int seat = 0; seat < seats.size(); seat++) {
       SharedRead read = seats.get(seat);
@@ -259,7 +215,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       }
     }
     dismiss(connector.loop().now(), false);
-    if (server.isFree() && queue.explains(server.reported())) {
+    if (server.isFree() && queue.explains(server.reported(), server.state.settings())) {
       server.release();
     } else {
       // The server's settings have been reloaded, or a read did what its verdict ruled out.

@@ -4,6 +4,7 @@ import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.pool.Waiter;
+import dev.carpool.session.Interner;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.SessionDefaults;
 import dev.carpool.transport.Loop;
@@ -12,13 +13,13 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The unsent reads of clients with equal settings. The queue waits in the pool's queue as one, and
- * fills each connection that it is lent with what has gathered by then. One event loop.
+ * The unsent reads of clients with equal settings, {@link TenantSettings} aside. The queue waits in
+ * the pool's queue as one, and fills each connection that it is lent with what has gathered by
+ * then. One event loop.
  */
 public final class ReadQueue implements Waiter<ServerConnection> {
   /** The estimated work in one batch, which leaves the rest to other backends and their cores. */
@@ -27,19 +28,21 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   /** A lone read keeps to shared connections this long, rather than switch their settings. */
   private static final long BUSY_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
 
-  /** The settings of the shared connections. */
+  /** The settings of the shared connections, without any tenant's. */
   final Parameters settings;
 
   final SessionDefaults defaults;
   private final ServerConnector connector;
   private final Catalog catalog;
   private final RepeatBudget repeats;
+  private final Interner<Parameters> values;
   private final Loop loop;
   private final ArrayDeque<SharedRead> reads = new ArrayDeque<>();
   private final Runnable dispatch = this::dispatch;
   private final BatchPacer pacer = new BatchPacer();
   private boolean reminded;
   private @Nullable Parameters explained;
+  private @Nullable Parameters explainedBy;
   private State state = State.RESTING;
   private long busyUntil;
 
@@ -53,11 +56,13 @@ public final class ReadQueue implements Waiter<ServerConnection> {
       ServerConnector connector,
       Catalog catalog,
       RepeatBudget repeats,
+      Interner<Parameters> values,
       Parameters settings,
       SessionDefaults defaults) {
     this.connector = connector;
     this.catalog = catalog;
     this.repeats = repeats;
+    this.values = values;
     this.loop = connector.loop();
     this.busyUntil = loop.now();
     this.settings = settings;
@@ -94,19 +99,30 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   }
 
   /** Whether a connection's parameters are what these settings give, so that no read set any. */
-  boolean explains(Parameters reported) {
-    if (reported != explained && reported.asMap().entrySet().stream().allMatch(this::explains)) {
-      explained = reported;
+  boolean explains(Parameters reported, Parameters given) {
+    if ((reported != explained || given != explainedBy)
+        && !reported.asMap().entrySet().stream()
+            .allMatch(parameter -> explains(parameter, given))) {
+      return false;
     }
-    return reported == explained;
+    explained = reported;
+    explainedBy = given;
+    return true;
+  }
+
+  /** The settings for a connection that is to take a batch: those that it has, if they will do. */
+  Parameters settingsFor(ServerConnection server, SharedRead first) {
+    return server.state.settingsToMatch() == settings
+        ? server.state.settings()
+        : TenantSettings.add(first.settings(), this, values);
   }
 
   /** The role decides is_superuser, and the client's encoding the bytes of other than ASCII. */
-  private boolean explains(Map.Entry<String, String> parameter) {
+  private boolean explains(Map.Entry<String, String> parameter, Parameters given) {
     String name = parameter.getKey();
     String lower = name.toLowerCase(Locale.ROOT);
     String expected =
-        settings.get(
+        given.get(
             lower,
             defaults.loginTrigger().settings().containsKey(lower)
                 ? Objects.requireNonNullElse(defaults.value(lower), "")
@@ -129,10 +145,19 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   @Override
   public Fit fit(ServerConnection server) {
     Fit own = reads.getFirst().client.fit(server);
-    Set<String> opened = server.state.traits.resetValues().asMap().keySet();
-    return own != Fit.NONE
-        ? own
-        : settings.asMap().keySet().containsAll(opened) ? Fit.FULL : Fit.NONE;
+    return own != Fit.NONE ? own : overrides(reads.getFirst(), server) ? Fit.FULL : Fit.NONE;
+  }
+
+  /**
+   * Whether a read has a value for all that a connection was opened with, which it cannot reset.
+   */
+  private boolean overrides(SharedRead read, ServerConnection server) {
+    for (String name : server.state.traits.resetValues().asMap().keySet()) {
+      if (settings.get(name) == null && read.settings().get(name) == null) {
+        return false;
+      }
+    }
+    return true;
   }
 
   @Override
@@ -209,14 +234,17 @@ public final class ReadQueue implements Waiter<ServerConnection> {
             repeats,
             this,
             server,
-            reads.getFirst().session(),
+            reads.getFirst(),
             Math.min(limit, reads.size()));
     if (reads.size() > 1) {
       busyUntil = batch.sentAt() + BUSY_NANOS;
     }
     do {
       batch.add(reads.removeFirst());
-    } while (batch.size() < limit && !reads.isEmpty() && fits(reads.getFirst(), batch));
+    } while (batch.size() < limit
+        && !reads.isEmpty()
+        && fits(reads.getFirst(), batch)
+        && overrides(reads.getFirst(), server));
     batch.send();
     pacer.add(batch);
   }

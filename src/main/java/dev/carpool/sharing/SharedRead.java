@@ -34,6 +34,10 @@ public final class SharedRead implements Reply, Sink {
 
   final ReadClient client;
 
+  /** For Carpool's own messages ahead of the read, which spoil it if they fail. */
+  final Reply preparation =
+      Reply.SWALLOW.then(outcome -> this.spoiled |= outcome == Outcome.FAILED);
+
   private final RequestPreview request;
 
   /** The queue for these settings and defaults; null if they may not share. */
@@ -81,8 +85,14 @@ public final class SharedRead implements Reply, Sink {
     withdrawn = true;
   }
 
-  boolean hasQueueFor(Session session) {
-    return queueSettings == session.settings() && queueDefaults == session.defaults();
+  /** Whether its queue, or its lack of one, is still that for its client's settings. */
+  boolean keepsQueueFor(Session client) {
+    Parameters before = queueSettings;
+    queueSettings = client.settings();
+    return before != null
+        && queueDefaults == client.defaults()
+        && (before == queueSettings
+            || TenantSettings.areAllThatDiffers(before, queueSettings, queueDefaults));
   }
 
   Session session() {
@@ -106,6 +116,15 @@ public final class SharedRead implements Reply, Sink {
 
   Analysis analysis() {
     return Objects.requireNonNull(request.analysis());
+  }
+
+  /** Its client's. */
+  Parameters settings() {
+    return Objects.requireNonNull(queueSettings);
+  }
+
+  boolean hasRun() {
+    return succeeded || spoiled;
   }
 
   /** Whether it failed, rather than merely did not run. */
@@ -213,17 +232,17 @@ public final class SharedRead implements Reply, Sink {
       }
     }
     stats.count(Stats.SERVER_PARSES);
-    Reply check = Reply.SWALLOW.then(outcome -> spoiled |= outcome == Outcome.FAILED);
-    Prepared entry = named ? server.statements.prepare(statement, limit, check, stats) : null;
+
+    Prepared entry = named ? server.statements.prepare(statement, limit, preparation, stats) : null;
     byte[] name = entry == null ? UNNAMED : entry.name();
     prepared = entry;
     if (entry == null) {
       Messages.parse(server.out.buffer(), name, statement.sql(), statement.types());
-      server.replies.expect(ClientMessage.PARSE, check, null);
+      server.replies.expect(ClientMessage.PARSE, preparation, null);
     }
     if (statement.hasColumns()) {
       // The read runs before its columns are known to be right, which is safe: nobody sees it yet.
-      Description description = new Description(check);
+      Description description = new Description(preparation);
       Reply verify =
           description.then(
               outcome -> {

@@ -12,7 +12,10 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** Puts a pool's plain reads into queues by their settings. Belongs to the pool's event loop. */
+/**
+ * Puts a pool's plain reads into queues by their settings, tenants' aside. Belongs to the pool's
+ * event loop.
+ */
 public final class Sharing {
   /**
    * Both are far below the default deadlock_timeout, so that a batch is never a deadlock's cause.
@@ -37,7 +40,7 @@ public final class Sharing {
 
   /** Why a plain read may not be {@linkplain SharedRead#enqueue enqueued} now, if it may not. */
   public @Nullable NotShared obstacle(Session session, SharedRead read) {
-    if (!read.hasQueueFor(session)) {
+    if (!read.keepsQueueFor(session)) {
       read.useQueue(session, queueOf(session));
     }
     if (!read.hasQueue()) {
@@ -73,6 +76,7 @@ public final class Sharing {
             .edit(
                 values,
                 map -> {
+                  map.keySet().removeIf(name -> TenantSettings.includes(name, session.defaults()));
                   map.put("application_name", "carpool: shared reads");
                   map.put("default_transaction_read_only", "on");
                   map.put("lock_timeout", cap(session, "lock_timeout", LOCK_TIMEOUT_MILLIS));
@@ -80,7 +84,8 @@ public final class Sharing {
                       "statement_timeout",
                       cap(session, "statement_timeout", STATEMENT_TIMEOUT_MILLIS));
                 });
-    return queues.intern(new ReadQueue(connector, catalog, repeats, shared, session.defaults()));
+    return queues.intern(
+        new ReadQueue(connector, catalog, repeats, values, shared, session.defaults()));
   }
 
   private static String cap(Session session, String name, int millis) {

@@ -29,6 +29,7 @@ public final class Analysis {
   private Map<Integer, Analysis> bodies = Map.of();
   private @Nullable Object reach;
   private @Nullable Object history;
+  private int endings = 1;
 
   Analysis(Findings found, int effects, int statements, String shape, @Nullable Analysis quoted) {
     this.effects = effects;
@@ -168,5 +169,20 @@ public final class Analysis {
   /** Keeps sharing's record of this shape. */
   public void history(@Nullable Object history) {
     this.history = history;
+  }
+
+  /** Returns whether it is one COMMIT or ROLLBACK, and starts no other transaction. */
+  public boolean endsTransaction() {
+    return (kind == StatementKind.COMMIT || kind == StatementKind.ROLLBACK) && statements == 1;
+  }
+
+  /** Records which statement came next in a transaction. */
+  public void followedBy(Analysis next) {
+    endings = next.endsTransaction() ? 8 : Math.max(0, endings - 1);
+  }
+
+  /** Returns whether a transaction has lately ended right after it. */
+  public boolean oftenComesLast() {
+    return endings > 0;
   }
 }

@@ -17,6 +17,12 @@ public final class Flow {
   /** The server may wait for the client's data. */
   public static final int COPIES_IN = 1 << 4;
 
+  /** Some statement may make its transaction serializable. */
+  public static final int SERIALIZES = 1 << 5;
+
+  /** Some statement may make its transaction keep the first snapshot that it takes. */
+  public static final int KEEPS_SNAPSHOT = 1 << 6;
+
   private Flow() {}
 
   /** The bits of one text followed by another. */

@@ -21,6 +21,7 @@ import static dev.carpool.sql.Effects.UNSHAREABLE;
 import static dev.carpool.sql.Effects.WRITES;
 
 import dev.carpool.sql.Command.Kind;
+import java.util.Locale;
 
 /** Splits a text into statements and classifies each by its first words. Belongs to one thread. */
 final class StatementScanner {
@@ -128,13 +129,27 @@ final class StatementScanner {
   private int flow(String verb, int i) {
     boolean ends = kind(verb, i) != StatementKind.OTHER;
     return switch (verb) {
-      case "begin", "start" -> Flow.OPENS;
+      case "begin", "start" -> Flow.OPENS | isolation(i);
+      case "set", "reset" -> isolation(i);
       case "commit", "end" -> Flow.COMMITS | (ends ? Flow.CLOSES : Flow.OPENS);
       case "rollback", "abort" -> Flow.ROLLS_BACK | (ends ? Flow.CLOSES : Flow.OPENS);
       case "prepare" -> tokens.is(i + 1, "transaction") ? Flow.COMMITS : 0;
       case "copy" -> Flow.COPIES_IN;
       default -> 0;
     };
+  }
+
+  private int isolation(int from) {
+    int bits = 0;
+    for (int i = from; i < to; i++) {
+      switch (tokens.isName(i) ? tokens.name(i).toLowerCase(Locale.ROOT) : "") {
+        case "serializable", "transaction_isolation" ->
+            bits |= Flow.SERIALIZES | Flow.KEEPS_SNAPSHOT;
+        case "repeatable" -> bits |= Flow.KEEPS_SNAPSHOT;
+        default -> {}
+      }
+    }
+    return bits;
   }
 
   private int afterExplain(int from) {

@@ -19,6 +19,7 @@ import dev.carpool.session.Pin;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.SettingUses;
+import dev.carpool.sql.Use;
 import io.vertx.core.Future;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -124,6 +125,9 @@ final class SettingsProbe {
         names.add(name);
       }
     }
+    if (!opaque) {
+      names.removeIf(this::isReported);
+    }
     if (opaque) {
       names.addAll(ROLES);
       setInSession = query.query(SET_IN_SESSION);
@@ -136,6 +140,29 @@ final class SettingsProbe {
               array(lasting.stream().filter(this::isPlaceholder)));
     }
     return !names.isEmpty();
+  }
+
+  /**
+   * Takes the value of a setting that the client is sure to have given one, if the server reports
+   * it.
+   */
+  private boolean isReported(String name) {
+    if (!uses.has(name, ASSIGNED)
+        || !isCertain(name)
+        || uses.mayHave(name, RESET | RESET_UNSEEN)
+        || ROLES.contains(name)) {
+      return false;
+    }
+    for (Map.Entry<String, String> parameter : server.reported().asMap().entrySet()) {
+      // Other bytes are in the client's encoding.
+      if (parameter.getKey().equalsIgnoreCase(name)
+          && !parameter.getValue().isEmpty()
+          && Use.isAscii(parameter.getValue())) {
+        found.put(name, parameter.getValue());
+        return true;
+      }
+    }
+    return false;
   }
 
   /** Records the answers in the session. A few cases need another round trip. */

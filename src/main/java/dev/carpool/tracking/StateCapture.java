@@ -19,6 +19,7 @@ import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingUses;
+import dev.carpool.sql.StatementKind;
 import dev.carpool.stats.Counter;
 import io.vertx.core.Future;
 import java.util.List;
@@ -82,24 +83,76 @@ public final class StateCapture {
     return reach != null && ((request.effects() | reach.effects()) & MAY_LISTEN) == 0;
   }
 
+  /** Where in a request's own batch its check for DDL may go, which saves the server a write. */
+  public enum Place {
+    NOWHERE,
+    /** In the client's transaction, so that its error is the client's. */
+    INSIDE,
+    /** The same, in a transaction that stays open, and whose end may then be answered at once. */
+    INSIDE_BLOCK,
+    /** Behind the COMMIT or ROLLBACK. */
+    BEHIND
+  }
+
+  /** Returns the place behind a request's last statement, which has been recorded. */
+  public Place placeBehind(Analysis last, ServerConnection server) {
+    if (!mayCheck(server) || last.statements() != 1) {
+      return Place.NOWHERE;
+    }
+    if (last.endsTransaction()) {
+      return effects.endsPlainly() ? Place.BEHIND : Place.NOWHERE;
+    }
+    int expected = effects.expected();
+    if (last.kind() != StatementKind.PLANNABLE || !server.ddl.isTested()) {
+      return Place.NOWHERE;
+    }
+    if (effects.endsPlainly()) {
+      boolean isLast =
+          !Effects.mayRunAtCommit(expected) && (expected & Effects.ADVANCES_SEQUENCE) == 0;
+      return isLast ? Place.INSIDE : Place.NOWHERE;
+    }
+    return last.oftenComesLast()
+            && Effects.isPlainRead(last.effects())
+            && effects.onlyReads(expected)
+            && session.pins.isEmpty()
+        ? Place.INSIDE_BLOCK
+        : Place.NOWHERE;
+  }
+
   /**
-   * Sends, in the same write as a request that ends its transaction, the questions that would
-   * otherwise cost a round trip after it.
+   * Adds, behind the end of a transaction, the questions that would otherwise cost a round trip.
    */
+  public void follow(ServerConnection server) {
+    server.checkForDdl();
+    sequences.follow(server);
+  }
+
+  /** Sends them in a batch of their own, behind a request that had no {@link Place} for them. */
   public void followRequest(ServerConnection server) {
-    if (effects.hasNames()
-        && effects.endsPlainly()
+    if (!server.ddl.isCurrent() && effects.endsPlainly() && mayCheck(server)) {
+      follow(server);
+      server.sync(followed, null);
+      following++;
+    }
+  }
+
+  private boolean mayCheck(ServerConnection server) {
+    return effects.hasNames()
         && !session.isSessionMode()
         && subscription == null
         && !effects.shows(Effects.LISTEN)
         && !server.ddl.isBlind()
         // Under this default, a query may wait for other transactions.
-        && !session.value("default_transaction_deferrable").equals("on")) {
-      server.checkForDdl();
-      sequences.follow(server);
-      server.sync(followed, null);
-      following++;
-    }
+        && !session.value("default_transaction_deferrable").equals("on");
+  }
+
+  /**
+   * Settles an open transaction that is known to have only read, and returns false for any other.
+   */
+  public boolean settleEarly(ServerConnection server) {
+    return subscription == null
+        && effects.onlyReads(effects.knownEffects(group.catalog.factsSince(server)))
+        && settleAtOnce(server);
   }
 
   /** Whether those questions are unanswered. */

@@ -2,6 +2,7 @@ package dev.carpool.tracking;
 
 import dev.carpool.catalog.Reach;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.session.DeferredBegin;
 import dev.carpool.session.Pin;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
@@ -84,10 +85,12 @@ public final class TransactionEffects {
   /** What the texts do not show: the parameters' part. */
   private SettingUses settings = SettingUses.NONE;
 
+  private @Nullable Analysis latest;
   private int argumentEffects;
   private int effects;
   private int flow;
   private boolean named;
+  private boolean unjudged;
   private boolean commands;
   private boolean failed;
   private int compactAt = 32;
@@ -105,9 +108,11 @@ public final class TransactionEffects {
     if (analysis.isUnread()) {
       noteOversized();
     }
+    noteNext(analysis);
     effects |= analysis.effects();
     flow = Flow.then(flow, analysis.flow());
     commands |= !analysis.commands().isEmpty();
+    latest = analysis;
     if (analyses.isEmpty() || analyses.get(analyses.size() - 1) != analysis) {
       analyses.add(analysis);
       bytes += analysis.weight();
@@ -115,8 +120,10 @@ public final class TransactionEffects {
       if (!analysis.names().isEmpty()) {
         named = true;
         Reach reach = group.catalog.lastKnown(analysis);
+        unjudged |= reach == null;
         if (reach != null) {
           earlier.add(reach);
+          group.router.certain.reaches(analysis, reach);
         }
       }
       if (analyses.size() >= compactAt || bytes > 2 * MAX_BYTES) {
@@ -129,9 +136,31 @@ public final class TransactionEffects {
     effects |= bits;
   }
 
-  /** Records a BEGIN that was answered before it was sent. */
-  public void noteBegin() {
-    flow = Flow.then(flow, Flow.OPENS);
+  /** Records which statement follows the latest. */
+  public void noteNext(Analysis next) {
+    if (latest != null && (flow & Flow.OPENS) != 0) {
+      latest.followedBy(next);
+    }
+  }
+
+  /** Records what was answered before it was sent. */
+  public void noteBegin(DeferredBegin begin) {
+    flow = Flow.then(flow, begin.statement().flow());
+    for (int i = 0; i < begin.settings().size(); i++) {
+      effects |= Effects.SETS_LOCAL;
+      settings = settings == SettingUses.NONE ? new SettingUses() : settings;
+      settings.add(begin.settings().get(i).name(), SettingUses.CHANGED);
+    }
+  }
+
+  /** Records that a request has ended with no error. */
+  public void noteSuccess() {
+    if (!failed && latest != null && !session.isSessionMode()) {
+      if (!analyses.isEmpty() && analyses.get(0) != latest) {
+        group.router.certain.succeeded(analyses.get(0), SettingUses.NONE);
+      }
+      group.router.certain.succeeded(latest, settings);
+    }
   }
 
   public void noteFailure() {
@@ -247,11 +276,13 @@ public final class TransactionEffects {
     analyses.clear();
     earlier.clear();
     prepared.clear();
+    latest = null;
     settings = SettingUses.NONE;
     argumentEffects = 0;
     effects = 0;
     flow = 0;
     named = false;
+    unjudged = false;
     commands = false;
     failed = false;
     if (compactAt > 32) {
@@ -277,6 +308,28 @@ public final class TransactionEffects {
   /** Whether any verdict rests on the catalog. */
   boolean hasNames() {
     return named;
+  }
+
+  /**
+   * Whether a transaction is open whose end, by these effects of it, PostgreSQL need not be asked
+   * about.
+   */
+  boolean onlyReads(int known) {
+    return Effects.onlyReads(known)
+        && !commands
+        && (flow & (Flow.SERIALIZES | Flow.COPIES_IN | Flow.CLOSES)) == 0
+        && !session.value("default_transaction_isolation").equalsIgnoreCase("serializable");
+  }
+
+  /**
+   * The effects by the verdicts that stood when the statements were sent, as far as there were any.
+   */
+  int expected() {
+    int all = effects;
+    for (int i = 0; i < earlier.size(); i++) {
+      all |= earlier.get(i).effects();
+    }
+    return unjudged ? Effects.UNRESOLVED : all;
   }
 
   /**

@@ -1,0 +1,160 @@
+package dev.carpool.routing;
+
+import dev.carpool.catalog.Catalog;
+import dev.carpool.catalog.Reach;
+import dev.carpool.session.DeferredBegin;
+import dev.carpool.session.RequestPreview;
+import dev.carpool.session.Session;
+import dev.carpool.session.SessionDefaults;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Flow;
+import dev.carpool.sql.SettingStatement;
+import dev.carpool.sql.SettingStatement.Assignment;
+import dev.carpool.sql.SettingUses;
+import dev.carpool.sql.StatementKind;
+import java.util.HashSet;
+import java.util.Map;
+import java.util.Set;
+import java.util.regex.Pattern;
+
+/**
+ * Knows which statements cannot fail, so that they may be answered before a server has seen them.
+ * One for each pool group, on its event loop.
+ */
+public final class CertainStatements {
+  private static final int MAX_BEGINS = 64;
+  private static final int MAX_NAMES = 1000;
+  private static final int MAX_SETTINGS = 32;
+  private static final int MAX_VALUE = 8192;
+  private static final int MAX_SESSION_BYTES = 64 * 1024;
+  private static final String SCHEMA = "(?:[\\w$]++|\"[^\"]*+\")";
+
+  /** A shorter one could strike the statements that apply it. */
+  private static final Pattern TIMEOUT =
+      Pattern.compile("0|[1-9]\\d{2,8}(?:ms)?|[1-9]\\d{0,3} ?(?:s|min)");
+
+  /** Values that PostgreSQL takes from any role, and that set_config returns as they were given. */
+  private static final Map<String, Pattern> STRINGS =
+      Map.of(
+          "search_path", Pattern.compile(SCHEMA + "(?:, ?" + SCHEMA + ")*+"),
+          "application_name", Pattern.compile("[ -~]{0,63}"));
+
+  private static final Set<String> TIMEOUTS = Set.of("statement_timeout", "lock_timeout");
+
+  private final Catalog catalog;
+  private final Set<String> begins = new HashSet<>();
+  private final Set<String> accepted = new HashSet<>();
+
+  /**
+   * The custom settings that a policy, view, default or routine reads. Any other may be an
+   * extension's, which checks its values.
+   */
+  private final Set<String> applications = new HashSet<>();
+
+  CertainStatements(Catalog catalog) {
+    this.catalog = catalog;
+  }
+
+  /** Records a statement that PostgreSQL has run without error, and what its parameters added. */
+  public void succeeded(Analysis statement, SettingUses bound) {
+    // Such a text has only keywords, so its shape is all of it, if that is not cut short.
+    if (isBegin(statement) && !statement.shape().endsWith("...") && begins.size() < MAX_BEGINS) {
+      begins.add(statement.shape());
+    } else if (SettingStatement.mayBe(statement)) {
+      statement.settings().names(SettingUses.CHANGED).forEach(name -> add(accepted, name));
+      bound.names(SettingUses.CHANGED).forEach(name -> add(accepted, name));
+    }
+  }
+
+  /** Records the settings that a text reads through the objects that it names. */
+  public void reaches(Analysis text, Reach reach) {
+    if (reach.settings().has(SettingUses.READ) && !text.settings().has(SettingUses.READ)) {
+      var unused = reach.settings().allMatch(SettingUses.READ, name -> add(applications, name));
+    }
+  }
+
+  /** A connection has been lost or has refused a restore, so the server may be another by now. */
+  public void distrust() {
+    begins.clear();
+    accepted.clear();
+  }
+
+  /**
+   * Whether a request's statement is a BEGIN, a setting or an empty transaction's end of that kind.
+   */
+  boolean includes(RequestPreview request, Analysis statement, Session session) {
+    if (!session.isInTransaction() && isBegin(statement)) {
+      return begins.contains(statement.shape()) && request.hasNoParameters();
+    }
+    if (session.isInFailedTransaction()) {
+      return false;
+    }
+    if (statement.endsTransaction()) {
+      return session.deferredBegin() != null && request.hasNoParameters();
+    }
+    SettingStatement setting = request.setting();
+    if (setting == null
+        || !hasRoom(session, setting)
+        || (setting.isCall() && !isBuiltIn(statement, session))) {
+      return false;
+    }
+    for (Assignment assignment : setting.assignments()) {
+      if (assignment.local() != session.isInTransaction()
+          || !takes(assignment, setting.isCall(), session)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  private static boolean hasRoom(Session session, SettingStatement setting) {
+    DeferredBegin begin = session.deferredBegin();
+    return setting.assignments().size() + (begin == null ? 0 : begin.settings().size())
+            <= MAX_SETTINGS
+        && session.settings().weight() < MAX_SESSION_BYTES;
+  }
+
+  /**
+   * Whether the call is of PostgreSQL's own function, and nobody could tell when its snapshot is
+   * taken.
+   */
+  private boolean isBuiltIn(Analysis statement, Session session) {
+    DeferredBegin begin = session.deferredBegin();
+    Reach reach = catalog.lastKnown(statement);
+    return reach != null
+        && reach.effects() == statement.effects()
+        && session.defaults().access().hasSetConfig()
+        && (begin == null
+            || ((begin.statement().flow() & Flow.KEEPS_SNAPSHOT) == 0
+                && session.value("default_transaction_isolation").equals("read committed")));
+  }
+
+  private boolean takes(Assignment assignment, boolean isCall, Session session) {
+    String name = assignment.name();
+    String value = assignment.value();
+    if (value.length() > MAX_VALUE || !accepted.contains(name)) {
+      return false;
+    }
+    if (SettingUses.isCustom(name)) {
+      SessionDefaults defaults = session.defaults();
+      return applications.contains(name)
+          && (defaults.value(name) == null || defaults.roleDefaults().contains(name))
+          && !defaults.isPrivileged(name);
+    }
+    Pattern string = STRINGS.get(name);
+    return string == null
+        ? !isCall && TIMEOUTS.contains(name) && TIMEOUT.matcher(value).matches()
+        : string.matcher(value).matches() && !session.value("quote_all_identifiers").equals("on");
+  }
+
+  private static boolean isBegin(Analysis analysis) {
+    return analysis.kind() == StatementKind.BEGIN && analysis.statements() == 1;
+  }
+
+  private static boolean add(Set<String> names, String name) {
+    if (names.size() < MAX_NAMES) {
+      names.add(name);
+    }
+    return true;
+  }
+}

@@ -1,0 +1,45 @@
+package dev.carpool.session;
+
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.SettingStatement.Assignment;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * The start of a transaction that its client has been answered, until a server has confirmed it.
+ * Belongs to the client's event loop.
+ */
+public final class DeferredBegin {
+  private final Analysis statement;
+  private final long answeredAt;
+  private final List<Assignment> settings = new ArrayList<>(0);
+  private long bytes;
+
+  public DeferredBegin(Analysis statement, long answeredAt) {
+    this.statement = statement;
+    this.answeredAt = answeredAt;
+  }
+
+  /** Its shape is all of its text. */
+  public Analysis statement() {
+    return statement;
+  }
+
+  public long answeredAt() {
+    return answeredAt;
+  }
+
+  /** The values for this transaction alone that have been answered since, in order. */
+  public List<Assignment> settings() {
+    return settings;
+  }
+
+  public void add(Assignment setting) {
+    settings.add(setting);
+    bytes += 160 + setting.name().length() + setting.value().length();
+  }
+
+  long bytes() {
+    return bytes;
+  }
+}

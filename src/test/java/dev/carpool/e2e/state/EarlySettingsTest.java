@@ -1,0 +1,231 @@
+package dev.carpool.e2e.state;
+
+import static dev.carpool.fixture.ClientMessages.bindBinary;
+import static dev.carpool.fixture.ClientMessages.call;
+import static dev.carpool.fixture.ClientMessages.describePortal;
+import static dev.carpool.fixture.ClientMessages.execute;
+import static dev.carpool.fixture.ClientMessages.join;
+import static dev.carpool.fixture.ClientMessages.parse;
+import static dev.carpool.fixture.ClientMessages.query;
+import static dev.carpool.fixture.ClientMessages.run;
+import static dev.carpool.fixture.ClientMessages.sync;
+import static dev.carpool.fixture.Oracle.sameAsDirect;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Oracle;
+import dev.carpool.fixture.Wire;
+import dev.carpool.pool.PoolFiller;
+import dev.carpool.tracking.StateCapture;
+import java.util.List;
+import java.util.Random;
+import org.junit.jupiter.api.Test;
+
+/** A setting that cannot fail is answered at once, and takes effect with the next statement. */
+class EarlySettingsTest {
+  private static final String VIEW =
+      "CREATE VIEW tenant AS SELECT current_setting('app.tenant', true) AS id";
+  private static final String READ =
+      "SELECT id, current_setting('search_path'), current_setting('lock_timeout'), current_setting('application_name') FROM tenant";
+  private static final String[] TEACH = {
+    "SELECT id FROM tenant", "SELECT id FROM tenant", "SET app.tenant = 0",
+        "SET search_path = public", "SET lock_timeout = 0",
+    "SET application_name = x", "BEGIN", "COMMIT", "BEGIN ISOLATION LEVEL REPEATABLE READ", "COMMIT"
+  };
+
+  private static final List<String> NAMES =
+      List.of(
+          "app.tenant",
+          "APP.\"Tenant\"",
+          "app . tenant",
+          "search_path",
+          "lock_timeout",
+          "application_name");
+  private static final List<String> VALUES =
+      List.of(
+          "7",
+          "007",
+          "1.50",
+          "-1",
+          "2000",
+          "'5s'",
+          "'9 min'",
+          "999999999",
+          "''",
+          "'it''s'",
+          "'a'\n'b'",
+          "E'\\x41'",
+          "on",
+          "Abc",
+          "\"A b\"",
+          "user",
+          "left",
+          "'left'",
+          "default",
+          "null",
+          "public, \"$user\"",
+          "'a,b'",
+          "'a b'",
+          "'\"'",
+          "'public , a'",
+          "'\u00e9'",
+          "'open",
+          "1 /* open",
+          "1 /* shut */",
+          "$1",
+          "1e3");
+
+  @Test
+  void everySpellingMeansWhatItDoesDirectly() {
+    sameAsDirect(
+        s -> {
+          s.given(VIEW);
+          Wire a = s.client();
+          a.sql(TEACH);
+          Random random = new Random(14);
+          for (int i = 0; i < 400; i++) {
+            String name = NAMES.get(random.nextInt(NAMES.size()));
+            String value = VALUES.get(random.nextInt(VALUES.size()));
+            boolean block = random.nextBoolean();
+            boolean local = random.nextInt(5) > 0 == block;
+            String set =
+                "SET "
+                    + (local ? "LOCAL " : "")
+                    + name
+                    + (random.nextBoolean() ? " = " : " TO ")
+                    + value;
+            String call = "SELECT set_config('%s', %s::text, %s)".formatted(name, value, local);
+            String bound = "select pg_catalog.set_config($1, $2, " + local + ") AS \"A\"";
+            byte[] request =
+                switch (random.nextInt(7)) {
+                  case 0 -> query(set);
+                  case 1 -> join(run(set), sync());
+                  case 2 -> query(call);
+                  case 3 ->
+                      query(call + ", set_config('app.tenant', 'b', " + local + ") as other;");
+                  case 4 -> join(run(bound, name, value), sync());
+                  case 5 ->
+                      join(
+                          parse("", bound, 1043),
+                          bindBinary("", name, value),
+                          describePortal(""),
+                          execute("", random.nextInt(3)),
+                          sync());
+                  default -> join(run(bound, name, value, "extra"), sync());
+                };
+            s.note(name + " " + value);
+            if (block) {
+              a.sql("BEGIN");
+            }
+            a.send(request).until("Z");
+            if (random.nextInt(4) > 0) {
+              a.send(query(READ.replace("tenant", "public.tenant"))).until("Z");
+            }
+            if (block) {
+              a.sql(random.nextBoolean() ? "COMMIT" : "ROLLBACK");
+            }
+          }
+        });
+  }
+
+  @Test
+  void itNeedsNoServerConnection() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(VIEW);
+      Wire a = pooler.client();
+      a.sql(TEACH);
+      a.batch(run("SELECT set_config('app.tenant', $1, true)", "0"));
+      Wire holder = pooler.client();
+      holder.sql("BEGIN; SET LOCAL app.tenant = 1");
+      a.sql(
+          "SET app.tenant = 'mine'",
+          "SET search_path TO a, public",
+          "BEGIN",
+          "SET LOCAL lock_timeout = '2s'");
+      assertThat(a.batch(run("SELECT set_config('app.tenant', $1, true)", "42")).value())
+          .isEqualTo("42");
+      holder.sql("COMMIT");
+      assertThat(a.sql(READ).all('D').get(0).values())
+          .containsExactly("42", "a, public", "2s", "x");
+      a.sql("COMMIT");
+      assertThat(a.sql(READ).all('D').get(0).values())
+          .containsExactly("mine", "a, public", "0", "x");
+    }
+  }
+
+  @Test
+  void onlyACallTakesTheTransactionsSnapshot() {
+    sameAsDirect(
+        s -> {
+          s.given(VIEW, "CREATE TABLE t (n int)");
+          Wire a = s.client();
+          a.sql(TEACH);
+          for (int i = 0; i < 3; i++) {
+            for (String set :
+                List.of("SET LOCAL app.tenant = 1", "SELECT set_config('app.tenant', '1', true)")) {
+              a.sql("BEGIN", set);
+              a.send(query("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")).until("Z");
+              a.sql("ROLLBACK", "BEGIN ISOLATION LEVEL REPEATABLE READ", set);
+              s.given("INSERT INTO t VALUES (1)");
+              a.sql("SELECT count(*) FROM t", "COMMIT");
+            }
+          }
+        });
+  }
+
+  @Test
+  void anExtensionStillChecksItsOwnSetting() {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given("CREATE EXTENSION pg_trgm");
+              Wire a = s.client();
+              a.sql(
+                  "SET pg_trgm.similarity_threshold = 0.5",
+                  "SELECT similarity('a', 'b'), current_setting('pg_trgm.similarity_threshold')");
+              a.fails("22023", "SET pg_trgm.similarity_threshold = 7");
+            });
+  }
+
+  @Test
+  void shortLivedTenantsUseUpNoBackends() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(VIEW);
+      pooler.client().sql(TEACH);
+      assertThat(
+              pooler.growth(
+                  PoolFiller.OPENED,
+                  () -> {
+                    for (int i = 0; i < 10; i++) {
+                      try (Wire client = pooler.client()) {
+                        assertThat(
+                                client
+                                    .sql(
+                                        "BEGIN",
+                                        "SET LOCAL lock_timeout = 5000",
+                                        "SET LOCAL app.tenant = " + i,
+                                        "SELECT id FROM tenant")
+                                    .value())
+                            .isEqualTo("" + i);
+                        client.sql("COMMIT");
+                      }
+                    }
+                  }))
+          .isLessThan(2);
+    }
+  }
+
+  @Test
+  void aValueThatTheServerReportsNeedsNoProbe() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      Wire a = pooler.client();
+      assertThat(
+              pooler.growth(
+                  StateCapture.PROBES, () -> a.sql("SET TIME ZONE 'asia/tokyo'", "SELECT")))
+          .isZero();
+      assertThat(pooler.client().value("SHOW timezone")).isNotEqualTo("Asia/Tokyo");
+      assertThat(a.value("SHOW timezone")).isEqualTo("Asia/Tokyo");
+    }
+  }
+}
