@@ -167,9 +167,13 @@ public final class ServerConnection extends PoolEntry {
    * @param flush the server is to answer before it runs anything else
    */
   public EarlyEnd endEarly(String command, boolean flush, Runnable onDone) {
-    EarlyEnd end = new EarlyEnd(this, onDone);
+    EarlyEnd end = new EarlyEnd(onDone);
     ending = end;
-    end.send(command, flush);
+    statements.runKept(command, false, end, end);
+    if (flush) {
+      askForReplies();
+    }
+    end.position = out.position();
     status = ServerMessage.NO_TRANSACTION;
     return end;
   }
@@ -177,6 +181,32 @@ public final class ServerConnection extends PoolEntry {
   /** Such an end, until it has been answered. */
   @Nullable EarlyEnd ending() {
     return ending == null || ending.isDone() ? null : ending;
+  }
+
+  /** Whether this is its latest such end. */
+  public boolean endsWith(EarlyEnd end) {
+    return ending == end;
+  }
+
+  /** Whether nothing has been sent behind such an end. */
+  private boolean isEndLast() {
+    return ending != null && ending.position == out.position();
+  }
+
+  private void syncEnd() {
+    EarlyEnd end = ending;
+    if (end != null && !end.synced && isEndLast() && open && holder == null) {
+      end.synced = true;
+      sync(Reply.SWALLOW.then(outcome -> endSynced(end)), null);
+      end.position = out.position();
+    }
+  }
+
+  private void endSynced(EarlyEnd end) {
+    if (status != ServerMessage.NO_TRANSACTION) {
+      fail(lost(), true, ServerCloseReason.UNCLEAN);
+    }
+    end.finish();
   }
 
   /** Asks the server to send the replies that it has so far. */
@@ -253,8 +283,8 @@ public final class ServerConnection extends PoolEntry {
   public void release() {
     holder(null);
     Objects.requireNonNull(pool).release(this);
-    if (ending != null && ending.isLast()) {
-      loop.atEndOfTurn(ending::syncIfLast);
+    if (isEndLast()) {
+      loop.atEndOfTurn(this::syncEnd);
     } else {
       ending = ending();
     }
@@ -280,7 +310,7 @@ public final class ServerConnection extends PoolEntry {
     if (!open) {
       return;
     }
-    boolean busy = !replies.isIdle() && (ending == null || !ending.isLast());
+    boolean busy = !replies.isIdle() && !isEndLast();
     open = false;
     holder(null);
     if (!busy) {

@@ -178,7 +178,7 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
     if (error.isFatal()) {
       boolean wasIdle = error.sqlState().equals(SqlState.IDLE_SESSION_TIMEOUT);
       server.fail(error, restoring || wasIdle, ServerCloseReason.LOST);
-    } else if (restoring && (ending == null || !ending.isSynced())) {
+    } else if (restoring && (ending == null || !ending.synced)) {
       server.fail(error, true, ServerCloseReason.UNCLEAN);
     }
     return !server.isOpen();

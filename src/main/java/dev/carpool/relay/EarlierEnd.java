@@ -49,7 +49,7 @@ public final class EarlierEnd {
   /** Whether a statement must wait. The analysis is null for code that was not read. */
   boolean holds(@Nullable Analysis analysis, ServerConnection server) {
     if (ends.isEmpty()
-        || (ends.size() == 1 && ends.get(0).isOn(server))
+        || (ends.size() == 1 && server.endsWith(ends.get(0)))
         || (analysis != null && !canTell(analysis))) {
       return false;
     }

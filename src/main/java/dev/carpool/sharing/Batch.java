@@ -111,7 +111,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       verdicts.leavePath();
       unnamed = null;
     }
-    tenants.switchTo(read);
+    tenants.switchTo(read.settings(), read.preparation);
     verdicts.add(read);
     read.send(server, this, Math.max(1, connector.config().maxPreparedStatements()), stats);
     seats.add(read);

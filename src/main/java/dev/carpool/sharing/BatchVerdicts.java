@@ -22,16 +22,29 @@ import org.jspecify.annotations.Nullable;
  * event loop.
  */
 final class BatchVerdicts {
+  /** A read that has been sent. */
+  interface Read {
+    Analysis analysis();
+
+    Session session();
+
+    /** Its client's, when it was sent. */
+    Parameters settings();
+
+    /** Whether the server got as far as this one. */
+    boolean hasRun();
+  }
+
   /** One or more reads in a row, with one text and equal settings. */
   private static final class Claim {
-    final SharedRead first;
+    final Read first;
     final Analysis text;
     final Parameters settings;
 
     /** For a text that is a plain read only under some search paths. */
     PathVerdicts.@Nullable Check check;
 
-    Claim(SharedRead first) {
+    Claim(Read first) {
       this.first = first;
       text = first.analysis();
       settings = first.settings();
@@ -52,7 +65,7 @@ final class BatchVerdicts {
     this.tenants = tenants;
   }
 
-  void add(SharedRead read) {
+  void add(Read read) {
     Claim last = claims.isEmpty() ? null : claims.get(claims.size() - 1);
     if ((last == null || last.text != read.analysis() || last.settings != read.settings())
         && !read.analysis().names().isEmpty()) {

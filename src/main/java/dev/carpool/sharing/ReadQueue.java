@@ -114,7 +114,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   Parameters settingsFor(ServerConnection server, SharedRead first) {
     return server.state.settingsToMatch() == settings
         ? server.state.settings()
-        : TenantSettings.add(first.settings(), this, values);
+        : TenantSettings.add(first.settings(), settings, defaults, values);
   }
 
   /** The role decides is_superuser, and the client's encoding the bytes of other than ASCII. */

@@ -27,7 +27,7 @@ import org.jspecify.annotations.Nullable;
  * client's inbox and the replies are held in its outbox until the read has succeeded, so that it
  * can be run again unseen. Belongs to the client's event loop.
  */
-public final class SharedRead implements Reply, Sink {
+public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   private static final int MAX_REPLY_BYTES = 2 * ShapeHistory.SMALL_BYTES;
   private static final byte[] UNNAMED = new byte[0];
   private static final Object LAST = new Object();
@@ -95,7 +95,8 @@ public final class SharedRead implements Reply, Sink {
             || TenantSettings.areAllThatDiffers(before, queueSettings, queueDefaults));
   }
 
-  Session session() {
+  @Override
+  public Session session() {
     return Objects.requireNonNull(session);
   }
 
@@ -114,16 +115,18 @@ public final class SharedRead implements Reply, Sink {
     return ShapeHistory.of(analysis());
   }
 
-  Analysis analysis() {
+  @Override
+  public Analysis analysis() {
     return Objects.requireNonNull(request.analysis());
   }
 
-  /** Its client's. */
-  Parameters settings() {
+  @Override
+  public Parameters settings() {
     return Objects.requireNonNull(queueSettings);
   }
 
-  boolean hasRun() {
+  @Override
+  public boolean hasRun() {
     return succeeded || spoiled;
   }
 

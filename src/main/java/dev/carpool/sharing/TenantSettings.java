@@ -58,14 +58,15 @@ final class TenantSettings {
   }
 
   /** Returns a queue's settings with a client's values of these. */
-  static Parameters add(Parameters own, ReadQueue queue, Interner<Parameters> values) {
-    return queue.settings.edit(
+  static Parameters add(
+      Parameters own, Parameters queue, SessionDefaults defaults, Interner<Parameters> values) {
+    return queue.edit(
         values,
         map ->
             own.asMap()
                 .forEach(
                     (name, value) -> {
-                      if (includes(name, queue.defaults)) {
+                      if (includes(name, defaults)) {
                         map.put(name, value);
                       }
                     }));
@@ -80,9 +81,8 @@ final class TenantSettings {
     return Objects.equals(own.get(PATH), initial.get(PATH));
   }
 
-  /** Sends what gives a read its client's values, and spoils it if that fails. */
-  void switchTo(SharedRead read) {
-    Parameters next = read.settings();
+  /** Sends what gives the next read its client's values. */
+  void switchTo(Parameters next, Reply preparation) {
     if (next == current) {
       return;
     }
@@ -91,13 +91,13 @@ final class TenantSettings {
       if (next.get(name) == null
           && includes(name, defaults)
           && !setting.getValue().equals(Parameters.UNSET)) {
-        set(name, Parameters.UNSET, read.preparation);
+        set(name, Parameters.UNSET, preparation);
       }
     }
     for (Map.Entry<String, String> setting : next.asMap().entrySet()) {
       String name = setting.getKey();
       if (includes(name, defaults) && !setting.getValue().equals(current.get(name))) {
-        set(name, setting.getValue(), read.preparation);
+        set(name, setting.getValue(), preparation);
       }
     }
     current = next;
