@@ -84,7 +84,7 @@ public final class Analyzer {
    */
   public static Analysis routine(String language, String body, boolean utf8) {
     Findings found = new Findings(utf8, body.length());
-    return nested(found, () -> BodyScanner.routine(found, language, body, 1));
+    return nested(found, () -> BodyScanner.INSTANCE.routine(found, language, body, 1));
   }
 
   /** Returns what is assumed of a text that could not be read. Safe on any thread. */
@@ -122,7 +122,8 @@ public final class Analyzer {
       found.allowance.hold(source.text == source.original ? 0 : 2L * source.text.length);
       Tokens tokens = new Tokens(source, found);
       int statements =
-          new StatementScanner(new ScanContext(tokens, found, ScanContext.Level.CLIENT, 0))
+          new StatementScanner(
+                  new ScanContext(tokens, found, ScanContext.Level.CLIENT, 0, BodyScanner.INSTANCE))
               .script();
       if (normalized && tokens.textRead()) {
         return NEEDS_TEXT;

@@ -9,7 +9,9 @@ import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 
 /** Scans the code inside strings: routine bodies and dynamic SQL. Has no state. */
-final class BodyScanner {
+final class BodyScanner implements ScanContext.Strings {
+  static final BodyScanner INSTANCE = new BodyScanner();
+
   private static final int MAX_DEPTH = 8;
 
   /** The variables in which PL/Python, PL/Perl and PL/Tcl keep data for the whole session. */
@@ -20,7 +22,8 @@ final class BodyScanner {
 
   private BodyScanner() {}
 
-  static void routine(Findings found, String language, String body, int depth) {
+  @Override
+  public void routine(Findings found, String language, String body, int depth) {
     switch (language) {
       case "sql", "plpgsql" -> {
         Level level = language.equals("sql") ? Level.SQL_BODY : Level.PLPGSQL_BODY;
@@ -35,12 +38,8 @@ final class BodyScanner {
     }
   }
 
-  /**
-   * Scans the string at this index as SQL that may be run.
-   *
-   * @param updates other strings hold an UPDATE or ALTER, of which a SET is probably a clause
-   */
-  static void fragment(ScanContext context, int i, boolean updates, Findings into) {
+  @Override
+  public void fragment(ScanContext context, int i, boolean updates, Findings into) {
     Tokens tokens = context.tokens();
     boolean joined = tokens.kind(i - 1) == '(' && JOINERS.contains(tokens.word(i - 2));
     int before = joined ? i - 3 : i - 1;
@@ -100,7 +99,8 @@ final class BodyScanner {
     long held = found.allowance.held();
     found.allowance.hold(2L * text.length());
     ScanContext context =
-        new ScanContext(new Tokens(new Source(text, standard), found), found, level, depth);
+        new ScanContext(
+            new Tokens(new Source(text, standard), found), found, level, depth, INSTANCE);
     if (level == Level.PLPGSQL_BODY) {
       dynamic(context, new PlpgsqlScanner(context).scan());
     } else {
@@ -114,6 +114,6 @@ final class BodyScanner {
     boolean updates =
         IntStream.of(strings)
             .anyMatch(at -> HAS_SET_CLAUSE.matcher(context.tokens().value(at)).find());
-    IntStream.of(strings).forEach(at -> fragment(context, at, updates, context.found()));
+    IntStream.of(strings).forEach(at -> INSTANCE.fragment(context, at, updates, context.found()));
   }
 }

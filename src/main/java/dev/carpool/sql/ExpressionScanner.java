@@ -352,8 +352,10 @@ final class ExpressionScanner {
       found.add(CLOCK_LITERAL);
     }
     if (i < callEnd && (runsStrings || (bits & Literals.COMMAND) != 0)) {
-      BodyScanner.fragment(
-          context, i, false, runsStrings || context.isFragment() ? found : found.quoted());
+      context
+          .strings()
+          .fragment(
+              context, i, false, runsStrings || context.isFragment() ? found : found.quoted());
     }
   }
 

@@ -5,7 +5,19 @@ package dev.carpool.sql;
  *
  * @param depth how many strings the text is nested in
  */
-record ScanContext(Tokens tokens, Findings found, Level level, int depth) {
+record ScanContext(Tokens tokens, Findings found, Level level, int depth, Strings strings) {
+  /** Scans the code inside a text's strings. */
+  interface Strings {
+    void routine(Findings found, String language, String body, int depth);
+
+    /**
+     * Scans the string at this index as SQL that may be run.
+     *
+     * @param updates other strings hold an UPDATE or ALTER, of which a SET is probably a clause
+     */
+    void fragment(ScanContext context, int i, boolean updates, Findings into);
+  }
+
   /** Where a text comes from. */
   enum Level {
     CLIENT,

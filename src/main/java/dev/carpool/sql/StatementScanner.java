@@ -385,7 +385,7 @@ final class StatementScanner {
       }
     }
     if (body >= 0) {
-      BodyScanner.routine(found, language, tokens.value(body), context.depth() + 1);
+      context.strings().routine(found, language, tokens.value(body), context.depth() + 1);
     }
   }
 
