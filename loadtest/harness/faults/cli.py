@@ -12,9 +12,9 @@ from pathlib import Path
 
 from harness.carpool import Jar, scrape
 from harness.cluster import Cluster, start_cluster
-from harness.faults.bank import Books, Session, Teller, create_schema
+from harness.faults.bank import USERS, Books, Session, Teller, create_schema
 from harness.faults.greed import Greed
-from harness.faults.havoc import MAX_SERVER_CONNECTIONS, TELLERS, Havoc
+from harness.faults.havoc import MAX_SERVER_CONNECTIONS, POOLERS, TELLERS, Havoc
 from harness.process import PROJECT, Daemon, Failure, free_port, scratch_directory
 
 IDLE_CLIENTS = 20
@@ -114,7 +114,8 @@ def _exercise(run: Run, havoc: Havoc) -> None:
         for idler in idlers:
             idler.set_up()
         run.trade(WARM_UP_SECONDS, None)
-        start = run.settle(lambda level: level.backends > 0)
+        # Each pool keeps one connection for its idle clients.
+        start = run.settle(lambda level: level.backends > POOLERS * len(USERS))
         greed = Greed(run.port, run.cluster.password, run.books)
         run.trade(run.flags.seconds, lambda: havoc.strike(greed))
         greed.wait()

@@ -13,6 +13,7 @@ from harness.faults.bank import write_userlist
 from harness.faults.greed import Greed
 from harness.process import Daemon, call
 
+POOLERS = 2
 MAX_SERVER_CONNECTIONS = 12
 FREEZE_SECONDS = 2
 TELLERS = "FROM pg_stat_activity WHERE usename LIKE 'teller%'"
@@ -33,7 +34,7 @@ class Havoc:
         fixed = {
             "auth_type": "md5",
             "auth_file": str(self._userlist),
-            "poolers": 2,
+            "poolers": POOLERS,
             "max_server_connections": MAX_SERVER_CONNECTIONS,
             "server_connection_idle_timeout": 1,
         }

@@ -54,7 +54,8 @@ final class DefaultsCheck {
               last = found.orElse(null);
               settled = false;
               return connector
-                  .learnDefaults(server, loginBegan)
+                  .defaults
+                  .learn(server, loginBegan)
                   .andThen(
                       read -> {
                         settled = same && read.succeeded();
@@ -71,7 +72,7 @@ final class DefaultsCheck {
       return Future.succeededFuture(Optional.empty());
     }
     server.access(defaults.access());
-    Future<Identities.Identity> identity = connector.identities.read(server);
+    Future<Identities.Identity> identity = connector.defaults.identities.read(server);
     Future<List<String>> settings = SessionDefaultsReader.roleSettings(server);
     return Future.join(identity, settings)
         .map(

@@ -69,6 +69,7 @@ final class HostSelector {
   private long reviewedAt;
   private boolean wasWritable;
   private boolean replaced;
+  private boolean mayProbe = true;
 
   /**
    * Makes a selector for one backend.
@@ -114,6 +115,12 @@ final class HostSelector {
   /** Ends this selector's work, because the settings now lead to other servers. */
   void replace() {
     replaced = true;
+    stopProbing();
+  }
+
+  /** Closes this pool's probes, and opens no more. */
+  void stopProbing() {
+    mayProbe = false;
     stopMonitor();
   }
 
@@ -263,6 +270,7 @@ final class HostSelector {
 
   private void startMonitor(Credential credential) {
     if (monitor == null
+        && mayProbe
         && Topology.needsProbes(config.backend())
         && backend.topology.beginProbing()) {
       monitor = new RoleMonitor(loop, backend, credential, this::openProbe, onProbed);

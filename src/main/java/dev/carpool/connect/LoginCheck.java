@@ -123,7 +123,8 @@ public final class LoginCheck {
                             // at any tick.
                             proof = next;
                             connector.proven(credential, session);
-                            return connector.identities.unlessReplaced(name(server).map(next));
+                            return connector.defaults.identities.unlessReplaced(
+                                name(server).map(next));
                           });
               return connector
                   .inTime(server, checked)

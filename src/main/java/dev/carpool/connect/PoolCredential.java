@@ -7,6 +7,7 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -22,7 +23,11 @@ final class PoolCredential implements Replacement {
   /** Each refusal is a line in the server's log, and may count toward locking an account. */
   private static final long LONGEST_PAUSE = TimeUnit.MINUTES.toNanos(1);
 
+  /** Most clients run something before then, on a connection that is opened to suit them. */
+  private static final long FIRST_CONNECTION_DELAY = TimeUnit.SECONDS.toNanos(5);
+
   private final Loop loop;
+  private final BooleanSupplier serverHasRoom;
   private final Function<Credential, Future<LoginResult>> trial;
   private @Nullable Credential current;
   private @Nullable PgError refusal;
@@ -33,8 +38,15 @@ final class PoolCredential implements Replacement {
   private boolean mayExpire;
   private boolean hasClients;
 
+  /** Whether a client has logged in, and when, since the pool last had a connection. */
+  private boolean unconnected;
+
+  private long unconnectedSince;
+
   /** {@code trial} logs in and out again. */
-  PoolCredential(Loop loop, Function<Credential, Future<LoginResult>> trial) {
+  PoolCredential(
+      Loop loop, Function<Credential, Future<LoginResult>> trial, BooleanSupplier serverHasRoom) {
+    this.serverHasRoom = serverHasRoom;
     this.loop = loop;
     this.trial = trial;
   }
@@ -48,11 +60,31 @@ final class PoolCredential implements Replacement {
   void proven(Credential credential, LoginResult login) {
     current = credential;
     hasClients = true;
+    unconnectedSince = unconnected ? unconnectedSince : loop.now();
+    unconnected = true;
     accepted(credential, login);
   }
 
   void hasClients(boolean any) {
     hasClients = any;
+  }
+
+  /** Says so once, for clients that have logged in and run nothing. Call it at each tick. */
+  boolean wantsFirstConnection(boolean hasNone) {
+    unconnected &= hasClients && hasNone;
+    if (!unconnected || loop.now() - unconnectedSince < FIRST_CONNECTION_DELAY) {
+      return false;
+    }
+    unconnected = false;
+    return refusal == null && keepsOne();
+  }
+
+  /**
+   * Any password may change unseen. But idle pools must not fill the server, since those who do not
+   * come through this process could not make them give way.
+   */
+  private boolean keepsOne() {
+    return hasClients && (mayExpire || serverHasRoom.getAsBoolean());
   }
 
   void accepted(Credential credential, LoginResult login) {
@@ -90,7 +122,7 @@ final class PoolCredential implements Replacement {
 
   @Override
   public boolean isAssuredLater() {
-    return !(hasClients && mayExpire) && isAssured();
+    return !keepsOne() && isAssured();
   }
 
   @Override

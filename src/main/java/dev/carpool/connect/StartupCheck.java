@@ -45,7 +45,7 @@ public final class StartupCheck {
   /** Call it only for a client that {@link LoginCheck} has admitted. */
   public Future<Session> open(Map<String, String> parameters) {
     SessionDefaults defaults = Objects.requireNonNull(connector.defaults());
-    Basis basis = new Basis(defaults.reported(), connector.identities.replacements());
+    Basis basis = new Basis(defaults.reported(), connector.defaults.identities.replacements());
     if (!basis.equals(knownUnder) || known.size() >= MAX_KNOWN) {
       knownUnder = basis;
       known.clear();
@@ -57,7 +57,7 @@ public final class StartupCheck {
     Future<Map<String, String>> judged =
         reported != null
             ? Future.succeededFuture(reported)
-            : connector.identities.unlessReplaced(logins.inTurn(() -> judge(doubtful)));
+            : connector.defaults.identities.unlessReplaced(logins.inTurn(() -> judge(doubtful)));
     return judged.map(answer -> session(defaults, parameters, doubtful, answer));
   }
 

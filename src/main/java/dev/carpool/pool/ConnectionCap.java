@@ -180,6 +180,11 @@ public final class ConnectionCap {
     return claims.isEmpty() && room(clock.getAsLong(), false) > 0 ? seize() : null;
   }
 
+  /** Whether at most half of the slots are taken. */
+  public synchronized boolean isRoomy() {
+    return used <= limit / 2;
+  }
+
   /** Whether somebody is waiting for a slot. */
   public boolean isContended() {
     return unmet.length > 0;

@@ -200,6 +200,13 @@ public final class Pool<M extends PoolEntry> {
     filler.keepsMinimum = keeps;
   }
 
+  /** Opens a connection that nobody waits for, if none is on its way and a slot is spare. */
+  public void openFirst() {
+    if (!paused && filler.keepsMinimum && filler.opening() == 0) {
+      filler.openSpare();
+    }
+  }
+
   /** Stops lending and opening. Connections close as they come free. */
   public void pause() {
     paused = true;

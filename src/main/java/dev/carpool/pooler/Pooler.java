@@ -186,6 +186,7 @@ public final class Pooler {
   public void stop() {
     for (PoolClients pool : pools.values()) {
       pool.group.pool().pause();
+      pool.group.connector.stopProbing();
       pool.kill(ClientCloseReason.SHUTDOWN, ClientConnection.shuttingDown());
     }
     drain();

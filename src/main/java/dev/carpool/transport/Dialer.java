@@ -14,6 +14,7 @@ import io.vertx.core.Promise;
 import io.vertx.core.internal.VertxInternal;
 import java.net.InetSocketAddress;
 import java.net.SocketTimeoutException;
+import java.nio.channels.ClosedChannelException;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
@@ -66,6 +67,11 @@ public final class Dialer {
 
   private void attempt(List<InetSocketAddress> left, long deadline, Promise<Channel> result) {
     if (result.future().isComplete()) {
+      return;
+    }
+    if (loop.isShuttingDown()) {
+      // It may have closed its channels already, and would leave this one open.
+      result.fail(new ClosedChannelException());
       return;
     }
     ChannelFuture connecting = bootstrap.connect(left.get(0));

@@ -11,6 +11,7 @@ import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.frontend.PoolRig;
 import dev.carpool.pool.ConnectionCap;
+import dev.carpool.pool.PoolEntry;
 import dev.carpool.topology.Backends;
 import dev.carpool.transport.Loop;
 import dev.carpool.transport.Transports;
@@ -32,7 +33,7 @@ class PoolExpiryTest {
   private final AtomicLong skipped = new AtomicLong();
 
   @Test
-  void itEndsAMinuteAfterItsLastClientAndGivesUpItsProbesAndItsCap() throws Exception {
+  void itKeepsAConnectionForItsClientsAndEndsAMinuteAfterTheLast() throws Exception {
     try (Database direct = Postgres.shared().createDatabase()) {
       Config config =
           EmbeddedCarpool.config(
@@ -59,9 +60,21 @@ class PoolExpiryTest {
             () -> on(context, () -> Future.succeededFuture(group.tick(loop.now(), false)));
         on(context, () -> group.admit(Credential.password(direct.password()), true, Map.of()));
 
-        skipped.addAndGet(Duration.ofHours(1).toNanos());
-        assertThat(on(context, () -> Future.succeededFuture(group.tick(loop.now(), true))))
-            .isTrue();
+        // A client that has run nothing gets a connection, which does not idle out under it.
+        Callable<Long> serving =
+            () ->
+                on(
+                    context,
+                    () -> {
+                      group.tick(loop.now(), true);
+                      return Future.succeededFuture(
+                          group.pool().entries().stream().filter(PoolEntry::isIdle).count());
+                    });
+        skipped.addAndGet(Duration.ofSeconds(5).toNanos());
+        eventually().until(serving, idle -> idle == 1);
+        skipped.addAndGet(Duration.ofMinutes(11).toNanos());
+        eventually().during(Duration.ofMillis(200)).until(serving, idle -> idle == 1);
+
         skipped.addAndGet(Duration.ofSeconds(40).toNanos());
         assertThat(unused.call()).isTrue();
         assertThat(cap.limit()).isEqualTo(7);

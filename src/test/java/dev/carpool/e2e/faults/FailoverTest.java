@@ -198,6 +198,7 @@ class FailoverTest {
       Wire physical = pooler.socket(stream).login("replication", "true");
       assertThat(physical.value("SHOW port")).isEqualTo("" + primary.port());
       first.sql("COMMIT");
+      first.close();
       pooler.awaitBackends(0, "true");
 
       standby.promote();

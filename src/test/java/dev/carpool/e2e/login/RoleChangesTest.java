@@ -12,6 +12,8 @@ import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
+import java.time.Duration;
+import java.util.List;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -101,8 +103,7 @@ class RoleChangesTest {
       strings = {
         "max_pool_size: 1",
         "server_lifetime: 1500ms",
-        "server_lifetime: 1500ms\nmax_server_connections: 2",
-        "server_connection_idle_timeout: 1500ms"
+        "server_lifetime: 1500ms\nmax_server_connections: 2"
       })
   void aConnectionThatCannotBeReplacedIsKeptUntilItCan(String setting) throws Exception {
     try (var direct = server.createDatabase();
@@ -118,7 +119,7 @@ class RoleChangesTest {
       assertThat(client.value(PID)).isEqualTo(pid);
 
       admitted(pooler.front().as(direct.user(), "next"));
-      if (setting.startsWith("server")) {
+      if (setting.startsWith("server_lifetime")) {
         pooler.awaitBackends(0, "pid = " + pid);
       }
       client.sql("SELECT 1");
@@ -157,6 +158,18 @@ class RoleChangesTest {
       client.sql("SELECT 1");
       client.close();
       pooler.awaitBackends(0, "true");
+    }
+  }
+
+  @Test
+  void idleClientsOutliveTheirPassword() {
+    try (var direct = server.createDatabase();
+        var pooler = EmbeddedCarpool.start(direct, "server_connection_idle_timeout: 50ms")) {
+      List<Wire> clients = List.of(pooler.holder(), pooler.holder());
+      clients.forEach(client -> client.sql("COMMIT"));
+      eventually().during(Duration.ofMillis(300)).until(() -> pooler.backends("true") == 1);
+      pooler.inspect("ALTER ROLE " + direct.user() + " PASSWORD 'next'");
+      clients.forEach(client -> client.sql("SELECT 1"));
     }
   }
 

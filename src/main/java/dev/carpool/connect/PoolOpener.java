@@ -1,0 +1,102 @@
+package dev.carpool.connect;
+
+import dev.carpool.auth.Credential;
+import dev.carpool.backend.ServerConnection;
+import dev.carpool.pool.ConnectionCap;
+import dev.carpool.pool.Pool;
+import dev.carpool.pool.Waiter;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import java.util.Map;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Opens the connections that one pool asks for, and tells it how each attempt ended. Belongs to the
+ * pool's event loop.
+ */
+final class PoolOpener {
+  private static final Logger LOG = LoggerFactory.getLogger(PoolOpener.class);
+
+  private final ServerConnector connector;
+  private @Nullable PgError lastFailure;
+
+  PoolOpener(ServerConnector connector) {
+    this.connector = connector;
+  }
+
+  /** Why the latest attempt failed, if it did. */
+  @Nullable PgError lastFailure() {
+    return lastFailure;
+  }
+
+  void open(ConnectionCap.Slot slot) {
+    HostSelector asked = connector.hosts();
+    PoolCredential credential = connector.credential;
+    Pool<ServerConnection> pool = connector.pool();
+    Waiter<ServerConnection> waiter = pool.openingFor();
+    Map<String, String> startup = waiter == null ? Map.of() : waiter.startup();
+    Credential with = Objects.requireNonNull(credential.get());
+    PgError refusal = credential.recentRefusal();
+    if (refusal != null && pool.entries().stream().anyMatch(entry -> !entry.isClosing())) {
+      // A busy pool would otherwise fail several logins a second for as long as its clients stay.
+      slot.release();
+      openFailed(refusal, false);
+      return;
+    }
+    long began = connector.loop().now();
+    connector
+        .open(with, startup, slot)
+        .andThen(
+            done -> {
+              if (done.succeeded()) {
+                credential.accepted(with, done.result());
+              } else if (startup.isEmpty()) {
+                credential.failed(with, PgError.from(done.cause()));
+              }
+            })
+        .map(connector::adopt)
+        .compose(
+            server ->
+                connector
+                    .inTime(server, connector.defaults.prepare(server, startup, began))
+                    .onFailure(e -> server.close()))
+        .onComplete(
+            server -> {
+              lastFailure = null;
+              if (asked.isReplaced()) {
+                server.retire();
+              }
+              server.join(pool, slot);
+            },
+            failure -> {
+              PgError error = PgError.from(failure);
+              boolean outdated = asked.isReplaced() || !with.equals(credential.get());
+              openFailed(error, outdated || !startup.isEmpty());
+              if (waiter != null
+                  && !startup.isEmpty()
+                  && !Outage.isTemporary(error)
+                  && pool.waiters().contains(waiter)) {
+                pool.withdraw(waiter);
+                waiter.refused(error);
+              }
+            });
+  }
+
+  private void openFailed(PgError error, boolean outdated) {
+    if (lastFailure == null || Outage.isTemporary(lastFailure) != Outage.isTemporary(error)) {
+      LOG.warn(
+          "cannot open a server connection for {}/{}: {}",
+          connector.config().database(),
+          connector.config().user(),
+          error.message());
+    }
+    lastFailure = error;
+    connector.pool().openFailed(error, outdated || Outage.isTemporary(error));
+    if (error.sqlState().equals(SqlState.TOO_MANY_CONNECTIONS)) {
+      connector.pool().serverFull();
+    }
+  }
+}
