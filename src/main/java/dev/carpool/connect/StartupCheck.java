@@ -1,5 +1,6 @@
 package dev.carpool.connect;
 
+import dev.carpool.memory.Holding;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.session.Parameters;
@@ -33,6 +34,7 @@ public final class StartupCheck {
   private final Map<Map<String, String>, Map<String, String>> known = new HashMap<>();
 
   private @Nullable Basis knownUnder;
+  private long cachedBytes;
 
   private record Basis(Parameters reported, int replacements) {}
 
@@ -48,7 +50,7 @@ public final class StartupCheck {
     Basis basis = new Basis(defaults.reported(), connector.defaults.identities.replacements());
     if (!basis.equals(knownUnder) || known.size() >= MAX_KNOWN) {
       knownUnder = basis;
-      known.clear();
+      forget();
     }
     Map<String, String> doubtful = new LinkedHashMap<>(parameters);
     doubtful.entrySet().removeIf(entry -> isSure(entry.getKey(), entry.getValue(), defaults));
@@ -59,6 +61,21 @@ public final class StartupCheck {
             ? Future.succeededFuture(reported)
             : connector.defaults.identities.unlessReplaced(logins.inTurn(() -> judge(doubtful)));
     return judged.map(answer -> session(defaults, parameters, doubtful, answer));
+  }
+
+  public long cachedBytes() {
+    return cachedBytes;
+  }
+
+  /** Has PostgreSQL judge each set of parameters again. */
+  public void forget() {
+    known.clear();
+    charge(-cachedBytes);
+  }
+
+  private void charge(long bytes) {
+    cachedBytes += bytes;
+    connector.loop().memory.charge(Holding.STARTUPS, bytes);
   }
 
   /** These often differ for each client, and PostgreSQL takes such values as they are. */
@@ -83,6 +100,7 @@ public final class StartupCheck {
             server -> {
               server.close();
               known.put(parameters, server.reported().asMap());
+              charge(Parameters.weigh(parameters.entrySet()) + server.reported().weight());
               return server.reported().asMap();
             });
   }

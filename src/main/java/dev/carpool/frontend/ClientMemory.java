@@ -18,9 +18,12 @@ import io.netty.handler.ssl.SslHandler;
  * client's event loop.
  */
 final class ClientMemory implements Reservations.Sender {
-  /** An idle client's objects and socket, and what TLS adds, as estimates. */
-  private static final int BASE_BYTES = 4500;
+  /** An idle client's objects and socket, by a heap histogram of 5,000 on Java 25. */
+  private static final int BASE_BYTES = 4400;
 
+  /**
+   * With BoringSSL the heap has 2,100 of these. The rest stands for a part of its native memory.
+   */
   private static final int TLS_BYTES = 5000;
 
   /** The client, as its entry sees it. */

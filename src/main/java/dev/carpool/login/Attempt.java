@@ -16,6 +16,7 @@ import dev.carpool.protocol.StartupAuth;
 import dev.carpool.protocol.StartupPacket;
 import dev.carpool.protocol.StartupPacket.Startup;
 import dev.carpool.protocol.StartupSettings;
+import dev.carpool.session.Parameters;
 import dev.carpool.transport.Handshake;
 import dev.carpool.transport.ProxyHeader;
 import dev.carpool.transport.Tls;
@@ -47,7 +48,9 @@ final class Attempt {
   private final Consumer<Attempt> onEnd;
   private final StartupReader startupReader;
   private final long arrived = System.nanoTime();
+  private final Consumer<PgError> evict = this::refuse;
   private SocketAddress address;
+  private long heldBytes;
   private boolean cancelling;
   private boolean over;
 
@@ -71,6 +74,7 @@ final class Attempt {
   }
 
   void start() {
+    wire.onRead(this::hold);
     channel.config().setAutoRead(true);
     wire.ended().onFailure(this::refuse);
     InetAddress peer = ip(address);
@@ -123,8 +127,16 @@ final class Attempt {
       return false;
     }
     over = true;
+    services.large().release(evict);
     onEnd.accept(this);
     return true;
+  }
+
+  private void hold(long bytes) {
+    heldBytes += bytes;
+    if (!over) {
+      services.large().hold(evict, heldBytes);
+    }
   }
 
   private Future<Void> cancel(byte[] key) {
@@ -134,6 +146,7 @@ final class Attempt {
   }
 
   private Future<Void> logIn(Startup startup) {
+    hold(Parameters.weigh(startup.settings()) + 64L * startup.extensions().size());
     Peer peer =
         new Peer(
             startup.user(),
@@ -222,6 +235,7 @@ final class Attempt {
     if (security.config().get(Settings.APPLICATION_NAME_ADD_HOST)) {
       settings.put("application_name", withClient(settings.getOrDefault("application_name", "")));
     }
+    hold(Parameters.weigh(settings.entrySet()));
     Login login =
         new Login(
             startup.user(),

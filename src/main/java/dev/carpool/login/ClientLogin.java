@@ -4,6 +4,7 @@ import dev.carpool.auth.Hashing;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
+import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.topology.DatabaseSite;
@@ -42,7 +43,11 @@ public final class ClientLogin {
 
   /** Makes the logins of the pooler on a context; each takes the security current at its start. */
   public ClientLogin(
-      Context context, Supplier<Security> security, LoginTarget target, ServerLogin serverLogin) {
+      Context context,
+      Supplier<Security> security,
+      LoginTarget target,
+      ServerLogin serverLogin,
+      MemoryBudget memory) {
     this.security = security;
     loop = Transports.eventLoop(context);
     services =
@@ -54,6 +59,7 @@ public final class ClientLogin {
             new Hashing(context),
             new AuthQuery(context, target),
             new Versions(context, serverLogin),
+            new LargeLogins(memory),
             new RefusalLog());
   }
 

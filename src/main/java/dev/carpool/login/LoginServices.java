@@ -12,4 +12,5 @@ record LoginServices(
     Hashing hashing,
     AuthQuery authQuery,
     Versions versions,
+    LargeLogins large,
     RefusalLog log) {}

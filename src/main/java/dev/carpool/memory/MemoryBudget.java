@@ -5,6 +5,7 @@ import java.util.Arrays;
 import java.util.Comparator;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.PriorityQueue;
 import java.util.Set;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
@@ -36,6 +37,8 @@ public final class MemoryBudget {
     void evict(PgError reason);
   }
 
+  private record Sized(Cache cache, long bytes) {}
+
   public final MemoryLimits limits;
 
   private final long[] held = new long[Holding.values().length];
@@ -44,6 +47,9 @@ public final class MemoryBudget {
   private final Set<Holder> holders = new LinkedHashSet<>();
   private final long refuseStateAt;
   private final long slowReadsAt;
+
+  /** What the last trim could not drop, with room to grow before another is worth trying. */
+  private long unshrinkable;
 
   public MemoryBudget(MemoryLimits limits) {
     this.limits = limits;
@@ -119,9 +125,21 @@ public final class MemoryBudget {
   public void trimCaches() {
     long room = limits.heap() - Math.min(total(Holding.Kind.STATE), limits.of(Holding.Kind.STATE));
     long allowed = Math.min(limits.of(Holding.Kind.CACHE), room);
-    for (int tries = caches.size() + 8; tries > 0 && total(Holding.Kind.CACHE) > allowed; tries--) {
-      caches.stream().max(Comparator.comparingLong(Cache::cachedBytes)).ifPresent(Cache::shrink);
+    if (total(Holding.Kind.CACHE) <= Math.max(allowed, unshrinkable)) {
+      unshrinkable = Math.min(unshrinkable, total(Holding.Kind.CACHE) + limits.heap() / 64);
+      return;
     }
+    var largest = new PriorityQueue<Sized>(Comparator.comparingLong(sized -> -sized.bytes));
+    caches.forEach(cache -> largest.add(new Sized(cache, cache.cachedBytes())));
+    while (total(Holding.Kind.CACHE) > allowed && !largest.isEmpty()) {
+      Sized before = largest.remove();
+      before.cache.shrink();
+      long after = before.cache.cachedBytes();
+      if (after < before.bytes) {
+        largest.add(new Sized(before.cache, after));
+      }
+    }
+    unshrinkable = largest.isEmpty() ? total(Holding.Kind.CACHE) + limits.heap() / 64 : 0;
   }
 
   /** Disconnects those who hold most until all fits. No client may be at work up the stack. */

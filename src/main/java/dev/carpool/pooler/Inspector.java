@@ -56,7 +56,7 @@ final class Inspector {
             .map(group -> pool(group, now))
             .toList(),
         logins,
-        pooler.memory());
+        pooler.memory().use());
   }
 
   private static boolean hasAdmitted(PoolGroup group) {

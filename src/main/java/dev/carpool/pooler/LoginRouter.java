@@ -50,7 +50,7 @@ final class LoginRouter implements LoginTarget {
     this.cancelInProcess = cancelInProcess;
     console = new ConsoleGate(serverLogin, services.console());
     peers = new CancelPeers(context, serverLogin, services.meters());
-    logins = new ClientLogin(context, () -> this.security, this, serverLogin);
+    logins = new ClientLogin(context, () -> this.security, this, serverLogin, pooler.memory());
   }
 
   void accept(Channel channel, String listener) {

@@ -54,6 +54,11 @@ final class CommandTracker {
     };
   }
 
+  /** Charges the client for a Query's text, which is kept until its PREPARE has been answered. */
+  void keepsText(int bytes) {
+    session.keptText(bytes);
+  }
+
   /** Adds what the text's EXECUTE commands will run to the transaction's effects. */
   void noteExecuted(Analysis analysis, byte[] text) {
     for (Command command : analysis.commands()) {

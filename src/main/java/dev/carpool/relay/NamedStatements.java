@@ -32,7 +32,7 @@ final class NamedStatements {
   private final Reparse reparse;
   private final ReplayPoint replayPoint;
   private final NameTable names;
-  private final ArrayDeque<Change> unconfirmed = new ArrayDeque<>(0);
+  private ArrayDeque<Change> unconfirmed = new ArrayDeque<>(0);
   private int unconfirmedParses;
   private int changedInBatch;
 
@@ -175,6 +175,7 @@ final class NamedStatements {
               }
               if (outcome == Reply.Outcome.COMPLETED) {
                 unconfirmed.removeFirst();
+                shrinkIfSettled();
                 replayPoint.drop();
                 return;
               }
@@ -184,6 +185,12 @@ final class NamedStatements {
                 names.set(last.name, last.was);
                 exposed.set(last.name, last.wasExposed);
               }
+              shrinkIfSettled();
             });
+  }
+
+  /** A deque never gives back the room that a long pipeline took. */
+  private void shrinkIfSettled() {
+    unconfirmed = unconfirmed.isEmpty() ? new ArrayDeque<>(0) : unconfirmed;
   }
 }

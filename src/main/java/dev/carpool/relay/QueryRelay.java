@@ -101,6 +101,8 @@ final class QueryRelay implements Reply {
     rewrite.dropText();
     if (analysis.commands().stream().noneMatch(command -> command.kind() == Command.Kind.PREPARE)) {
       text = new byte[0];
+    } else {
+      commands.keepsText(text.length);
     }
   }
 
@@ -127,6 +129,9 @@ final class QueryRelay implements Reply {
   /** DISCARD ALL must stand alone, so its sequel follows, and the client gets that one's end. */
   @Override
   public void ended(Outcome outcome, @Nullable Object subject) {
+    if (text.length > 0) {
+      commands.keepsText(0);
+    }
     if (discard != null && outcome == Outcome.COMPLETED) {
       commands.completed(discard, analysis, text, context);
       pipeline.server().sync(pipeline.blocking(ready), subject);

@@ -2,16 +2,19 @@ package dev.carpool.routing;
 
 import dev.carpool.catalog.Catalog;
 import dev.carpool.connect.ServerConnector;
+import dev.carpool.connect.StartupCheck;
 import dev.carpool.memory.MemoryBudget;
 import dev.carpool.session.StatementCache;
 
 /** A pool's caches, as the memory budget sees them. Belongs to the pool's event loop. */
-record PoolCaches(StatementCache statements, Catalog catalog, ServerConnector connector)
+record PoolCaches(
+    StatementCache statements, Catalog catalog, StartupCheck startups, ServerConnector connector)
     implements MemoryBudget.Cache {
   @Override
   public long cachedBytes() {
     return statements.cachedBytes()
         + catalog.cachedBytes()
+        + startups.cachedBytes()
         + connector.pool().entries().stream()
             .mapToLong(server -> server.statements.bytes())
             .max()
@@ -20,7 +23,8 @@ record PoolCaches(StatementCache statements, Catalog catalog, ServerConnector co
 
   @Override
   public void shrink() {
-    statements.shrinkTo(50);
+    statements.shrinkTo((int) (statements.cachedBytes() / 2));
+    startups.forget();
     catalog.shrinkTo(catalog.cachedBytes() / 2);
     connector.pool().entries().forEach(server -> server.statements.shrink());
   }
@@ -28,5 +32,6 @@ record PoolCaches(StatementCache statements, Catalog catalog, ServerConnector co
   void clear() {
     statements.shrinkTo(0);
     catalog.shrinkTo(0);
+    startups.forget();
   }
 }

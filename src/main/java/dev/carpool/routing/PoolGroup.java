@@ -103,7 +103,7 @@ public final class PoolGroup {
             loop::after,
             stats,
             bytes -> loop.memory.charge(Holding.CATALOG, bytes));
-    caches = new PoolCaches(statementCache, catalog, connector);
+    caches = new PoolCaches(statementCache, catalog, startups, connector);
     loop.memory.add(caches);
     router = new Router(connector, new Sharing(connector, catalog, vocabulary.values()), catalog);
     maxClientStatements = config.get(Settings.MAX_CLIENT_STATEMENTS);

@@ -1,5 +1,6 @@
 package dev.carpool.session;
 
+import java.util.Collection;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.Map;
@@ -23,11 +24,16 @@ public final class Parameters {
   private Parameters(Map<String, String> map) {
     this.map = Collections.unmodifiableMap(map);
     this.hash = map.hashCode();
+    this.weight = weigh(map.entrySet());
+  }
+
+  /** Roughly how many bytes these settings retain: an entry and two strings for each. */
+  public static long weigh(Collection<Map.Entry<String, String>> settings) {
     long bytes = 0;
-    for (Map.Entry<String, String> entry : map.entrySet()) {
-      bytes += 48L + entry.getKey().length() + entry.getValue().length();
+    for (Map.Entry<String, String> entry : settings) {
+      bytes += 128 + entry.getKey().length() + entry.getValue().length();
     }
-    this.weight = bytes;
+    return bytes;
   }
 
   /** These values after an edit, interned. */

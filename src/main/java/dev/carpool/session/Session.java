@@ -52,6 +52,7 @@ public final class Session {
   private @Nullable PreparedStatement unnamed;
   private boolean closed;
   private long channelsVersion;
+  private int keptText;
 
   /** What the sessions of one pool intern their values in. */
   public static final class Vocabulary {
@@ -222,12 +223,18 @@ public final class Session {
 
   /** Roughly how many bytes it retains, but for its statements, which others may share. */
   public long ownBytes() {
-    return startup.weight()
+    return keptText
+        + startup.weight()
         + settings.weight()
         + (deferredBegin == null ? 0 : deferredBegin.bytes())
         + 6L * statements.size()
         + 80L * sequences.size()
         + 700L * channels.size();
+  }
+
+  /** Records the length of a running Query's text, while that is kept. */
+  public void keptText(int bytes) {
+    keptText = bytes;
   }
 
   public long statementBytes() {

@@ -38,9 +38,9 @@ public final class StatementCache {
     return analyzer.cachedBytes() + recentBytes;
   }
 
-  /** Keeps some percent of the analyses, and no statement. */
-  public void shrinkTo(int percent) {
-    analyzer.shrinkTo(analyzer.cachedBytes() / 100 * percent);
+  /** Keeps at most so many bytes of analyses, and no statement. */
+  public void shrinkTo(int bytes) {
+    analyzer.shrinkTo(bytes);
     for (int slot = 0; recent != null && slot < SLOTS; slot++) {
       count(recent[slot], -1);
     }

@@ -12,6 +12,7 @@ import io.vertx.core.Promise;
 import java.io.EOFException;
 import java.net.ProtocolException;
 import java.util.function.Consumer;
+import java.util.function.LongConsumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -26,6 +27,7 @@ public final class Handshake extends ChannelInboundHandlerAdapter {
   private final Promise<Void> ended = Promise.promise();
   private ByteBuf unread = Unpooled.EMPTY_BUFFER;
   private @Nullable Promise<Void> reader;
+  private LongConsumer onRead = bytes -> {};
   private int wanted;
   private long askedAt;
 
@@ -38,6 +40,11 @@ public final class Handshake extends ChannelInboundHandlerAdapter {
 
   public Channel channel() {
     return channel;
+  }
+
+  /** Names who is told the size of each read. */
+  public void onRead(LongConsumer listener) {
+    onRead = listener;
   }
 
   /** Succeeds at {@link #finish}; fails when the connection breaks or {@link #abort} is called. */
@@ -148,8 +155,10 @@ public final class Handshake extends ChannelInboundHandlerAdapter {
     if (!unread.isReadable()) {
       unread = Unpooled.buffer(bytes.readableBytes());
     }
+    int size = bytes.readableBytes();
     unread.discardSomeReadBytes().writeBytes(bytes);
     bytes.release();
+    onRead.accept(size);
     deliver();
     if (unread.readableBytes() > maxUnread) {
       abort(new ProtocolException("more than " + maxUnread + " bytes arrived ahead of the login"));

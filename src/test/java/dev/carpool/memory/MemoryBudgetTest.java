@@ -28,6 +28,29 @@ class MemoryBudgetTest {
   }
 
   @Test
+  void aCacheThatCannotShrinkIsNotAskedAgainUntilMoreIsCached() {
+    budget.charge(Holding.SHAPES, 60 * MB);
+    budget.add(
+        new MemoryBudget.Cache() {
+          @Override
+          public long cachedBytes() {
+            return 60 * MB;
+          }
+
+          @Override
+          public void shrink() {
+            events.add("asked");
+          }
+        });
+    budget.trimCaches();
+    budget.trimCaches();
+    assertThat(events).hasSize(1);
+    Cached other = new Cached(5 * MB);
+    budget.trimCaches();
+    assertThat(other.bytes).isZero();
+  }
+
+  @Test
   void onlyThoseWhoHoldMostAreRefusedAndThenDisconnected() {
     new Client("small", Holding.STATEMENTS, 5 * MB);
     new Client("large", Holding.STATEMENTS, 80 * MB);

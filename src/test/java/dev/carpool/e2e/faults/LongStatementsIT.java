@@ -7,15 +7,9 @@ import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.carpool.fixture.CarpoolProcess;
-import dev.carpool.fixture.Database;
-import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
-import java.util.List;
-import java.util.Map;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -24,27 +18,7 @@ class LongStatementsIT {
   private static final int NEAR_LIMIT = 3_000_000;
   private static final String PADDING = "/*" + "x".repeat(200_000) + "*/";
 
-  private static Database direct;
-  private static CarpoolProcess pooler;
-  private static Database db;
-
-  @BeforeAll
-  static void start() {
-    direct = Postgres.shared().createDatabase();
-    pooler =
-        CarpoolProcess.start(
-            Map.of(
-                "JAVA_TOOL_OPTIONS",
-                "-Xmx64m -XX:MaxDirectMemorySize=96m -XX:+UseSerialGC -XX:+ExitOnOutOfMemoryError"),
-            List.of("--backend", Postgres.shared().address(), "--poolers=1", "--max-pool-size=1"));
-    db = direct.via(pooler.port());
-  }
-
-  @AfterAll
-  static void stop() {
-    pooler.close();
-    direct.close();
-  }
+  @RegisterExtension static final SmallHeap JAR = new SmallHeap(96, 1);
 
   /** PostgreSQL stops at the first word, so only Carpool reads the rest. */
   @ParameterizedTest
@@ -66,7 +40,7 @@ class LongStatementsIT {
           DO $a$ DO $b$ DO $c$ DO $d$ DO $e$ DO $f$ DO $g$ | xxxxxxxx
           """)
   void noTextExhaustsTheHeap(String head, String unit) {
-    try (Wire client = new Wire(db).login()) {
+    try (Wire client = JAR.client()) {
       String sql = "wrong; " + head + " " + unit.repeat(NEAR_LIMIT / unit.length());
       assertThat(client.send(query(sql)).until("Z").errors()).containsExactly("42601");
     }
@@ -74,9 +48,9 @@ class LongStatementsIT {
 
   @Test
   void aSeedScriptLeavesItsClientUnpinnedAndItsStateCarried() {
-    direct.execute("CREATE TABLE seed (a int, b text)");
-    try (Wire client = new Wire(db).login();
-        Wire other = new Wire(db).login()) {
+    JAR.direct().execute("CREATE TABLE seed (a int, b text)");
+    try (Wire client = JAR.client();
+        Wire other = JAR.client()) {
       client.sql("INSERT INTO seed VALUES (0, '')" + ",(1,'a'),(NULL,NULL)".repeat(50_000));
       client.sql(
           "SET app.x = 1; PREPARE p AS INSERT INTO seed VALUES (2)"
@@ -91,11 +65,11 @@ class LongStatementsIT {
 
   @Test
   void manyCallsOfCurrvalGetTheClientsOwnValue() {
-    direct.execute("CREATE TABLE lines (parent int)");
-    try (Wire client = new Wire(db).login();
-        Wire other = new Wire(db).login()) {
+    JAR.direct().execute("CREATE TABLE lines (parent int)");
+    try (Wire client = JAR.client();
+        Wire other = JAR.client()) {
       for (int n = 0; n < 30; n++) {
-        direct.execute("CREATE SEQUENCE s" + n);
+        JAR.direct().execute("CREATE SEQUENCE s" + n);
       }
       for (int round = 0; round < 2; round++) {
         for (int n = 0; n < 30; n++) {
@@ -111,14 +85,14 @@ class LongStatementsIT {
 
   @Test
   void aDepartedClientsWriteStillRuns() {
-    direct.execute("CREATE TABLE parting (a int)");
-    try (Wire client = new Wire(db).login()) {
+    JAR.direct().execute("CREATE TABLE parting (a int)");
+    try (Wire client = JAR.client()) {
       client.send(
           join(
               query("INSERT INTO parting VALUES (0)" + ",(1)".repeat(50_000)),
               new byte[] {'X', 0, 0, 0, 4}));
     }
-    try (Wire other = new Wire(db).login()) {
+    try (Wire other = JAR.client()) {
       eventually().until(() -> "50001".equals(other.value("SELECT count(*) FROM parting")));
     }
   }
@@ -126,7 +100,7 @@ class LongStatementsIT {
   /** The cancel finds it arriving, being analyzed or running. */
   @Test
   void aCancelEndsItAndTheSessionGoesOn() {
-    try (Wire client = new Wire(db).login()) {
+    try (Wire client = JAR.client()) {
       client.send(query("SELECT pg_sleep(30);" + "SELECT 1;".repeat(100_000)));
       eventually()
           .until(
@@ -141,8 +115,8 @@ class LongStatementsIT {
 
   @Test
   void pipelinedTextsAreEachReadUnderTheSettingsBeforeThem() {
-    try (Wire client = new Wire(db).login();
-        Wire other = new Wire(db).login()) {
+    try (Wire client = JAR.client();
+        Wire other = JAR.client()) {
       client.send(
           query("SET standard_conforming_strings = off" + PADDING),
           query("SELECT '\\''; SET app.z = 3; --'" + PADDING),

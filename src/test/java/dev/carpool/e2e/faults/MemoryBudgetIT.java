@@ -9,22 +9,16 @@ import static dev.carpool.fixture.ClientMessages.sync;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.carpool.fixture.CarpoolProcess;
-import dev.carpool.fixture.Database;
-import dev.carpool.fixture.Http;
+import dev.carpool.fixture.ClientMessages;
 import dev.carpool.fixture.Parallel;
-import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
-import java.util.Map;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -34,37 +28,7 @@ class MemoryBudgetIT {
   private static final List<String> COLUMNS =
       IntStream.range(0, 40).mapToObj(n -> "some_column_" + n).toList();
 
-  private static Database direct;
-  private static CarpoolProcess pooler;
-  private static Database db;
-
-  private final List<Wire> clients = new ArrayList<>();
-
-  @BeforeAll
-  static void start() {
-    direct = Postgres.shared().createDatabase();
-    direct.execute("CREATE TABLE t (" + String.join(" int, ", COLUMNS) + " int)");
-    pooler =
-        CarpoolProcess.start(
-            Map.of(
-                "JAVA_TOOL_OPTIONS",
-                "-Xmx64m -XX:MaxDirectMemorySize=48m -XX:+UseSerialGC -XX:+ExitOnOutOfMemoryError"),
-            List.of("--backend", Postgres.shared().address(), "--poolers=1", "--max-pool-size=4"));
-    db = direct.via(pooler.port());
-  }
-
-  @AfterAll
-  static void stop() {
-    pooler.close();
-    direct.close();
-  }
-
-  @AfterEach
-  void allIsGivenBack() {
-    clients.forEach(Wire::close);
-    eventually().until(() -> held("kind=\"state\"") + held("kind=\"buffer\"") == 0);
-    assertThat(pooler.log()).doesNotContain("java.lang.OutOfMemoryError", "OutOfDirectMemoryError");
-  }
+  @RegisterExtension static final SmallHeap JAR = new SmallHeap(48, 4);
 
   @Test
   void equalStatementsAreStoredOnce() {
@@ -73,18 +37,17 @@ class MemoryBudgetIT {
             IntStream.range(0, 512)
                 .mapToObj(n -> parse("stmtcache_%048x".formatted(n), "SELECT " + n))
                 .toArray());
-    for (int i = 0; i < 300; i++) {
-      client().batch(cache);
-    }
+    List<Wire> clients = Stream.generate(JAR::client).limit(300).toList();
+    clients.forEach(client -> client.batch(cache));
     assertThat(clients.get(0).batch(call("stmtcache_%048x".formatted(7))).value()).isEqualTo("7");
-    assertThat(held("kind=\"state\"")).isBetween(1e6, 4e6);
+    assertThat(JAR.held("kind=\"state\"")).isBetween(1e6, 4e6);
   }
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void theClientThatHoldsMostIsRefusedAndNoOther(boolean bySql) {
-    Wire modest = client();
-    Wire hoarder = client();
+    Wire modest = JAR.client();
+    Wire hoarder = JAR.client();
     List<String> errors = List.of();
     for (int n = 0; errors.isEmpty(); n++) {
       String sql = "SELECT %d /* %s */".formatted(n, "x".repeat(50_000));
@@ -97,7 +60,7 @@ class MemoryBudgetIT {
     }
     assertThat(errors).containsExactly(OUT_OF_MEMORY);
     assertThat(modest.batch(parse("s", "SELECT 5"), call("s")).value()).isEqualTo("5");
-    assertThat(client().value("SELECT 6")).isEqualTo("6");
+    assertThat(JAR.client().value("SELECT 6")).isEqualTo("6");
     assertThat(hoarder.batch(call("s1")).value()).isEqualTo("1");
     hoarder.sql("DEALLOCATE ALL");
     hoarder.batch(parse("s1", "SELECT 1"));
@@ -105,7 +68,8 @@ class MemoryBudgetIT {
 
   @Test
   void cachesShrinkToFit() {
-    Wire client = client();
+    JAR.direct().execute("CREATE TABLE t (" + String.join(" int, ", COLUMNS) + " int)");
+    Wire client = JAR.client();
     for (int from = 0; from < 12_000; from += 100) {
       client.batch(
           IntStream.range(from, from + 100)
@@ -116,14 +80,14 @@ class MemoryBudgetIT {
                               .formatted(n, String.join(", t" + n + ".", COLUMNS))))
               .toArray(byte[][]::new));
     }
-    assertThat(held("kind=\"cache\"")).isBetween(1e6, 16e6);
+    assertThat(JAR.held("kind=\"cache\"")).isBetween(1e6, 16e6);
   }
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void largeRequestsWaitForRoomAndAreAllAnswered(boolean bound) {
-    List<Wire> senders = Stream.generate(this::client).limit(150).toList();
-    Stream.generate(this::client)
+    List<Wire> senders = Stream.generate(JAR::client).limit(150).toList();
+    Stream.generate(JAR::client)
         .limit(4)
         .toList()
         .forEach(holder -> holder.send(query("SELECT pg_sleep(1)")));
@@ -139,29 +103,52 @@ class MemoryBudgetIT {
 
   @Test
   void answersThatAreNotReadAreChargedUntilTheirClientLeaves() {
-    Wire modest = client();
+    Wire modest = JAR.client();
     byte[] request = query("SELECT repeat('x', 200000)");
     byte[] requests = join(Collections.nCopies(40, request).toArray());
-    Stream.generate(this::client).limit(3).toList().forEach(client -> client.send(requests));
-    eventually().until(() -> held("holding=\"unsent\"") > 0);
+    Stream.generate(JAR::client).limit(3).toList().forEach(client -> client.send(requests));
+    eventually().until(() -> JAR.held("holding=\"unsent\"") > 0);
     assertThat(modest.value("SELECT length(repeat('x', 10))")).isEqualTo("10");
   }
 
   @Test
+  void largeLoginsThatStallDisplaceOnlyEachOther() {
+    Wire modest = JAR.socket();
+    List<Object> fields = new ArrayList<>(List.of("user", "nobody"));
+    IntStream.range(0, 1200).forEach(n -> fields.addAll(List.of("a." + n, "")));
+    fields.add("");
+    fields.add(0, Wire.PROTOCOL_3_0);
+    byte[] startup = ClientMessages.packet(fields.toArray());
+    List<Wire> large = Stream.generate(() -> JAR.socket().send(startup)).limit(400).toList();
+    large.get(399).until("R");
+    assertThat(large.get(0).drain().errors()).containsExactly(OUT_OF_MEMORY);
+    assertThat(JAR.held("holding=\"logins\"")).isBetween(1e6, 2e6);
+    assertThat(modest.login().value("SELECT 1")).isEqualTo("1");
+  }
+
+  @Test
+  void theTextOfARunningQueryIsChargedWhileItIsKept() {
+    String sql = "SELECT pg_sleep(30); PREPARE p AS SELECT 1 /*" + "x".repeat(1_000_000) + "*/";
+    Wire client = JAR.client().send(query(sql));
+    eventually().until(() -> JAR.held("holding=\"clients\"") > 1e6);
+    eventually()
+        .until(
+            () ->
+                "1"
+                    .equals(
+                        JAR.front()
+                            .query(
+                                "SELECT count(*) FROM pg_stat_activity WHERE usename = user AND wait_event = 'PgSleep'")));
+    client.cancel();
+    client.until("Z");
+    eventually().until(() -> JAR.held("holding=\"clients\"") < 1e6);
+  }
+
+  @Test
   void aSettingTooLargeToCarryStaysWithItsClient() {
-    Wire client = client();
+    Wire client = JAR.client();
     client.sql("SELECT set_config('app.blob', repeat('x', 60000000), false) IS NULL");
-    assertThat(client().value("SELECT current_setting('app.blob', true)")).isNull();
+    assertThat(JAR.client().value("SELECT current_setting('app.blob', true)")).isNull();
     assertThat(client.value("SELECT length(current_setting('app.blob'))")).isEqualTo("60000000");
-  }
-
-  private Wire client() {
-    Wire client = new Wire(db).login();
-    clients.add(client);
-    return client;
-  }
-
-  private static double held(String label) {
-    return Http.get(pooler.httpPort(), "/metrics").sum("carpool_memory_bytes", label);
   }
 }

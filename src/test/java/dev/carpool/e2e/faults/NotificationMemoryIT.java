@@ -3,20 +3,12 @@ package dev.carpool.e2e.faults;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.carpool.fixture.CarpoolProcess;
-import dev.carpool.fixture.Database;
-import dev.carpool.fixture.Http;
 import dev.carpool.fixture.Parallel;
-import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
-import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.stream.Stream;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -24,34 +16,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class NotificationMemoryIT {
   private static final int PAYLOAD_BYTES = 7000;
 
-  private static Database direct;
-  private static CarpoolProcess pooler;
-
-  private final List<Wire> clients = new ArrayList<>();
-
-  @BeforeAll
-  static void start() {
-    direct = Postgres.shared().createDatabase();
-    pooler =
-        CarpoolProcess.start(
-            Map.of(
-                "JAVA_TOOL_OPTIONS",
-                "-Xmx64m -XX:MaxDirectMemorySize=48m -XX:+UseSerialGC -XX:+ExitOnOutOfMemoryError"),
-            List.of("--backend", Postgres.shared().address(), "--poolers=1", "--max-pool-size=4"));
-  }
-
-  @AfterAll
-  static void stop() {
-    pooler.close();
-    direct.close();
-  }
-
-  @AfterEach
-  void allIsGivenBack() {
-    clients.forEach(Wire::close);
-    eventually().until(() -> held("kind=\"state\"") + held("kind=\"buffer\"") == 0);
-    assertThat(pooler.log()).doesNotContain("java.lang.OutOfMemoryError");
-  }
+  @RegisterExtension static final SmallHeap JAR = new SmallHeap(48, 4);
 
   @Test
   void aBurstIsStoredOnceAndReachesEveryListenerInOrder() {
@@ -59,12 +24,12 @@ class NotificationMemoryIT {
     busy.sql("BEGIN", "SELECT 1");
     List<Wire> listeners = Stream.generate(this::listener).limit(100).toList();
     notify(0, 800);
-    eventually().until(() -> held("holding=\"notifications\"") > 800 * PAYLOAD_BYTES);
-    assertThat(held("holding=\"notifications\"")).isLessThan(900 * PAYLOAD_BYTES);
+    eventually().until(() -> JAR.held("holding=\"notifications\"") > 800 * PAYLOAD_BYTES);
+    assertThat(JAR.held("holding=\"notifications\"")).isLessThan(900 * PAYLOAD_BYTES);
     Parallel.run(listeners.size(), i -> expect(listeners.get(i), 0, 800));
     busy.sql("COMMIT");
     expect(busy, 0, 800);
-    eventually().until(() -> held("holding=\"notifications\"") == 0);
+    eventually().until(() -> JAR.held("holding=\"notifications\"") == 0);
   }
 
   @ParameterizedTest
@@ -93,25 +58,21 @@ class NotificationMemoryIT {
   }
 
   private Wire listener() {
-    Wire client = new Wire(direct.via(pooler.port())).login();
-    clients.add(client);
+    Wire client = JAR.client();
     client.sql("LISTEN c0; LISTEN c1");
     return client;
   }
 
   private static void notify(int from, int to) {
-    direct.execute(
-        "SELECT pg_notify('c' || n %% 2, rpad(n || ' ', %d)) FROM generate_series(%d, %d) n"
-            .formatted(PAYLOAD_BYTES, from, to - 1));
+    JAR.direct()
+        .execute(
+            "SELECT pg_notify('c' || n %% 2, rpad(n || ' ', %d)) FROM generate_series(%d, %d) n"
+                .formatted(PAYLOAD_BYTES, from, to - 1));
   }
 
   private static void expect(Wire listener, int from, int to) {
     for (int n = from; n < to; n++) {
       assertThat(listener.notified()).startsWith("c" + n % 2 + ":" + n + " ");
     }
-  }
-
-  private static double held(String label) {
-    return Http.get(pooler.httpPort(), "/metrics").sum("carpool_memory_bytes", label);
   }
 }

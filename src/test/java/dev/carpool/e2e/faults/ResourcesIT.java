@@ -18,42 +18,23 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
 
 /** The jar with little memory or few file descriptors, where a leak or a hoard would end it. */
 class ResourcesIT {
-  private static Database direct;
-  private static CarpoolProcess pooler;
-  private static Database db;
-
-  @BeforeAll
-  static void start() {
-    direct = Postgres.shared().createDatabase();
-    pooler =
-        CarpoolProcess.start(
-            Map.of(
-                "JAVA_TOOL_OPTIONS",
-                "-Xmx64m -XX:MaxDirectMemorySize=48m -XX:+ExitOnOutOfMemoryError"),
-            List.of("--backend", Postgres.shared().address(), "--poolers=1"));
-    db = direct.via(pooler.port());
-  }
-
-  @AfterAll
-  static void stop() {
-    pooler.close();
-    direct.close();
-  }
+  @RegisterExtension static final SmallHeap JAR = new SmallHeap(48, 20);
 
   @Test
   void aResultOf500MegabytesWaitsForItsReader() {
-    try (Wire reader = new Wire(db).login()) {
+    try (Wire reader = JAR.client()) {
       reader.send(query("SELECT repeat('x', 100000) FROM generate_series(1, 5000)"));
       String blocked =
           "SELECT count(*) FROM pg_stat_activity WHERE usename = user AND wait_event ="
               + " 'ClientWrite'";
-      eventually().during(Duration.ofMillis(500)).until(() -> db.query(blocked), "1"::equals);
+      eventually()
+          .during(Duration.ofMillis(500))
+          .until(() -> JAR.front().query(blocked), "1"::equals);
       for (int row = 0; row < 5000; row++) {
         assertThat(reader.until("D").expect().types()).endsWith("D");
       }
@@ -63,18 +44,17 @@ class ResourcesIT {
 
   @Test
   void clientsThatEachSentOneLargeQueryKeepNothing() {
-    List<Wire> clients = Stream.generate(() -> new Wire(db).login()).limit(100).toList();
+    List<Wire> clients = Stream.generate(JAR::client).limit(100).toList();
     String text = "x".repeat(2_000_000);
     for (int i = 0; i < clients.size(); i++) {
       assertThat(clients.get(i).value("SELECT length('" + text + "') - " + i))
           .isEqualTo("" + (text.length() - i));
     }
-    clients.forEach(Wire::close);
   }
 
   @Test
   void statementsThatAreClosedFreeTheirMemory() {
-    try (Wire client = new Wire(db).login()) {
+    try (Wire client = JAR.client()) {
       String padding = "x".repeat(10_000);
       for (int i = 0; i < 10_000; i++) {
         String name = "s" + i;
@@ -88,7 +68,7 @@ class ResourcesIT {
   @Test
   void nearTheOpenFileLimitNewClientsAreRefusedAndTheOthersServed() {
     try (CarpoolProcess tight = CarpoolProcess.start(Postgres.shared(), "--poolers=1")) {
-      Database front = direct.via(tight.port());
+      Database front = JAR.direct().via(tight.port());
       var clients = new ArrayList<Wire>();
       limitFiles(tight, 128);
       ServerMessages refusal;
