@@ -25,9 +25,14 @@ def prepare(name: str, sql: str) -> bytes:
     return message(b"P", f"{name}\0{sql}\0\0\0".encode()) + message(b"S")
 
 
-def execute(name: str) -> bytes:
-    bind = message(b"B", f"\0{name}\0".encode() + bytes(6))
-    return bind + message(b"D", b"P\0") + message(b"E", bytes(5)) + message(b"S")
+def bind(name: str, *values: int) -> bytes:
+    texts = b"".join(struct.pack("!I", len(str(n))) + str(n).encode() for n in values)
+    head = f"\0{name}\0".encode() + struct.pack("!HH", 0, len(values))
+    return message(b"B", head + texts + bytes(2))
+
+
+def execute(name: str, *values: int) -> bytes:
+    return bind(name, *values) + message(b"D", b"P\0") + message(b"E", bytes(5)) + message(b"S")
 
 
 def md5_secret(user: str, password: str) -> str:

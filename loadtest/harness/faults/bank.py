@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.cluster import Cluster
 from harness.process import Failure
-from harness.wire import Connection, execute, md5_secret, message, prepare, query
+from harness.wire import Connection, bind, execute, md5_secret, message, prepare, query
 
 DATABASE = "postgres"
 USERS = ("teller_a", "teller_b")
@@ -94,7 +94,7 @@ class Session(Connection):
 
     def check_identity(self) -> None:
         self.send(execute("whoami"))
-        _same(self.answer(), self.name)
+        same(self.answer(), self.name)
 
 
 class Teller(threading.Thread):
@@ -104,45 +104,56 @@ class Teller(threading.Thread):
         self, port: int, password: str, books: Books, seed: int, pause: float, stop: threading.Event
     ) -> None:
         super().__init__(daemon=True)
-        self._port, self._password, self._books, self._seed = port, password, books, seed
+        self._port, self._password, self.books, self._seed = port, password, books, seed
         self._pause, self._stopping = pause, stop
-        self._random = random.Random(seed)
+        self.random = random.Random(seed)
 
     def run(self) -> None:
         while not self._stopping.is_set():
             try:
-                session = Session(self._port, self._password, self._seed)
+                session = self.connect()
             except (Failure, OSError) as failure:
-                self._books.problems.append(f"a login failed: {failure}")
+                self.books.problems.append(f"a login failed: {failure}")
                 return
             try:
-                self._work(session)
+                self.work(session)
             except (Failure, OSError) as failure:
                 if not isinstance(failure, ConnectionError) and not LOST.search(str(failure)):
-                    self._books.problems.append(f"{session.name}: {failure}")
+                    self.books.problems.append(f"{session.name}: {failure}")
                     return
-                self._books.events["connections lost"] += 1
+                self.books.events["connections lost"] += 1
             finally:
                 session.close()
 
-    def _work(self, session: Session) -> None:
+    def connect(self) -> Session:
+        return Session(self._port, self._password, self._seed)
+
+    def rest(self) -> bool:
+        """Says whether it is time to stop."""
+        return self._stopping.wait(self.random.uniform(0, 2 * self._pause))
+
+    def work(self, session: Session) -> None:
         session.set_up()
         actions = [self._transaction, self._call, self._read, Session.check_identity]
-        while not self._stopping.wait(self._random.uniform(0, 2 * self._pause)):
-            if self._random.random() < 0.01:
+        while not self.rest():
+            if self.random.random() < 0.01:
                 self._vanish(session)
                 return
-            self._random.choice(actions)(session)
+            self.random.choice(actions)(session)
 
     def _new_transfer(self) -> tuple[int, int, int, int]:
         # Rows are locked in order, so that no deadlock adds errors of its own.
-        source, target = sorted(self._random.sample(range(1, ACCOUNTS + 1), 2))
-        return next(self._books.numbers), source, target, self._random.randint(-50, 50)
+        source, target = sorted(self.random.sample(range(1, ACCOUNTS + 1), 2))
+        return next(self.books.numbers), source, target, self.random.randint(-50, 50)
 
     def _begin_transfer(self, session: Session) -> int:
         number, source, target, amount = transfer = self._new_transfer()
-        self._books.never_committed.add(number)
+        self.books.never_committed.add(number)
         session.ask("BEGIN")
+        if self.random.random() < 0.3:
+            # It looks like a transaction that only reads, whose COMMIT may be answered early.
+            same(session.ask(f"SELECT transfer{transfer}"), str(number))
+            return number
         session.ask(f"UPDATE accounts SET balance = balance - {amount} WHERE id = {source}")
         session.ask(f"UPDATE accounts SET balance = balance + {amount} WHERE id = {target}")
         session.ask(f"INSERT INTO ledger VALUES {transfer}")
@@ -150,56 +161,56 @@ class Teller(threading.Thread):
 
     def _transaction(self, session: Session) -> None:
         number = self._begin_transfer(session)
-        self._stopping.wait(self._random.uniform(0, self._pause))
-        self._books.never_committed.remove(number)
+        self._stopping.wait(self.random.uniform(0, self._pause))
+        self.books.never_committed.remove(number)
         session.send(query("COMMIT"))
-        _same(session.expect(b"C").decode(), "COMMIT\0")
-        self._books.acknowledged.add(number)
+        same(session.expect(b"C").decode(), "COMMIT\0")
+        self.books.acknowledged.add(number)
         session.answer()
 
     def _call(self, session: Session) -> None:
         """A write that looks like a read, which a pooler must not repeat."""
         transfer = self._new_transfer()
-        simple = self._random.random() < 0.5
-        session.send(query(f"SELECT transfer{transfer}") if simple else _pay(transfer) + _SYNC)
-        _same(session.answer(), str(transfer[0]))
-        self._books.acknowledged.add(transfer[0])
+        simple = self.random.random() < 0.5
+        session.send(query(f"SELECT transfer{transfer}") if simple else execute("pay", *transfer))
+        same(session.answer(), str(transfer[0]))
+        self.books.acknowledged.add(transfer[0])
 
     def _read(self, session: Session) -> None:
-        salt = self._random.randrange(10**9)
+        salt = self.random.randrange(10**9)
+        begin = self.random.choice(["", "", "BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ"])
+        if begin:
+            session.ask(begin)
         total = session.ask(f"SELECT sum(balance) + {salt} FROM accounts")
-        _same(total, str(ACCOUNTS * OPENING_BALANCE + salt))
-        self._books.events["reads"] += 1
+        if begin:
+            session.ask("COMMIT")
+        same(total, str(ACCOUNTS * OPENING_BALANCE + salt))
+        self.books.events["reads"] += 1
 
     def _vanish(self, session: Session) -> None:
         """Leaves with no Terminate, at an awkward moment."""
-        match self._random.randrange(4):
+        match self.random.randrange(5):
             case 0:
                 self._begin_transfer(session)
             case 1:
                 session.send(query("SELECT pg_sleep(60)"))
             case 2:
                 transfer = self._new_transfer()
-                self._books.never_committed.add(transfer[0])
-                session.send(_pay(transfer) + message(b"H"))
+                self.books.never_committed.add(transfer[0])
+                session.send(bind("pay", *transfer) + message(b"E", bytes(5)) + message(b"H"))
                 session.expect(b"C")
+            case 3:
+                session.send(query("BEGIN") + query("SELECT count(*) FROM accounts"))
+                session.expect(b"D")
+                session.send(query("COMMIT"))
             case _:
                 session.send(query("SELECT repeat('x', 1000) FROM generate_series(1, 20000)"))
                 session.expect(b"D")
-        if self._random.random() < 0.5:
+        if self.random.random() < 0.5:
             session.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        self._books.events["clients vanished"] += 1
+        self.books.events["clients vanished"] += 1
 
 
-_SYNC = message(b"S")
-
-
-def _pay(transfer: tuple[int, ...]) -> bytes:
-    values = b"".join(struct.pack("!I", len(str(n))) + str(n).encode() for n in transfer)
-    bind = b"\0pay\0" + struct.pack("!HH", 0, len(transfer)) + values + bytes(2)
-    return message(b"B", bind) + message(b"E", bytes(5))
-
-
-def _same(found: str, wanted: str) -> None:
+def same(found: str, wanted: str) -> None:
     if found != wanted:
         raise Failure(f"was answered {found!r}, not {wanted!r}")

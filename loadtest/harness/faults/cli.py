@@ -15,11 +15,15 @@ from harness.cluster import Cluster, start_cluster
 from harness.faults.bank import USERS, Books, Session, Teller, create_schema
 from harness.faults.greed import Greed
 from harness.faults.havoc import MAX_SERVER_CONNECTIONS, POOLERS, TELLERS, Havoc
+from harness.faults.tenants import Landlord, create_tenants
 from harness.process import PROJECT, Daemon, Failure, free_port, scratch_directory
 
 IDLE_CLIENTS = 20
 WARM_UP_SECONDS = 4
 SETTLE_SECONDS = 20
+
+# A run in which one of these counters stood still has not tested that shortcut.
+SHORTCUTS = ("early_ends", "early_settings", "shared_reads")
 
 # What an idle client is charged varies a little with its last statement.
 SLACK = 1.2
@@ -37,13 +41,15 @@ JVM_OPTIONS = [
 
 @dataclass(frozen=True)
 class Level:
+    """Each pool may keep one backend for its idle clients. The rest leaves that out."""
+
     backends: int
     descriptors: int
     charged_bytes: float
 
     def exceeds(self, start: "Level") -> bool:
         return (
-            self.backends > start.backends
+            self.backends > POOLERS * len(USERS)
             or self.descriptors > start.descriptors
             or self.charged_bytes > start.charged_bytes * SLACK
         )
@@ -61,12 +67,17 @@ class Run:
     def backends(self) -> int:
         return int(self.cluster.sql(f"SELECT count(*) {TELLERS}"))
 
+    def metric(self, pattern: str) -> float:
+        page = scrape(self.http_port)
+        return sum(map(float, re.findall(rf"^carpool_{pattern}.* (\S+)$", page, re.MULTILINE)))
+
     def level(self) -> Level:
         """Caches may stay full. A leaked buffer is reported by Netty's own detector."""
-        series = r'^carpool_memory_bytes\{.*kind="(?:state|buffer)".* (\S+)$'
-        charged = sum(map(float, re.findall(series, scrape(self.http_port), re.MULTILINE)))
+        charged = self.metric(r'memory_bytes\{.*kind="(?:state|buffer)"')
+        charged -= self.metric(r'memory_bytes\{.*holding="pools"')
+        backends = self.backends()
         descriptors = len(list(Path(f"/proc/{self.carpool.pid}/fd").iterdir()))
-        return Level(self.backends(), descriptors, charged)
+        return Level(backends, descriptors - backends, charged)
 
     def peak_mb(self) -> int:
         status = Path(f"/proc/{self.carpool.pid}/status").read_text()
@@ -81,8 +92,9 @@ class Run:
     def trade(self, seconds: float, fault: Callable[[], str] | None) -> None:
         stop, flags = threading.Event(), self.flags
         tellers = [
-            Teller(self.port, self.cluster.password, self.books, seed, flags.pause, stop)
-            for seed in range(flags.seed, flags.seed + flags.clients)
+            kind(self.port, self.cluster.password, self.books, seed, flags.pause, stop)
+            for kind, count in ((Teller, flags.clients), (Landlord, len(USERS)))
+            for seed in range(flags.seed, flags.seed + count)
         ]
         for teller in tellers:
             teller.start()
@@ -114,11 +126,20 @@ def _exercise(run: Run, havoc: Havoc) -> None:
         for idler in idlers:
             idler.set_up()
         run.trade(WARM_UP_SECONDS, None)
-        # Each pool keeps one connection for its idle clients.
-        start = run.settle(lambda level: level.backends > POOLERS * len(USERS))
+        run.settle(lambda level: level.exceeds(level))
+        # Sockets close a little after their backends.
+        time.sleep(0.5)
+        start = run.level()
+        before = [run.metric(f"{name}_total") for name in SHORTCUTS]
         greed = Greed(run.port, run.cluster.password, run.books)
         run.trade(run.flags.seconds, lambda: havoc.strike(greed))
         greed.wait()
+        for name, was in zip(SHORTCUTS, before, strict=True):
+            run.books.events[name.replace("_", " ")] = taken = int(
+                run.metric(f"{name}_total") - was
+            )
+            if not taken:
+                run.books.problems.append(f"carpool_{name}_total did not rise")
         havoc.configure()
         end = run.settle(lambda level: level.exceeds(start))
         print(f"before: {start}\nafter:  {end}\npeak:   {run.peak_mb()} MB resident")
@@ -156,6 +177,7 @@ def main() -> int:
         ExitStack() as restarted,
     ):
         create_schema(cluster)
+        create_tenants(cluster)
         havoc = Havoc(cluster, scratch, ports, flags.seed, restarted)
         with Daemon([*command, "--config", havoc.config], flags.log) as carpool:
             carpool.wait_for_port(ports[0])
