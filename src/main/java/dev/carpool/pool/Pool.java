@@ -372,8 +372,11 @@ public final class Pool<M extends PoolEntry> {
     return config.serverLifetime().isZero() || entry.retirement != null || replacement.isAssured();
   }
 
+  /**
+   * Whether the last may go depends on the server's room, so it waits until the others have gone.
+   */
   private boolean mayShrink() {
-    return live() > 1 ? replacement.isAssured() : replacement.isAssuredLater();
+    return live() > 1 ? replacement.isAssured() : closing == 0 && replacement.isAssuredLater();
   }
 
   private void markClosing(M entry, ServerCloseReason reason) {
