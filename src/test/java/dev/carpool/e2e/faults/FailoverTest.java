@@ -141,6 +141,7 @@ class FailoverTest {
                 "backend_connect_timeout: 1h");
         Load load = Load.reads(pooler.clients(10))) {
       Wire open = pooler.holder();
+      open.sql("SELECT pg_current_xact_id()");
       cable.cut();
       open.send(query("COMMIT"));
       standby.promote();
