@@ -41,11 +41,14 @@ final class DdlAudit implements OwnReply {
     dueAt = loop.now();
   }
 
+  boolean isDue() {
+    return !refused && loop.now() - dueAt >= 0;
+  }
+
   /** Starts an audit if one is due. */
   boolean begin() {
-    long now = loop.now();
-    boolean due = !refused && now - dueAt >= 0;
-    dueAt = due ? now + PERIOD_NANOS : dueAt;
+    boolean due = isDue();
+    dueAt = due ? loop.now() + PERIOD_NANOS : dueAt;
     return due;
   }
 

@@ -150,6 +150,14 @@ public final class ServerConnection extends PoolEntry {
     replies.expect(ClientMessage.SYNC, reply, subject);
   }
 
+  /**
+   * Whether the next check for DDL may run in a client's transaction: it cannot be refused under
+   * any role, and need not take the audit along, which may be slow.
+   */
+  public boolean mayCheckInTransaction() {
+    return ddl.isTested() && !audit.isDue() && access.hasDdlCheck();
+  }
+
   /** Adds a check for DDL to the open batch. */
   public void checkForDdl() {
     String sql = ddl.begin();

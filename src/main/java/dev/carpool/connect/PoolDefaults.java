@@ -120,6 +120,7 @@ final class PoolDefaults {
   /** Says once what a hardened server, or a login trigger, costs. */
   private void logLimits(@Nullable SessionDefaults before, SessionDefaults found) {
     Set<String> denied = new TreeSet<>(found.access().denied());
+    denied.remove("ddl_check"); // No object of the server's, and its lack costs little.
     if (!denied.isEmpty() && (before == null || !before.access().equals(found.access()))) {
       boolean blind =
           denied.stream()

@@ -20,7 +20,7 @@ final class SessionDefaultsReader {
   private static final Set<String> ROLE_SOURCES =
       Set.of("global", "database", "user", "database user");
 
-  /** Any role that a client takes must be able to call set_config. */
+  /** Any role that a client takes must be able to call set_config, and to check for DDL. */
   private static final String DENIED =
       """
       SELECT name FROM pg_catalog.unnest(ARRAY['pg_aggregate', 'pg_amproc', 'pg_attrdef', 'pg_attribute', 'pg_cast',
@@ -30,6 +30,12 @@ final class SessionDefaultsReader {
       WHERE NOT pg_catalog.has_table_privilege(pg_catalog.concat('pg_catalog.', name), 'SELECT')
       UNION ALL
       SELECT 'set_config' WHERE NOT pg_catalog.has_function_privilege('public', 2078::pg_catalog.oid, 'EXECUTE')
+      UNION ALL
+      SELECT 'ddl_check' FROM pg_catalog.unnest(ARRAY['pg_relation_is_updatable(regclass, bool)',
+        'pg_stat_get_xact_numscans(oid)', 'pg_filenode_relation(oid, oid)', 'to_regproc(text)',
+        'to_regoper(text)', 'current_setting(text)', 'domain_in(cstring, oid, int4)']) name
+      WHERE NOT pg_catalog.has_function_privilege('public', pg_catalog.concat('pg_catalog.', name), 'EXECUTE')
+        OR NOT pg_catalog.has_schema_privilege('public', pg_catalog.to_regnamespace('information_schema'), 'USAGE')
       """;
 
   /**

@@ -5,8 +5,8 @@ import java.util.Set;
 /**
  * What a server that has been hardened keeps from Carpool.
  *
- * @param denied the catalogs that the login role may not read, and set_config if some role may not
- *     call it
+ * @param denied the catalogs that the login role may not read, and set_config or ddl_check if some
+ *     role may not run it
  */
 public record CatalogAccess(Set<String> denied) {
   public static final CatalogAccess FULL = new CatalogAccess(Set.of());
@@ -20,5 +20,9 @@ public record CatalogAccess(Set<String> denied) {
 
   public boolean hasSetConfig() {
     return has("set_config");
+  }
+
+  public boolean hasDdlCheck() {
+    return has("ddl_check");
   }
 }

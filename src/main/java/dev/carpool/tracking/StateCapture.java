@@ -103,7 +103,7 @@ public final class StateCapture {
       return effects.endsPlainly() ? Place.BEHIND : Place.NOWHERE;
     }
     int expected = effects.expected();
-    if (last.kind() != StatementKind.PLANNABLE || !server.ddl.isTested()) {
+    if (last.kind() != StatementKind.PLANNABLE || !server.mayCheckInTransaction()) {
       return Place.NOWHERE;
     }
     if (effects.endsPlainly()) {

@@ -151,8 +151,13 @@ class DirectDdlTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"true, true", "true, false", "false, true", "false, false"})
-  void aNewCastOrDomainDefaultIsFollowed(boolean cast, boolean throughCarpool) {
+  @CsvSource({
+    "true, true, false",
+    "true, false, false",
+    "false, true, false",
+    "false, false, true"
+  })
+  void aNewCastOrDomainDefaultIsFollowed(boolean cast, boolean throughCarpool, boolean extended) {
     sameAsDirect(
         s -> {
           s.given(
@@ -173,7 +178,7 @@ class DirectDdlTest {
             s.given(ddl);
             Eventually.pause(1100);
           }
-          a.sql(work);
+          a.send(extended ? join(run(work), sync()) : query(work)).ready();
           b.sql("SELECT current_setting('app.tenant', true)");
         });
   }
