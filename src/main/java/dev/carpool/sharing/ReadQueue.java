@@ -153,7 +153,9 @@ public final class ReadQueue implements Waiter<ServerConnection> {
    */
   private boolean overrides(SharedRead read, ServerConnection server) {
     for (String name : server.state.traits.resetValues().asMap().keySet()) {
-      if (settings.get(name) == null && read.settings().get(name) == null) {
+      if (read.settings()
+          .get(name, settings.get(name, Parameters.UNSET))
+          .equals(Parameters.UNSET)) {
         return false;
       }
     }

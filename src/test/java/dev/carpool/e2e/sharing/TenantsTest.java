@@ -117,4 +117,25 @@ class TenantsTest {
       assertThat(pooler.count(EarlyAnswers.SETTINGS)).isPositive();
     }
   }
+
+  @Test
+  void anEmptySettingDoesNotBecomeTheOneThatAConnectionWasOpenedWith() {
+    try (Crowd crowd = new Crowd(1)) {
+      crowd
+          .pooler
+          .direct()
+          .execute(
+              "CREATE VIEW v AS SELECT current_setting('app.tenant') AS x",
+              "CREATE FUNCTION leave() RETURNS void LANGUAGE plpgsql AS 'BEGIN RESET app.tenant; END'");
+      crowd.clients().forEach(client -> client.sql("BEGIN", "SET LOCAL app.tenant = 1", "COMMIT"));
+      crowd.warm(Crowd.asking("SELECT x FROM v"));
+      Wire opener = crowd.pooler.client("app.tenant", "secret");
+      for (int round = 0; round < 3; round++) {
+        opener.sql("SELECT leave()", "BEGIN", "SELECT leave()");
+        crowd.clients().forEach(client -> crowd.pooler.enqueue(client, query("SELECT x FROM v")));
+        opener.sql("COMMIT");
+        crowd.clients().forEach(client -> assertThat(client.ready().value()).isEmpty());
+      }
+    }
+  }
 }
