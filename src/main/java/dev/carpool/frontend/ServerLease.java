@@ -238,7 +238,7 @@ final class ServerLease implements LeaseHolder {
       return false;
     }
     effects.noteNext(statement);
-    if (!preview.hasNoParameters()
+    if (!preview.isBare()
         || linked.status() != ServerMessage.IN_TRANSACTION
         || linked.isBeingCancelled()
         || !capture.settleEarly(linked)) {

@@ -41,6 +41,11 @@ public final class CertainStatements {
 
   private static final Set<String> TIMEOUTS = Set.of("statement_timeout", "lock_timeout");
 
+  /** The settings of common extensions that are loaded late, and that routines read too. */
+  private static final Pattern EXTENSIONS =
+      Pattern.compile(
+          "(?:pg_\\w+|pl(?:pgsql|perl|tcl|v8)|postgis|postgres_fdw|pgroonga|isn|hnsw|ivfflat|diskann)\\..*");
+
   private final Catalog catalog;
   private final Set<String> begins = new HashSet<>();
   private final Set<String> accepted = new HashSet<>();
@@ -61,8 +66,8 @@ public final class CertainStatements {
     if (isBegin(statement) && !statement.shape().endsWith("...") && begins.size() < MAX_BEGINS) {
       begins.add(statement.shape());
     } else if (SettingStatement.mayBe(statement)) {
-      statement.settings().names(SettingUses.CHANGED).forEach(name -> add(accepted, name));
-      bound.names(SettingUses.CHANGED).forEach(name -> add(accepted, name));
+      statement.settings().names(SettingUses.CHANGED).forEach(this::accept);
+      bound.names(SettingUses.CHANGED).forEach(this::accept);
     }
   }
 
@@ -84,13 +89,13 @@ public final class CertainStatements {
    */
   boolean includes(RequestPreview request, Analysis statement, Session session) {
     if (!session.isInTransaction() && isBegin(statement)) {
-      return begins.contains(statement.shape()) && request.hasNoParameters();
+      return begins.contains(statement.shape()) && request.isBare();
     }
     if (session.isInFailedTransaction()) {
       return false;
     }
     if (statement.endsTransaction()) {
-      return session.deferredBegin() != null && request.hasNoParameters();
+      return session.deferredBegin() != null && request.isBare();
     }
     SettingStatement setting = request.setting();
     if (setting == null
@@ -105,6 +110,12 @@ public final class CertainStatements {
       }
     }
     return true;
+  }
+
+  private void accept(String name) {
+    if (!accepted.contains(name) && !EXTENSIONS.matcher(name).matches()) {
+      add(accepted, name);
+    }
   }
 
   private static boolean hasRoom(Session session, SettingStatement setting) {

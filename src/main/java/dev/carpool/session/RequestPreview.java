@@ -136,14 +136,17 @@ public final class RequestPreview {
         : BoundSettings.of(analysis, inbox.buffer(), head + bindNamesEnd, head + bindEnd);
   }
 
-  /** Whether it neither declares nor binds a parameter. */
-  public boolean hasNoParameters() {
-    int formats = inbox.start() + bindNamesEnd;
+  /** Whether it has no parameters, and nothing for a server to refuse that its analysis hides. */
+  public boolean isBare() {
+    int head = inbox.start();
     if (statement == null) {
-      return true;
+      return isClean(queryText());
     }
-    PlainBind bind = PlainBind.read(inbox.buffer(), formats, inbox.start() + bindEnd);
-    return statement.types().length == 2 && bind != null && bind.parameters().isEmpty();
+    PlainBind bind = PlainBind.read(inbox.buffer(), head + bindNamesEnd, head + bindEnd);
+    return statement.types().length == 2
+        && bind != null
+        && bind.parameters().isEmpty()
+        && isClean(statement.sql());
   }
 
   /**
@@ -156,8 +159,7 @@ public final class RequestPreview {
     ByteBuf in = inbox.buffer();
     int head = inbox.start();
     if (statement == null) {
-      byte[] sql = ByteBufUtil.getBytes(in, head + Messages.HEADER, length - Messages.HEADER - 1);
-      setting = SettingStatement.read(sql, List.of());
+      setting = SettingStatement.read(queryText(), List.of());
       return setting;
     }
     PlainBind bind = PlainBind.read(in, head + bindNamesEnd, head + bindEnd);
@@ -276,6 +278,24 @@ public final class RequestPreview {
         && !statement.readsDifferentlyUnder(session.parseContext())) {
       analysis = statement.analysis();
     }
+  }
+
+  private byte[] queryText() {
+    return ByteBufUtil.getBytes(
+        inbox.buffer(), inbox.start() + Messages.HEADER, length - Messages.HEADER - 1);
+  }
+
+  /** Whether a text is valid in any encoding and version, and leaves no comment open. */
+  private static boolean isClean(byte[] sql) {
+    for (byte b : sql) {
+      if (b <= 0 || b == '\013') {
+        return false;
+      }
+    }
+    String text = new String(sql, StandardCharsets.US_ASCII);
+    int comment = text.indexOf("/*");
+    return comment < 0
+        || (comment == text.lastIndexOf("/*") && text.indexOf("*/", comment + 2) > 0);
   }
 
   private void writeResult(ByteBuf out, List<Assignment> calls) {

@@ -231,9 +231,12 @@ public final class TransactionEffects {
     return summarize(reaches);
   }
 
-  /** Whether nothing but BEGIN and plain reads was sent, so that sending it again is harmless. */
+  /**
+   * Whether nothing was sent but BEGIN, the settings that were answered with it, and plain reads,
+   * so that sending it again is harmless.
+   */
   public boolean isRepeatable() {
-    return Effects.isPlainRead(effects & ~Effects.UNSHAREABLE)
+    return Effects.isPlainRead(effects & ~(Effects.UNSHAREABLE | Effects.SETS_LOCAL))
         && analyses.stream()
             .allMatch(
                 analysis -> {

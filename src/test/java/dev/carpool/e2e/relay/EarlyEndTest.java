@@ -4,16 +4,19 @@ import static dev.carpool.fixture.ClientMessages.bind;
 import static dev.carpool.fixture.ClientMessages.call;
 import static dev.carpool.fixture.ClientMessages.execute;
 import static dev.carpool.fixture.ClientMessages.join;
+import static dev.carpool.fixture.ClientMessages.message;
 import static dev.carpool.fixture.ClientMessages.parse;
 import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.ClientMessages.run;
 import static dev.carpool.fixture.ClientMessages.sync;
 import static dev.carpool.fixture.Eventually.eventually;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Jdbc;
+import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import dev.carpool.frontend.EarlyAnswers;
@@ -206,5 +209,44 @@ class EarlyEndTest {
               () ->
                   pooler.growth(EarlyAnswers.ENDS, () -> client.sql("BEGIN", read, "COMMIT")) == 1);
     }
+  }
+
+  @Test
+  void aTextThatPostgresRefusesIsNotAnswered() {
+    sameAsDirect(
+        s -> {
+          s.given(TABLE);
+          Wire a = s.client();
+          for (String verb : List.of("COMMIT", "BEGIN")) {
+            for (String rest : List.of(" /* open", " /* a /* b */", " /*/", " -- \u00ff", "\013")) {
+              byte[] request = message('Q', (verb + rest + "\0").getBytes(ISO_8859_1));
+              a.sql("BEGIN", READ, "COMMIT", "BEGIN", READ);
+              a.send(request).until("Z");
+              a.sql("ROLLBACK");
+              a.send(request).until("Z");
+              a.sql("ROLLBACK");
+            }
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {"USAGE ON SCHEMA information_schema", "EXECUTE ON FUNCTION pg_filenode_relation"})
+  void aRoleThatMayNotCheckForDdlGetsNoError(String privilege) {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given(TABLE, "GRANT ALL ON t TO PUBLIC", "REVOKE " + privilege + " FROM PUBLIC");
+              Wire a = s.client();
+              a.sql("BEGIN", READ, "COMMIT", "BEGIN", READ, "COMMIT");
+              a.sql(
+                  "BEGIN",
+                  "SET LOCAL ROLE pg_monitor",
+                  "SET LOCAL search_path = a, public",
+                  READ,
+                  "COMMIT");
+            });
   }
 }

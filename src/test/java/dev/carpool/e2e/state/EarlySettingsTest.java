@@ -14,6 +14,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Oracle;
+import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
 import dev.carpool.tracking.StateCapture;
@@ -179,11 +180,11 @@ class EarlySettingsTest {
         .asSuperuser()
         .compare(
             s -> {
-              s.given("CREATE EXTENSION pg_trgm");
+              s.given(
+                  "CREATE EXTENSION pg_trgm",
+                  "CREATE VIEW v AS SELECT similarity('a', 'b'), current_setting('pg_trgm.similarity_threshold')");
               Wire a = s.client();
-              a.sql(
-                  "SET pg_trgm.similarity_threshold = 0.5",
-                  "SELECT similarity('a', 'b'), current_setting('pg_trgm.similarity_threshold')");
+              a.sql("SET pg_trgm.similarity_threshold = 0.5", "TABLE v", "TABLE v");
               a.fails("22023", "SET pg_trgm.similarity_threshold = 7");
             });
   }
@@ -226,6 +227,19 @@ class EarlySettingsTest {
           .isZero();
       assertThat(pooler.client().value("SHOW timezone")).isNotEqualTo("Asia/Tokyo");
       assertThat(a.value("SHOW timezone")).isEqualTo("Asia/Tokyo");
+    }
+  }
+
+  @Test
+  void theFirstReadBehindItSurvivesALostConnection() {
+    try (Tap tap = new Tap();
+        EmbeddedCarpool pooler = EmbeddedCarpool.start(tap, "max_pool_size: 1")) {
+      pooler.direct().execute(VIEW);
+      Wire a = pooler.client();
+      a.sql(TEACH);
+      tap.cut("FROM tenant");
+      assertThat(a.sql("BEGIN", "SET LOCAL app.tenant = 7", "SELECT id FROM tenant").value())
+          .isEqualTo("7");
     }
   }
 }
