@@ -442,7 +442,7 @@ final class ServerLease implements LeaseHolder {
     if (responses.hasFailed()) {
       effects.noteFailure();
     } else {
-      effects.noteSuccess();
+      effects.noteSuccess(statement);
     }
     if (over && effects.shows(Effects.DDL)) {
       group.catalog.changed();

@@ -153,13 +153,13 @@ public final class TransactionEffects {
     }
   }
 
-  /** Records that a request has ended with no error. */
-  public void noteSuccess() {
-    if (!failed && latest != null && !session.isSessionMode()) {
-      if (!analyses.isEmpty() && analyses.get(0) != latest) {
+  /** Records that a request has ended with no error. Later ones may have been sent by now. */
+  public void noteSuccess(@Nullable Analysis statement) {
+    if (!failed && statement != null && !session.isSessionMode()) {
+      if (!analyses.isEmpty() && analyses.get(0) != statement) {
         group.router.certain.succeeded(analyses.get(0), SettingUses.NONE);
       }
-      group.router.certain.succeeded(latest, settings);
+      group.router.certain.succeeded(statement, statement == latest ? settings : SettingUses.NONE);
     }
   }
 

@@ -249,4 +249,16 @@ class EarlyEndTest {
                   "COMMIT");
             });
   }
+
+  @Test
+  void aBeginIsNotTrustedForTheSuccessOfTheRequestBeforeIt() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.sql(TABLE);
+          a.send(query("UPDATE t SET n = 2"), query("BEGIN NOW")).ready();
+          a.ready("42601");
+          s.client().fails("42601", "BEGIN NOW");
+        });
+  }
 }
