@@ -29,6 +29,7 @@ public final class BackendTraits {
   private long unnamedBy;
 
   private int namesKnown;
+  private boolean definesByData;
 
   /** The startup values that it was opened with, to which RESET returns. */
   public Parameters resetValues() {
@@ -51,10 +52,24 @@ public final class BackendTraits {
     }
   }
 
-  /** Records that this client may have defined any setting but the pool's first so many. */
-  public void mayDefineOthers(Session session, int known) {
+  /**
+   * Records that this client may have defined any setting but the pool's first so many.
+   *
+   * @param likely its code takes names or whole statements from data
+   */
+  public void mayDefineOthers(Session session, int known, boolean likely) {
     unnamedBy = unnamedBy == 0 || unnamedBy == session.id() ? session.id() : SEVERAL;
     namesKnown = known;
+    definesByData |= likely;
+  }
+
+  /** Whether another client may have defined the pool's setting of this number. */
+  public boolean mayHaveOfStranger(int number, Session session) {
+    return unnamedBy != 0 && unnamedBy != session.id() && number >= namesKnown;
+  }
+
+  public boolean definesByData() {
+    return definesByData;
   }
 
   /** Whether the pool has since learned of settings that may be defined here. */

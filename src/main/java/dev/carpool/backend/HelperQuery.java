@@ -1,5 +1,6 @@
 package dev.carpool.backend;
 
+import dev.carpool.protocol.OwnReply;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.Sink;
 import io.netty.buffer.ByteBuf;
@@ -22,6 +23,20 @@ public final class HelperQuery implements Reply {
   /** The reader gets a subject only with the end of the Execute. */
   public static void run(ServerConnection server, String sql, Reply reader, Reply helper) {
     server.statements.runOnce(sql, new HelperQuery(reader, helper), reader);
+  }
+
+  /** Runs a command that no rollback undoes, and then its record. */
+  public static void command(ServerConnection server, String sql, Runnable record, Reply helper) {
+    Reply reader =
+        new OwnReply() {
+          @Override
+          public void ended(Outcome outcome, @Nullable Object subject) {
+            if (subject != null && outcome == Outcome.COMPLETED) {
+              record.run();
+            }
+          }
+        };
+    run(server, sql, reader, helper);
   }
 
   /** Adds a check for DDL, whose outcome the connection's {@link DdlWatch} gets. */

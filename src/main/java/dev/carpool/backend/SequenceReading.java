@@ -99,7 +99,7 @@ public final class SequenceReading implements OwnReply {
     return asked;
   }
 
-  @Nullable Long value(long sequence) {
+  public @Nullable Long value(long sequence) {
     return answers.get(sequence);
   }
 

@@ -5,6 +5,7 @@ import dev.carpool.session.Session;
 import dev.carpool.sql.Effects;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** What past clients have left on a server connection. Belongs to its event loop. */
@@ -15,6 +16,8 @@ public final class ServerSessionState {
   public final BackendTraits traits = new BackendTraits();
   public final ServerSequences sequences = new ServerSequences();
 
+  public final PlanRoles localRoles = new PlanRoles();
+
   private Parameters settings = Parameters.NONE;
 
   /** The id of the last client; zero for none, or for shared reads. */
@@ -23,6 +26,7 @@ public final class ServerSessionState {
   private @Nullable Parameters sharedUnder;
   private boolean suspect;
   private boolean restoring;
+  private Object tenure = new Object();
   private boolean skewedPlans;
 
   /** The client whose channels it listens on, or zero, and which version of them. */
@@ -114,6 +118,9 @@ public final class ServerSessionState {
       // A temporary table can hide one that a plan refers to, and nothing invalidates the plan.
       plansOwner = mixed || traits.hadTemp() ? owner : plansOwner;
       planRoles = session.settings();
+      if ((effects & Effects.SETS_LOCAL) == 0) {
+        localRoles.add(PlanRoles.OF_SESSION);
+      }
     }
     if ((effects & (Effects.KEEPS_LITERALS | Effects.KEEPS_OWN_VALUES)) != 0) {
       Map<String, String> literals = session.parseContext().literals();
@@ -130,10 +137,16 @@ public final class ServerSessionState {
     return restoring;
   }
 
+  /** Stands for the time since the last scrub, in which no unknown setting has been reset. */
+  public Object tenure() {
+    return tenure;
+  }
+
   /** Records a scrub, or DISCARD ALL. */
   public void scrubbed() {
     change(traits.resetValues());
     client = 0;
+    tenure = new Object();
     suspect = false;
     listener = 0;
   }
@@ -142,9 +155,13 @@ public final class ServerSessionState {
     plansOwner = 0;
     planLiterals = null;
     planRoles = null;
+    localRoles.clear();
   }
 
   boolean hasWrongPlansFor(long owner, Session session) {
+    if (owner == SHARED_READS && !localRoles.areAmong(Set.of(), PlanRoles.OF_SESSION)) {
+      return true;
+    }
     if (plansOwner == 0 && planRoles != null && !hasSameRoles(planRoles, session.settings())) {
       return true;
     }

@@ -8,6 +8,7 @@ import dev.carpool.protocol.Reply;
 import dev.carpool.session.NameTable;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.StatementNames;
+import dev.carpool.sql.Effects;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import io.netty.buffer.ByteBuf;
@@ -131,6 +132,10 @@ public final class ServerStatements {
     }
     collectGarbage();
     Prepared entry = new Prepared(newName(), statement);
+    if ((statement.analysis().effects() & Effects.CLOCK_LITERAL) != 0) {
+      // Its client must not go back to the time that another connection has kept.
+      statement.needsParseSince(entry.parsedAt);
+    }
     add(entry);
     parse(entry.name, statement.sql(), statement.types(), reply, () -> remove(entry));
     return entry;
@@ -159,7 +164,7 @@ public final class ServerStatements {
   }
 
   /** Records DISCARD PLANS, after which a statement is read under the settings of its next run. */
-  void plansDiscarded() {
+  public void plansDiscarded() {
     List.copyOf(prepared.values()).stream()
         .filter(entry -> entry.statement.kind() == PreparedStatement.Kind.PRIVATE)
         .forEach(this::discard);

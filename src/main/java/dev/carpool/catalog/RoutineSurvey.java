@@ -76,9 +76,15 @@ public final class RoutineSurvey {
   private static SettingUses read(List<String[]> rows) {
     boolean utf8 = Lookup.text(rows.get(0)[2]).equals("UTF8");
     SettingUses found = new SettingUses();
+    Node.Builder policies = new Node.Builder();
     for (String[] row : rows.subList(1, rows.size())) {
-      found.addAll(Analyzer.routine(row[1], Lookup.text(row[2]), utf8).settings(), 0);
+      if (row[0] == null) {
+        found.addAll(Analyzer.routine(row[1], Lookup.text(row[2]), utf8).settings(), 0);
+      } else if (row[2] != null) {
+        StoredCalls.add(policies, "current_setting", row[2]);
+      }
     }
+    found.addAll(policies.reach().settings(), 0);
     return found;
   }
 }

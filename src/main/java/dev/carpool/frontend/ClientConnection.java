@@ -342,6 +342,11 @@ public final class ClientConnection
   }
 
   @Override
+  public void onBreach(PgError reason) {
+    close(ClientCloseReason.UNSUITABLE_SERVER, reason);
+  }
+
+  @Override
   public void onEvicted(PgError reason) {
     close(ClientCloseReason.OUT_OF_MEMORY, reason);
   }

@@ -83,6 +83,7 @@ public final class EarlyAnswers {
   /** A custom setting exists for good, even after a value for one transaction. */
   private void assign(Assignment setting) {
     String name = setting.name();
+    session.unseen.decide(name);
     DeferredBegin begin = session.deferredBegin();
     if (begin == null) {
       session.carry(Map.of(name, setting.value()));

@@ -32,6 +32,9 @@ final class PendingRequest implements ReadClient {
     void onWaitTimeout();
 
     void onRefused(PgError error);
+
+    /** The last transaction has turned out to have lost state with its connection. */
+    void onBreach(PgError reason);
   }
 
   private final Listener listener;
@@ -169,6 +172,7 @@ final class PendingRequest implements ReadClient {
             done -> {
               if (consulting == server) {
                 consulting = null;
+                consulted = server.isOpen();
                 needs.update(preview);
                 take(server);
               } else if (server.isOpen()) {
@@ -178,11 +182,16 @@ final class PendingRequest implements ReadClient {
   }
 
   private void take(ServerConnection server) {
-    if (server.isOpen() && needs.fit(server) != Fit.NONE) {
+    PgError breach = server.isOpen() ? needs.breach() : null;
+    if (breach == null && server.isOpen() && needs.fit(server) != Fit.NONE) {
       ended().onGranted(server);
       return;
     }
-    ended().onRunAlone();
+    if (breach == null) {
+      ended().onRunAlone();
+    } else {
+      ended().onBreach(breach);
+    }
     if (server.isOpen()) {
       server.release();
     }

@@ -50,6 +50,9 @@ final class ServerLease implements LeaseHolder {
     /** What the transaction left has been carried or pinned. */
     void onSettled();
 
+    /** The transaction may have seen what a backend of its own would not have shown. */
+    void onBreach(PgError reason);
+
     void onServerLost(ServerConnection lost, PgError error, boolean ranNothing);
   }
 
@@ -303,6 +306,9 @@ final class ServerLease implements LeaseHolder {
 
   /** Ends a transaction that has been settled. The connection goes back unless it is pinned. */
   void finish() {
+    if (!session.premises.areOverdue()) {
+      session.premises.clear();
+    }
     relay.leave();
     if (readyHeld) {
       readyHeld = false;
@@ -439,6 +445,7 @@ final class ServerLease implements LeaseHolder {
     replayPoint.drop();
     oneRequest &= over;
     session.deferredBegin(null);
+    session.unseen.requestEnded(responses.hasFailed());
     if (responses.hasFailed()) {
       effects.noteFailure();
     } else {
@@ -449,7 +456,10 @@ final class ServerLease implements LeaseHolder {
     }
     responses.report(relay.reported());
     boolean listens = capture.subscription() != null || effects.shows(Effects.LISTEN);
-    readyHeld = listens && !session.isSessionMode() && over && linked.replies.isIdle();
+    boolean isLast =
+        linked.replies.isIdle() || (capture.isFollowing() && responses.hasOneOpenRequest());
+    readyHeld =
+        (listens || session.premises.holdsAnswer()) && !session.isSessionMode() && over && isLast;
     if (!readyHeld) {
       listener.onRequestEnd(linked.status(), statement);
       if (linked.replies.isIdle()) {
@@ -465,7 +475,12 @@ final class ServerLease implements LeaseHolder {
     } else if (linked.isOpen() && failure != null) {
       listener.cannotListen(PgError.from(failure).asFatal());
     } else if (linked.isOpen()) {
-      listener.onSettled();
+      PgError breach = session.premises.breach();
+      if (breach == null) {
+        listener.onSettled();
+      } else {
+        listener.onBreach(breach);
+      }
     }
   }
 }

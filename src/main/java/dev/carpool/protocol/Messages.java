@@ -103,7 +103,7 @@ public final class Messages {
 
   /** Where a parameter's length is, in a Bind whose formats start at {@code at}; -1 if nowhere. */
   public static int findParameter(ByteBuf in, int at, long end, int index) {
-    long next = at + 2 > end ? end : at + 4L + 2L * in.getUnsignedShort(at);
+    long next = at + 2 > end ? end + 1 : at + 4L + 2L * in.getUnsignedShort(at);
     if (index < 0 || next > end || index >= in.getUnsignedShort((int) next - 2)) {
       return -1;
     }

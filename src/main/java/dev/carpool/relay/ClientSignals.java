@@ -56,11 +56,15 @@ final class ClientSignals {
       CAST(%s AS pg_catalog.text)])[1], true) IS NOT NULL\
       """;
 
+  /** Where set_config may not be used, a call is made only if warnings are on already. */
+  private static final String IS_HEARD =
+      " AND pg_catalog.textne(pg_catalog.current_setting('client_min_messages'), 'error')";
+
   /** Fails with an error that quotes a name, which says what was denied. */
   private static final String DENY =
       """
-      pg_catalog.set_config(pg_catalog.concat('carpool_may_not_%s_', (SELECT t.rolsuper \
-      FROM pg_catalog.pg_roles t WHERE pg_catalog.nameeq(t.rolname, %s))), NULL, true) IS NULL\
+      pg_catalog.current_setting(pg_catalog.concat('carpool_may_not_%s_', (SELECT t.rolsuper \
+      FROM pg_catalog.pg_roles t WHERE pg_catalog.nameeq(t.rolname, %s)))) IS NULL\
       """;
 
   private static final Pattern DENIAL = Pattern.compile("carpool_may_not_(cancel|terminate)_(t?)");
@@ -123,6 +127,7 @@ final class ClientSignals {
     }
     // Login IDs are odd, which leaves the even numbers for terminations.
     String cue = "pg_catalog.int4mi(%s, %s)".formatted(terminates ? 1 : 0, id);
+    boolean canSet = pipeline.server().access().hasSetConfig();
     byUser.forEach(
         (user, ids) ->
             branches.append(
@@ -132,9 +137,10 @@ final class ClientSignals {
                         ids,
                         wereAsked || permitted.contains(user)
                             ? MAY_SIGNAL.formatted(
-                                "pg_catalog.nameeq(a.rolname, current_user)", role(user))
+                                    "pg_catalog.nameeq(a.rolname, current_user)", role(user))
+                                + (canSet ? "" : IS_HEARD)
                             : "false",
-                        LOUDLY.formatted(callOn.apply(cue)),
+                        (canSet ? LOUDLY : "%s IS NOT NULL").formatted(callOn.apply(cue)),
                         DENY.formatted(terminates ? "terminate" : "cancel", role(user)))));
     return branches.toString();
   }

@@ -7,7 +7,6 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
-import dev.carpool.session.BoundSettings;
 import dev.carpool.session.ParseContext;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
@@ -18,6 +17,7 @@ import dev.carpool.tracking.TransactionEffects;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -59,16 +59,16 @@ final class CommandTracker {
     session.keptText(bytes);
   }
 
-  /** Adds what the text's EXECUTE commands will run to the transaction's effects. */
-  void noteExecuted(Analysis analysis, byte[] text) {
+  /** Hands on each statement that the text's EXECUTE commands may run. */
+  void forEachExecuted(Analysis analysis, byte[] text, Consumer<Analysis> runs) {
     for (Command command : analysis.commands()) {
       PreparedStatement target = session.statements.get(command.name());
       if (command.kind() == Command.Kind.EXECUTE && target != null) {
-        noteRun(target.analysis());
+        runs.accept(target.analysis());
       } else if (command.kind() == Command.Kind.EXECUTE) {
         effects.noteUnknownStatement();
       } else if (command.kind() == Command.Kind.PREPARE && analysis.statements() > 1) {
-        noteRun(body(command, analysis, text, session.parseContext()));
+        runs.accept(body(command, analysis, text, session.parseContext()));
       }
     }
   }
@@ -163,11 +163,6 @@ final class CommandTracker {
       sets.forEach(sql -> server.runOnce(sql, pipeline.helper()));
       server.runOnce("COMMIT", Reply.SWALLOW);
     }
-  }
-
-  private void noteRun(Analysis analysis) {
-    effects.note(analysis);
-    effects.noteBound(BoundSettings.unread(analysis));
   }
 
   private Analysis body(Command prepare, Analysis whole, byte[] text, ParseContext context) {

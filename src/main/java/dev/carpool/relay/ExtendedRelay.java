@@ -277,16 +277,16 @@ final class ExtendedRelay {
    */
   private byte @Nullable [] noteBound(PreparedStatement statement, int parameters) {
     Analysis analysis = statement.analysis();
-    statements.bound(analysis, requests.in(), parameters, requests.end());
+    statements.bound(statement, requests.in(), parameters, requests.end());
     if (!analysis.commands().isEmpty()) {
-      commands.noteExecuted(analysis, statement.sql());
+      commands.forEachExecuted(analysis, statement.sql(), statements::executed);
     }
     if (!statements.isEdited(analysis) || statement.kind() == PreparedStatement.Kind.SQL) {
       return null;
     }
     Rewrite rewrite = new Rewrite(statement.sql());
     statements.edit(analysis, rewrite);
-    return rewrite.isEmpty() ? null : named.prepare(statement.rewritten(rewrite.apply()), false);
+    return rewrite.isEmpty() ? null : named.prepare(statement.rewritten(rewrite.apply()), null);
   }
 
   private void trackPortal(int portalEnd, @Nullable PreparedStatement statement) {

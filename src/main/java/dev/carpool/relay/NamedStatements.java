@@ -2,6 +2,7 @@ package dev.carpool.relay;
 
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements.Prepared;
+import dev.carpool.catalog.Reach;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
@@ -9,8 +10,12 @@ import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Description;
 import dev.carpool.session.NameTable;
+import dev.carpool.session.Premises;
 import dev.carpool.session.PreparedStatement;
+import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Effects;
 import dev.carpool.stats.Stats;
 import java.util.ArrayDeque;
 import java.util.Map;
@@ -23,6 +28,9 @@ import org.jspecify.annotations.Nullable;
  */
 final class NamedStatements {
 
+  private static final Premises.Kind ONLY_READS =
+      new Premises.Kind("ran though its result type had changed", true);
+
   private record Change(
       String name, @Nullable PreparedStatement was, @Nullable PreparedStatement wasExposed) {}
 
@@ -31,6 +39,7 @@ final class NamedStatements {
   private final PoolGroup group;
   private final Reparse reparse;
   private final ReplayPoint replayPoint;
+  private final RequestPreview preview;
   private final NameTable names;
   private ArrayDeque<Change> unconfirmed = new ArrayDeque<>(0);
   private int unconfirmedParses;
@@ -41,7 +50,9 @@ final class NamedStatements {
       Session session,
       PoolGroup group,
       Reparse reparse,
-      ReplayPoint replayPoint) {
+      ReplayPoint replayPoint,
+      RequestPreview preview) {
+    this.preview = preview;
     this.pipeline = pipeline;
     this.session = session;
     this.group = group;
@@ -123,16 +134,43 @@ final class NamedStatements {
     if (entry != null) {
       return entry.name();
     }
-    byte[] prepared = prepare(statement, statement.hasColumns());
-    if (statement.hasColumns()) {
+    boolean waits = statement.hasColumns() && !isLoneRead(statement.analysis());
+    Runnable changed = waits ? reparse::refuseColumns : () -> withholdRows(held.analysis());
+    byte[] prepared = prepare(statement, statement.hasColumns() ? changed : null);
+    if (waits) {
       pipeline.awaitHelpers();
       return null;
     }
     return prepared;
   }
 
-  /** Sends the helpers that prepare a statement under a private name, which it returns. */
-  byte[] prepare(PreparedStatement statement, boolean verify) {
+  /**
+   * Whether the request is one plain read, which can run before its columns are known to be right.
+   */
+  private boolean isLoneRead(Analysis analysis) {
+    return preview.analysis() == analysis
+        && !pipeline.isBatchOpen()
+        && pipeline.batchesSent() == 0
+        && !session.isInTransaction()
+        && isPlainRead(analysis);
+  }
+
+  private boolean isPlainRead(Analysis analysis) {
+    Reach reach = group.catalog.lastKnown(analysis);
+    return reach != null && Effects.isPlainRead(reach.effects());
+  }
+
+  private void withholdRows(Analysis read) {
+    pipeline.failSent(Reparse.resultTypeChanged());
+    var unused = session.premises.assume(read, ONLY_READS, this::isPlainRead);
+  }
+
+  /**
+   * Sends the helpers that prepare a statement under a private name, which it returns.
+   *
+   * @param onChanged hears if its columns are no longer the same; null to leave them unchecked
+   */
+  byte[] prepare(PreparedStatement statement, @Nullable Runnable onChanged) {
     ServerConnection server = pipeline.server();
     group.stats.count(Stats.SERVER_PARSES);
     Runnable leave = reparse.enterContextOf(statement);
@@ -140,11 +178,14 @@ final class NamedStatements {
     changedInBatch = pipeline.batchesSent();
     Reply reply = pipeline.helper().then(outcome -> unconfirmedParses--);
     Prepared entry = server.statements.prepare(statement, Math.max(1, limit()), reply, group.stats);
-    if (verify) {
+    if (onChanged != null) {
+      unconfirmedParses++;
       reparse.verify(
           entry.name(),
           statement,
+          onChanged,
           same -> {
+            unconfirmedParses--;
             if (!same) {
               server.statements.spoil(entry);
             }

@@ -225,6 +225,12 @@ public final class Pipeline {
     refusal = error;
   }
 
+  /** Gives this error for a request that has been sent, in place of the rest of its answer. */
+  void failSent(PgError error) {
+    responses.error(error);
+    responses.withhold();
+  }
+
   /** Whether the present message must not run, because it or a helper has failed. */
   boolean hasFailed() {
     return refusal != null || (helped && helperFailed());

@@ -60,7 +60,7 @@ final class QueryRelay implements Reply {
 
   /** Consumes the Query. */
   void send(Statements statements) {
-    commands.noteExecuted(analysis, text);
+    commands.forEachExecuted(analysis, text, statements::executed);
     statements.edit(analysis, rewrite);
     Set<String> mentioned = new HashSet<>();
     boolean wiped = false;

@@ -106,7 +106,7 @@ public final class Relay {
     longText = new LongText(requests, group.loop, onAnalyzed);
     Reparse reparse = new Reparse(pipeline, session, effects);
     unnamed = new UnnamedStatement(pipeline, session, reparse, group.stats);
-    named = new NamedStatements(pipeline, session, group, reparse, replayPoint);
+    named = new NamedStatements(pipeline, session, group, reparse, replayPoint, preview);
     sqlNames = new SqlNamedStatements(pipeline, session, reparse, group.stats);
     commands = new CommandTracker(pipeline, session, group, effects, replayPoint);
     statements =

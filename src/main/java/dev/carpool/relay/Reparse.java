@@ -10,6 +10,7 @@ import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Effects;
 import dev.carpool.tracking.TransactionEffects;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.StringJoiner;
@@ -51,8 +52,8 @@ final class Reparse {
     if (!mayReadDifferently(statement)) {
       return () -> {};
     }
-    StringJoiner enter = new StringJoiner(", ", "SELECT ", "");
-    StringJoiner leave = new StringJoiner(", ", "SELECT ", "");
+    Map<String, String> enter = new LinkedHashMap<>();
+    Map<String, String> leave = new LinkedHashMap<>();
     Map<String, String> current = session.parseContext().literals();
     statement
         .context()
@@ -61,12 +62,13 @@ final class Reparse {
             (name, value) -> {
               if (isContextInDoubt() || !value.equals(current.get(name))) {
                 String saved = "carpool.saved_" + name;
-                enter.add(setLocal(saved, read(name))).add(setLocal(name, Sql.text(value)));
-                leave.add(setLocal(name, read(saved)));
+                enter.put(saved, read(name));
+                enter.put(name, Sql.text(value));
+                leave.put(name, read(saved));
               }
             });
-    pipeline.server().statements.runOnce(enter.toString(), pipeline.helper());
-    return () -> pipeline.server().statements.runOnce(leave.toString(), pipeline.helper());
+    setLocal(enter);
+    return () -> setLocal(leave);
   }
 
   /**
@@ -74,6 +76,16 @@ final class Reparse {
    * present message fails. {@code verdict} hears whether they are known to be the same.
    */
   void verify(byte[] name, PreparedStatement statement, Consumer<Boolean> verdict) {
+    verify(name, statement, this::refuseColumns, verdict);
+  }
+
+  void refuseColumns() {
+    pipeline.refuse(resultTypeChanged());
+  }
+
+  /** The same, with something else to do if they differ. */
+  void verify(
+      byte[] name, PreparedStatement statement, Runnable onChanged, Consumer<Boolean> verdict) {
     Description description = new Description(pipeline.helper());
     Reply reply =
         description.then(
@@ -81,7 +93,7 @@ final class Reparse {
               boolean ran = outcome == Reply.Outcome.COMPLETED;
               boolean same = ran && (!statement.hasColumns() || description.confirms(statement));
               if (ran && !same) {
-                pipeline.refuse(resultTypeChanged());
+                onChanged.run();
               }
               verdict.accept(same);
             });
@@ -108,12 +120,23 @@ final class Reparse {
     return "pg_catalog.current_setting('" + name + "')";
   }
 
-  private static String setLocal(String name, String expression) {
-    return "pg_catalog.set_config('" + name + "', " + expression + ", true) IS NULL";
+  /** Sends a helper that gives settings the values of expressions, in order. */
+  private void setLocal(Map<String, String> values) {
+    boolean calls = pipeline.server().access().hasSetConfig();
+    StringJoiner sql =
+        calls
+            ? new StringJoiner(", ", "SELECT ", "")
+            : new StringJoiner("", "DO $$BEGIN ", "END$$");
+    String form =
+        calls
+            ? "pg_catalog.set_config('%s', %s, true) IS NULL"
+            : "EXECUTE pg_catalog.format('SET LOCAL %s TO %%L', %s);";
+    values.forEach((name, expression) -> sql.add(form.formatted(name, expression)));
+    pipeline.server().statements.runOnce(sql.toString(), pipeline.helper());
   }
 
   /** Drivers know this error by its routine, and prepare the statement again. */
-  private static PgError resultTypeChanged() {
+  static PgError resultTypeChanged() {
     return PgError.error(SqlState.FEATURE_NOT_SUPPORTED, "cached plan must not change result type")
         .with('R', "RevalidateCachedQuery");
   }

@@ -42,6 +42,7 @@ public final class ResponseWriter implements Reply {
   private long transactionAt;
   private long answerAt;
   private long countedBytes;
+  private boolean withheld;
   private RequestOutcome outcome = RequestOutcome.RELAYED;
   private Parameters reportedOutside;
   private @Nullable String cancelReason;
@@ -56,7 +57,10 @@ public final class ResponseWriter implements Reply {
   }
 
   @Override
-  public Sink sink(byte type) {
+  public @Nullable Sink sink(byte type) {
+    if (withheld) {
+      return null;
+    }
     if (type == ServerMessage.ERROR) {
       outcome = RequestOutcome.FAILED;
       stats.count(SQL_ERRORS);
@@ -73,6 +77,9 @@ public final class ResponseWriter implements Reply {
       return;
     }
     Sink sink = sink(type);
+    if (sink == null) {
+      return;
+    }
     if (type == ServerMessage.ERROR && cancelReason != null) {
       PgError error = PgError.read(in, start + Messages.HEADER, end);
       if (error.sqlState().equals(SqlState.QUERY_CANCELED)) {
@@ -122,6 +129,7 @@ public final class ResponseWriter implements Reply {
 
   /** The first open request starts over, or reaches a server after waiting. */
   public void requestStarts(long now) {
+    withheld = false;
     closeRequests(open - 1);
     unsealed = true;
     requestAt = now;
@@ -142,6 +150,10 @@ public final class ResponseWriter implements Reply {
   /** Whether any request has begun and not ended. */
   public boolean hasOpenRequest() {
     return open > 0;
+  }
+
+  public boolean hasOneOpenRequest() {
+    return open == 1;
   }
 
   /** Whether the oldest open request has had an error. */
@@ -203,6 +215,11 @@ public final class ResponseWriter implements Reply {
     error.write(out.buffer());
   }
 
+  /** Drops the oldest open request's replies, up to its ReadyForQuery. */
+  void withhold() {
+    withheld = true;
+  }
+
   /** Ends the oldest open request, whose last statement this was. */
   public void ready(byte transactionStatus, @Nullable Analysis statement, long now) {
     long answerBytes = out.position() - answerAt;
@@ -210,6 +227,7 @@ public final class ResponseWriter implements Reply {
     session.transactionStatus(transactionStatus);
     reportedOutside = session.isInTransaction() ? reportedOutside : session.reported();
     cancelReason = null;
+    withheld = false;
     if (open > 0) {
       closeRequests(1);
       unsealed &= open > 0;

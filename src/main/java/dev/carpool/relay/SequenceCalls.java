@@ -7,10 +7,9 @@ import dev.carpool.backend.SequenceReading;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerSequences;
 import dev.carpool.catalog.Reach;
-import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ServerMessage;
-import dev.carpool.protocol.Sink;
 import dev.carpool.routing.PoolGroup;
+import dev.carpool.session.Premises;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Rewrite;
 import dev.carpool.session.Sequences;
@@ -24,6 +23,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
+import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
@@ -33,12 +33,19 @@ import org.jspecify.annotations.Nullable;
  * all code that may read them. Belongs to the client's event loop.
  *
  * <p>A kept value is used only if nothing can have changed it. A verdict may be stale, so the
- * backend is asked what the transaction has done so far, and whether it has heard of DDL.
+ * backend is asked what the transaction has done so far, and whether it has heard of DDL. What DDL
+ * does after that is left to the {@link Premises}.
  */
 final class SequenceCalls {
+  private static final int MAY_READ = Effects.READS_SEQUENCE | Effects.OPAQUE;
+
   /** What may read a value, or leave one that could not be told from a stranger's. */
-  private static final int NEEDS_OWN_VALUES =
-      Effects.READS_SEQUENCE | Effects.ANY_SEQUENCE | Effects.OPAQUE | Effects.PREPARES;
+  private static final int NEEDS_OWN_VALUES = MAY_READ | Effects.ANY_SEQUENCE | Effects.PREPARES;
+
+  private static final Premises.Kind READS_NONE =
+      new Premises.Kind("may have read another client's sequence value, after recent DDL", true);
+  private static final Premises.Kind ADVANCES_NO_MORE =
+      new Premises.Kind("may have read an outdated sequence value, after recent DDL", true);
 
   private static final int MAX_CASES = 4096;
   private static final Pattern PLAIN_NAME = Pattern.compile("[\\w$ -]+");
@@ -92,7 +99,7 @@ final class SequenceCalls {
     exposed = false;
     if (discards) {
       noteLoss(analysis);
-      HelperQuery.run(server, "DISCARD SEQUENCES", new Discard(held), pipeline.helper());
+      HelperQuery.command(server, "DISCARD SEQUENCES", held::discarded, pipeline.helper());
     }
     return discards;
   }
@@ -107,11 +114,18 @@ final class SequenceCalls {
       return;
     }
     if (!Sequences.onlyReads(analysis)) {
-      for (Reach reach : reaches(analysis, factsSince)) {
+      for (Analysis text : texts(analysis)) {
+        Reach reach = text == null ? null : group.catalog.reach(text, factsSince);
         if (reach == null || (reach.effects() & Effects.DDL) != 0) {
           return;
         }
         Sequences.dropAdvanced(usable, reach.effects(), reach.sequences());
+      }
+      Set<Long> given = Set.copyOf(usable);
+      if (given.isEmpty()
+          || !texts(analysis).stream()
+              .allMatch(text -> assume(text, ADVANCES_NO_MORE, reach -> spares(reach, given)))) {
+        return;
       }
     }
     session.sequences.answer(analysis, usable, strangers, rewrite);
@@ -181,9 +195,8 @@ final class SequenceCalls {
   /** What the transaction is thought to have advanced is left to PostgreSQL, right or failing. */
   private boolean wantsKeptValues(
       Analysis analysis, ServerSequences held, TransactionEffects.@Nullable Summary soFar) {
-    if (effects.shows(Effects.DDL)
-        || (soFar != null && soFar.has(Effects.DDL))
-        || Sequences.mayDiscard(effects::shows)) {
+    if (effects.shows(Effects.DDL | Effects.ANY_SEQUENCE)
+        || (soFar != null && (soFar.has(Effects.DDL) || Sequences.mayDiscard(soFar.effects())))) {
       return false;
     }
     Set<Long> wanted = held.lacking(session, analysis);
@@ -201,12 +214,34 @@ final class SequenceCalls {
     if (analysis == null) {
       return true;
     }
-    for (Reach reach : reaches(analysis, server.ddl.routinesChangedAt())) {
+    List<@Nullable Analysis> texts = texts(analysis);
+    for (Analysis text : texts) {
+      Reach reach = text == null ? null : group.catalog.reach(text, server.ddl.routinesChangedAt());
       if (reach == null || (reach.effects() & NEEDS_OWN_VALUES) != 0) {
         return true;
       }
     }
-    return !group.sequenceUsage.keepsCaches() && !analysis.names().isEmpty();
+    return (!group.sequenceUsage.keepsCaches() && !analysis.names().isEmpty())
+        || !texts.stream()
+            .allMatch(text -> assume(text, READS_NONE, reach -> (reach.effects() & MAY_READ) == 0));
+  }
+
+  private boolean assume(@Nullable Analysis text, Premises.Kind kind, Predicate<Reach> holds) {
+    return text != null
+        && (text.names().isEmpty()
+            || session.premises.assume(
+                text,
+                kind,
+                same -> {
+                  Reach reach = group.catalog.lastKnown(same);
+                  return reach != null && holds.test(reach);
+                }));
+  }
+
+  private static boolean spares(Reach reach, Set<Long> values) {
+    Set<Long> left = new HashSet<>(values);
+    Sequences.dropAdvanced(left, reach.effects(), reach.sequences());
+    return left.size() == values.size();
   }
 
   /** Whether the edits will stand between the statement and every value that it could read. */
@@ -240,31 +275,16 @@ final class SequenceCalls {
     }
   }
 
-  /** The verdicts on a text and on what it executes; null for each that has none so recent. */
-  private List<@Nullable Reach> reaches(Analysis analysis, long since) {
-    List<@Nullable Reach> reaches = new ArrayList<>(1);
-    reaches.add(group.catalog.reach(analysis, since));
+  /** A text and what it executes; null for each statement that is not on record. */
+  private List<@Nullable Analysis> texts(Analysis analysis) {
+    List<@Nullable Analysis> texts = new ArrayList<>(1);
+    texts.add(analysis);
     for (Command command : analysis.commands()) {
       if (command.kind() == Command.Kind.EXECUTE) {
         PreparedStatement target = session.statements.get(command.name());
-        reaches.add(target == null ? null : group.catalog.reach(target.analysis(), since));
+        texts.add(target == null ? null : target.analysis());
       }
     }
-    return reaches;
-  }
-
-  /** Records a DISCARD SEQUENCES once it has run. No rollback undoes it. */
-  private record Discard(ServerSequences held) implements Reply {
-    @Override
-    public @Nullable Sink sink(byte type) {
-      return null;
-    }
-
-    @Override
-    public void ended(Outcome outcome, @Nullable Object subject) {
-      if (subject != null && outcome == Outcome.COMPLETED) {
-        held.discarded();
-      }
-    }
+    return texts;
   }
 }

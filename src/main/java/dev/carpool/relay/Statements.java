@@ -12,11 +12,11 @@ import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Analyzer;
-import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.SettingUses;
 import dev.carpool.tracking.TransactionEffects;
 import io.netty.buffer.ByteBuf;
+import io.netty.buffer.Unpooled;
 
 /**
  * What is done for each statement, whichever message brings it: the helpers that must end before
@@ -33,6 +33,8 @@ final class Statements {
   private final TransactionEffects effects;
   private final SqlNamedStatements sqlNames;
   private final StartupValues startupValues;
+  private final RolePlans rolePlans;
+  private final SettingReads settingReads;
   private final SequenceCalls sequenceCalls;
   private final ProcessCalls processCalls;
   private final DatabaseCommands databaseCommands;
@@ -56,6 +58,8 @@ final class Statements {
     this.effects = effects;
     this.sqlNames = sqlNames;
     startupValues = new StartupValues(pipeline, session, group);
+    rolePlans = new RolePlans(pipeline, session, group);
+    settingReads = new SettingReads(pipeline, session, group, effects);
     sequenceCalls = new SequenceCalls(session, group, effects);
     processCalls = new ProcessCalls(pipeline, requests, responses, session, group, sqlNames);
     databaseCommands = new DatabaseCommands(pipeline, session, group);
@@ -64,6 +68,7 @@ final class Statements {
 
   void transactionBegins() {
     startupValues.transactionBegins();
+    rolePlans.transactionBegins();
     processCalls.transactionBegins();
   }
 
@@ -99,13 +104,18 @@ final class Statements {
 
   /** Records a Query that is being sent. */
   void sent(Analysis analysis) {
-    sent(analysis, SettingUses.NONE);
+    sent(analysis, SettingUses.NONE, Unpooled.EMPTY_BUFFER, 0, 0);
   }
 
   /** Records a Bind whose formats start at {@code at}. The caller releases the buffer. */
-  void bound(Analysis analysis, ByteBuf in, int at, int end) {
-    SettingUses bound = BoundSettings.of(analysis, in, at, end);
-    sent(analysis, bound);
+  void bound(PreparedStatement statement, ByteBuf in, int at, int end) {
+    Analysis analysis = statement.analysis();
+    // What PREPARE made is bound as it stands.
+    SettingUses bound =
+        statement.kind() == PreparedStatement.Kind.SQL
+            ? BoundSettings.unread(analysis)
+            : BoundSettings.of(analysis, in, at, end);
+    sent(analysis, bound, in, at, end);
     effects.noteBound(bound);
     Reach reach = catalog.lastKnown(analysis);
     if (reach == null || (reach.effects() & Effects.OPAQUE) != 0) {
@@ -122,9 +132,21 @@ final class Statements {
     }
   }
 
+  /** Records a statement that an EXECUTE may run. */
+  void executed(Analysis analysis) {
+    SettingUses arguments = BoundSettings.unread(analysis);
+    effects.note(analysis);
+    effects.noteBound(arguments);
+    startupValues.sent(analysis, arguments);
+    rolePlans.sent(analysis, arguments, Unpooled.EMPTY_BUFFER, 0, 0);
+    settingReads.sent(analysis, arguments);
+  }
+
   /** Whether the text may need {@link #edit}. */
   boolean isEdited(Analysis analysis) {
-    return !analysis.sequenceCalls().isEmpty() || !analysis.processCalls().isEmpty();
+    return !analysis.sequenceCalls().isEmpty()
+        || !analysis.processCalls().isEmpty()
+        || startupValues.edits();
   }
 
   /** Adds the edits that answer, for this client, what the text asks of its backend. */
@@ -133,20 +155,17 @@ final class Statements {
       sequenceCalls.answer(analysis, rewrite);
     }
     processCalls.edit(analysis, rewrite);
+    startupValues.edit(rewrite);
   }
 
-  private void sent(Analysis analysis, SettingUses bound) {
+  private void sent(Analysis analysis, SettingUses bound, ByteBuf bind, int at, int end) {
     pipeline.runs(analysis);
     effects.note(analysis);
+    startupValues.findFallbacks(analysis, bind, at, end);
     startupValues.sent(analysis, bound);
-    for (int i = 0; i < analysis.commands().size(); i++) {
-      Command command = analysis.commands().get(i);
-      PreparedStatement target =
-          command.kind() == Command.Kind.EXECUTE ? session.statements.get(command.name()) : null;
-      if (target != null) {
-        startupValues.sent(target.analysis(), BoundSettings.unread(target.analysis()));
-      }
-    }
+    rolePlans.sent(analysis, bound, bind, at, end);
+    settingReads.sent(analysis, bound);
+
     if (session.isSessionMode() || mayNotify(analysis)) {
       notifiers.mayNotify(pipeline.server(), session.processId());
     }
@@ -165,7 +184,16 @@ final class Statements {
   private boolean prepare(Analysis analysis, boolean runs) {
     boolean sent = false;
     if (!pipeline.wasHelped()) {
-      sent = startupValues.sendFor(analysis);
+      if (runs) {
+        startupValues.admit(analysis);
+        settingReads.admit(analysis);
+      }
+      if (pipeline.hasFailed()) {
+        return false;
+      }
+      sent = startupValues.sendFor();
+      sent |= runs && rolePlans.sendFor(analysis);
+      sent |= runs && settingReads.sendFor(analysis);
       sent |= sqlNames.sendFor(analysis);
       sent |= runs && listing.sendFor(analysis);
       sent |= runs && processCalls.sendFor(analysis);

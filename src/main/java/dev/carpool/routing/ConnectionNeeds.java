@@ -6,7 +6,10 @@ import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.catalog.Reach;
 import dev.carpool.pool.Waiter.Fit;
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
 import dev.carpool.session.Parameters;
+import dev.carpool.session.Premises;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
@@ -80,8 +83,9 @@ public final class ConnectionNeeds {
                 || ((first.flow() & Flow.CLOSES) != 0 && first.statements() == 1))
             && first.commands().stream()
                 .noneMatch(command -> command.kind() == Command.Kind.EXECUTE);
-    ownStartup = false;
-    if (!oneRequest && session.resetValues() != Parameters.NONE) {
+    // Nothing could be repeated elsewhere for a client that never leaves its connection.
+    ownStartup = session.isSessionMode() && session.resetValues() != Parameters.NONE;
+    if (!ownStartup && !oneRequest && session.resetValues() != Parameters.NONE) {
       Reach reach = first == null ? null : group.catalog.lastKnown(first);
       ownStartup =
           resets(group.catalog.survey.uses())
@@ -124,7 +128,11 @@ public final class ConnectionNeeds {
     boolean resettable = !oneRequest && session.resetValues() != server.state.traits.resetValues();
     boolean sequences =
         statement != null && SequenceUsage.needsFacts(statement, session, server, group.catalog);
-    if (sequences || doubtsTypes(server)) {
+    boolean unjudged =
+        statement != null
+            && (server.state.traits.definesByData() || session.unseen.hasDoubts())
+            && group.catalog.lastKnown(statement) == null;
+    if (sequences || unjudged || doubtsTypes(server) || session.premises.areOverdue()) {
       return true;
     }
     if (!resettable) {
@@ -153,7 +161,33 @@ public final class ConnectionNeeds {
                     ? Future.succeededFuture()
                     : catalog.survey(server))
         .compose(surveyed -> confirmTypes(server))
-        .compose(confirmed -> catalog.resolve(statements, server));
+        .compose(confirmed -> catalog.resolve(statements, server))
+        .onSuccess(
+            reaches -> reaches.forEach(reach -> group.customSettings.learn(reach.settings())))
+        .compose(resolved -> confirmPremises(server));
+  }
+
+  /** The error for a client whose last transaction {@link #refreshFacts} could not vouch for. */
+  public @Nullable PgError breach() {
+    if (!session.premises.areOverdue()) {
+      return null;
+    }
+    return Objects.requireNonNullElse(
+        session.premises.breach(),
+        PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost"));
+  }
+
+  private Future<?> confirmPremises(ServerConnection server) {
+    Premises premises = session.premises;
+    return group
+        .catalog
+        .resolve(premises.statements(), server)
+        .onSuccess(
+            done -> {
+              if (premises.areOverdue() && premises.breach() == null) {
+                premises.clear();
+              }
+            });
   }
 
   /** A client that logged in after some DDL must not meet what was compiled before it. */

@@ -2,7 +2,8 @@ package dev.carpool.routing;
 
 import dev.carpool.sql.SettingUses;
 import java.util.Collections;
-import java.util.LinkedHashSet;
+import java.util.LinkedHashMap;
+import java.util.Map;
 import java.util.Set;
 import java.util.function.Predicate;
 
@@ -13,7 +14,7 @@ import java.util.function.Predicate;
 public final class CustomSettings {
   private static final int MAX_NAMES = 1000;
 
-  private final Set<String> names = new LinkedHashSet<>();
+  private final Map<String, Integer> names = new LinkedHashMap<>();
   private final SettingUses resetLate = new SettingUses();
   private final Predicate<String> learner = this::add;
 
@@ -33,7 +34,12 @@ public final class CustomSettings {
 
   /** They are only ever added to. */
   public Set<String> names() {
-    return Collections.unmodifiableSet(names);
+    return Collections.unmodifiableSet(names.keySet());
+  }
+
+  /** How many were seen before this one. */
+  public int numberOf(String name) {
+    return names.getOrDefault(name, names.size());
   }
 
   public int count() {
@@ -42,7 +48,7 @@ public final class CustomSettings {
 
   private boolean add(String name) {
     if (SettingUses.isCustom(name) && names.size() < MAX_NAMES) {
-      names.add(name);
+      names.putIfAbsent(name, names.size());
     }
     return true;
   }

@@ -45,7 +45,7 @@ public final class Router {
   /** Reads the request at the head of an unpinned client's inbox, and says which way it goes. */
   public Route choose(Session session, RequestPreview request, SharedRead read) {
     session.rebase(Objects.requireNonNull(connector.defaults()));
-    if (session.isSessionMode()) {
+    if (session.isSessionMode() || session.premises.areOverdue()) {
       return Route.DEDICATED;
     }
     Analysis analysis = request.read();
@@ -112,6 +112,7 @@ public final class Router {
       return NotShared.NOT_A_READ;
     }
     return reach.readsOnlyDefined(session.settings(), session.defaults())
+            && !session.unseen.hasUndecided()
         ? null
         : NotShared.SESSION;
   }

@@ -24,21 +24,44 @@ public final class BoundSettings {
     SettingUses uses = SettingUses.NONE;
     for (int i = 0; i < analysis.settingCalls().size(); i++) {
       SettingCall call = analysis.settingCalls().get(i);
-      int value = Messages.findParameter(in, at, end, call.valueParameter());
-      boolean resets = call.valueParameter() >= 0 && (value < 0 || in.getInt(value) < 0);
+      boolean resets = call.valueParameter() >= 0 && mayBeNull(call, in, at, end);
       if (resets || call.name() == null) {
-        String name =
-            call.name() != null
-                ? call.name()
-                : Messages.parameter(in, at, end, call.nameParameter());
-        boolean readable = name != null && name.length() <= MAX_NAME && Use.isAscii(name);
+        String name = nameOf(call, in, at, end);
         uses = uses == SettingUses.NONE ? new SettingUses() : uses;
         uses.add(
-            name != null && readable ? name.toLowerCase(Locale.ROOT) : SettingUses.ANY,
-            call.uses() | (resets ? SettingUses.RESET_UNSEEN | SettingUses.MAYBE : 0));
+            name,
+            call.uses()
+                | (resets ? SettingUses.RESET | SettingUses.MAYBE : 0)
+                | (mayBeNull(call, in, at, end) && !isEditable(call, name)
+                    ? SettingUses.RESET_UNSEEN
+                    : 0));
       }
     }
     return uses;
+  }
+
+  /** The setting that a call names, in lower case, or {@link SettingUses#ANY}. */
+  public static String nameOf(SettingCall call, ByteBuf in, int at, int end) {
+    String name =
+        call.name() != null ? call.name() : Messages.parameter(in, at, end, call.nameParameter());
+    return name != null && name.length() <= MAX_NAME && Use.isAscii(name)
+        ? name.toLowerCase(Locale.ROOT)
+        : SettingUses.ANY;
+  }
+
+  public static boolean mayBeNull(SettingCall call, ByteBuf in, int at, int end) {
+    if (call.valueParameter() < 0) {
+      return call.valueStart() >= 0;
+    }
+    int value = Messages.findParameter(in, at, end, call.valueParameter());
+    return value < 0 || in.getInt(value) < 0;
+  }
+
+  /** Whether a startup value can be written into a call that names this setting. */
+  public static boolean isEditable(SettingCall call, String name) {
+    return call.valueStart() >= 0
+        && !name.equals(SettingUses.ANY)
+        && !name.equals("session_authorization");
   }
 
   /** The uses that its calls may have with arguments that are not read, as those of EXECUTE. */
@@ -46,10 +69,12 @@ public final class BoundSettings {
     SettingUses uses = new SettingUses();
     for (SettingCall call : analysis.settingCalls()) {
       uses.add(
-          call.name() == null ? SettingUses.ANY : call.name().toLowerCase(Locale.ROOT),
+          call.name() == null ? SettingUses.ANY : call.name(),
           (call.uses() & ~SettingUses.FIRST)
               | SettingUses.MAYBE
-              | (call.valueParameter() < 0 ? 0 : SettingUses.RESET_UNSEEN));
+              | (call.valueParameter() < 0 && call.valueStart() < 0
+                  ? 0
+                  : SettingUses.RESET_UNSEEN));
     }
     return uses.orNone();
   }

@@ -12,7 +12,6 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.IntPredicate;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
@@ -147,12 +146,10 @@ public final class Sequences {
         && analysis.names().stream().allMatch(name -> READERS.contains(name.substring(1)));
   }
 
-  /**
-   * Whether texts that show these effects may hold DISCARD SEQUENCES, which cannot be told from a
-   * nextval of a computed name.
-   */
-  public static boolean mayDiscard(IntPredicate shows) {
-    return shows.test(Effects.ANY_SEQUENCE) && !shows.test(Effects.OPAQUE);
+  /** Whether routines with these effects may run DISCARD SEQUENCES, which leaves no trace. */
+  public static boolean mayDiscard(int effects) {
+    return (effects & Effects.ANY_SEQUENCE) != 0
+        && (effects & (Effects.UNKNOWN | Effects.RUNS_ROUTINE)) != 0;
   }
 
   /** Takes out of a set the values that code with these effects and sequences may change. */

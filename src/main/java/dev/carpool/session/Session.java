@@ -23,6 +23,8 @@ public final class Session {
 
   public final NameTable statements;
   public final Sequences sequences = new Sequences();
+  public final Premises premises = new Premises();
+  public final UnseenSettings unseen = new UnseenSettings();
   public final Set<Pin> pins = EnumSet.noneOf(Pin.class);
 
   /** The channels that the pool's listening connection delivers to this client. */

@@ -15,6 +15,7 @@ import static dev.carpool.sql.Effects.UNSHAREABLE;
 import static dev.carpool.sql.Effects.WRITES;
 
 import java.util.LinkedHashSet;
+import java.util.Locale;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -210,7 +211,7 @@ final class ExpressionScanner {
     }
     int first = i + 2;
     switch (name) {
-      case "set_config" -> setConfig(first, close);
+      case "set_config" -> setConfig(first, close, directCall(i, close) >= 0);
       case "current_setting" -> {
         // Clients share a connection only with equal settings, and Carpool sets no custom ones.
         String setting = isLone(first, Lexer.STRING) ? tokens.value(first) : SettingUses.ANY;
@@ -230,7 +231,7 @@ final class ExpressionScanner {
     }
   }
 
-  private void setConfig(int name, int close) {
+  private void setConfig(int name, int close, boolean editable) {
     int value = nextArgument(name, close);
     int flag = nextArgument(value, close);
     boolean local =
@@ -244,8 +245,21 @@ final class ExpressionScanner {
     int valueParameter = parameter(value);
     boolean literal = isLone(value, Lexer.STRING) || isLone(value, Lexer.NUMBER);
     int uses = found.change(local, !isNull, onlySets && (local || tokens.is(flag, "false")));
-    uses |= literal || valueParameter >= 0 ? 0 : SettingUses.RESET_UNSEEN;
-    String setting = isLone(name, Lexer.STRING) ? tokens.value(name) : null;
+    String setting =
+        isLone(name, Lexer.STRING) ? tokens.value(name).toLowerCase(Locale.ROOT) : null;
+    // The relay puts a startup value in place of a NULL. One of session authorization brings a role
+    // too.
+    boolean edits =
+        editable
+            && !literal
+            && flag < close
+            && (setting != null ? !setting.equals("session_authorization") : parameter(name) >= 0);
+    if (!literal && valueParameter < 0) {
+      uses |=
+          edits
+              ? SettingUses.RESET
+              : SettingUses.RESET_UNSEEN | (isNull ? SettingUses.RESET_SPELLED : 0);
+    }
     boolean lasting = !local;
     if (setting != null) {
       lasting = found.setting(setting, uses);
@@ -254,8 +268,18 @@ final class ExpressionScanner {
     } else {
       found.computedSetting(local);
     }
-    if (setting != null ? valueParameter >= 0 : parameter(name) >= 0) {
-      found.settingCall(new SettingCall(setting, parameter(name), valueParameter, uses));
+    if (setting != null
+        ? edits || valueParameter >= 0 || (direct && setting.equals("role"))
+        : parameter(name) >= 0) {
+      found.settingCall(
+          new SettingCall(
+              setting,
+              parameter(name),
+              isLone(value, Lexer.STRING) ? tokens.value(value) : null,
+              valueParameter,
+              uses,
+              edits ? tokens.startOffset(value) : -1,
+              edits ? tokens.endOffset(flag - 2) : -1));
     }
     found.add(lasting && isNull ? RESETS : 0);
   }
@@ -333,7 +357,8 @@ final class ExpressionScanner {
   private void sequenceCall(int i, boolean lastval, int close) {
     found.add(READS_SEQUENCE);
     int start = directCall(i, close);
-    if (start >= 0 && lastval == (close == i + 2)) {
+    // A cursor's calls are made later, at its FETCH.
+    if (start >= 0 && lastval == (close == i + 2) && !tokens.is(statementStart - 1, "for")) {
       if (!lastval) {
         found.readsSequence(sequenceName(i + 2));
       }

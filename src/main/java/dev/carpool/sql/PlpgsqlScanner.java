@@ -43,6 +43,9 @@ final class PlpgsqlScanner {
   /** The variables that the body declares or assigns. */
   private final Set<String> built = new HashSet<>();
 
+  /** Those whose value is made with a string of the body's own, and so is not just data. */
+  private final Set<String> composed = new HashSet<>();
+
   /** The depths of the open blocks and CASE statements at which a WHEN starts a handler. */
   private final BitSet handlers = new BitSet();
 
@@ -69,6 +72,10 @@ final class PlpgsqlScanner {
       } else if (declaring || isAssignment(i)) {
         if (built.size() < Findings.MAX_NAMES) {
           built.add(tokens.word(i));
+          if (IntStream.range(i, statements.end(i))
+              .anyMatch(at -> tokens.kind(at) == Lexer.STRING)) {
+            composed.add(tokens.word(i));
+          }
         }
         i = declaring ? declaration(i, statements.end(i)) : expression(i, statements.end(i));
       } else {
@@ -204,7 +211,9 @@ final class PlpgsqlScanner {
       int text = start + 1;
       boolean variable = tokens.isName(text) && tokens.kind(text + 1) != '(';
       boolean given =
-          tokens.kind(text) == Lexer.PARAMETER || (variable && !built.contains(tokens.word(text)));
+          tokens.kind(text) == Lexer.PARAMETER
+              || tokens.is(text + 1, "select")
+              || (variable && !composed.contains(tokens.word(text)));
       found.add(given ? Effects.RUNS_DATA : 0);
       expression(text, to);
     } else if (start < to) {

@@ -42,6 +42,9 @@ final class SetScanner {
     }
     if (isAssigned(i)) {
       int value = tokens.lastPart(i) + 2;
+      if (tokens.is(i, "role") && value == i + 2 && !tokens.is(value, "default")) {
+        role(value);
+      }
       change(dottedName(i), tokens.is(value, "default"));
     } else if (tokens.is(i, "time", "zone")) {
       change("timezone", tokens.is(i + 2, "local") || tokens.is(i + 2, "default"));
@@ -54,7 +57,10 @@ final class SetScanner {
       characteristic(i, "deferrable", "default_transaction_deferrable");
     } else {
       switch (tokens.word(i)) {
-        case "role" -> change("role", false);
+        case "role" -> {
+          role(i + 1);
+          change("role", false);
+        }
         case "schema" -> change("search_path", false);
         case "xml" -> change("xmloption", false);
         case "names" ->
@@ -77,7 +83,9 @@ final class SetScanner {
           SettingUses.ANY,
           SettingUses.LASTING
               | SettingUses.RESET
-              | (context.isClient() ? 0 : SettingUses.RESET_UNSEEN | SettingUses.MAYBE));
+              | (context.isClient()
+                  ? 0
+                  : SettingUses.RESET_UNSEEN | SettingUses.RESET_SPELLED | SettingUses.MAYBE));
       commands.accept(Kind.RESET_ALL, "");
     } else if (tokens.is(i, "time", "zone")) {
       change("timezone", true);
@@ -97,6 +105,14 @@ final class SetScanner {
     found.ranCode = true;
     if (tokens.isName(i)) {
       found.readsSetting(dottedName(i));
+    }
+  }
+
+  private void role(int i) {
+    if (context.isClient() && i + 1 == to && (tokens.isName(i) || tokens.kind(i) == Lexer.STRING)) {
+      String role = tokens.isName(i) ? tokens.name(i) : tokens.value(i);
+      found.settingCall(
+          new SettingCall("role", -1, role, -1, found.change(local, true, true), -1, -1));
     }
   }
 
@@ -127,7 +143,8 @@ final class SetScanner {
   }
 
   private void change(String name, boolean toDefault) {
-    int unseen = toDefault && !context.isClient() ? SettingUses.RESET_UNSEEN : 0;
+    int unseen =
+        toDefault && !context.isClient() ? SettingUses.RESET_UNSEEN | SettingUses.RESET_SPELLED : 0;
     boolean lasting =
         found.setting(name, found.change(local, !toDefault, context.isClient()) | unseen);
     if (toDefault && (lasting || local)) {

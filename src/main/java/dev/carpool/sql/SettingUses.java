@@ -40,6 +40,9 @@ public final class SettingUses {
   /** Reads a custom setting. */
   public static final int READ = 1 << 7;
 
+  /** That reset is spelled out, and not just a value that may be NULL. */
+  public static final int RESET_SPELLED = 1 << 8;
+
   private static final int MAX_NAMES = 1000;
 
   private final Map<String, Integer> uses = new LinkedHashMap<>(0);

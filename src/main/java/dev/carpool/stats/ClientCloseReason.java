@@ -13,6 +13,7 @@ public enum ClientCloseReason {
   SERVER_LOST,
   SERVER_REFUSED,
   LISTENER_LOST,
+  UNSUITABLE_SERVER,
   KILLED,
   SHUTDOWN;
 

@@ -11,6 +11,7 @@ import dev.carpool.session.Session;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.SettingUses;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -99,8 +100,11 @@ final class SequenceCapture {
     } else if ((left & Effects.ADVANCES_SEQUENCE) != 0) {
       ServerSequences held = server.state.sequences;
       TransactionEffects.Summary known = effects.lastKnown();
-      if (Sequences.mayDiscard(effects::shows)) {
-        session.sequences.forget();
+      if (effects.shows(Effects.ANY_SEQUENCE) || Sequences.mayDiscard(left)) {
+        // Only what this backend still has is known to have outlasted it.
+        List.copyOf(session.sequences.kept()).stream()
+            .filter(kept -> reading == null || reading.value(kept) == null)
+            .forEach(session.sequences::forget);
       }
       held.record(
           session,

@@ -74,6 +74,7 @@ final class SettingsProbe {
   private final SettingUses uses;
   private final boolean opaque;
   private final boolean undone;
+  private final boolean ranData;
 
   /** The names whose value may have changed for good. */
   private final Set<String> lasting = new LinkedHashSet<>();
@@ -92,6 +93,7 @@ final class SettingsProbe {
     this.server = server;
     this.opaque = left.has(Effects.OPAQUE);
     this.undone = left.undone();
+    this.ranData = left.has(Effects.RUNS_DATA);
     uses = new SettingUses();
     uses.addAll(left.settings(), 0);
     OLD_NAMES.forEach(
@@ -220,7 +222,9 @@ final class SettingsProbe {
       }
     }
     if (askedAll) {
-      server.state.traits.mayDefineOthers(session, group.customSettings.count());
+      server.state.traits.mayDefineOthers(
+          session, group.customSettings.count(), ranData || uses.has(ANY, CHANGED));
+      session.unseen.asked(server.state.tenure(), group.customSettings.count(), ranData);
     }
     if (!found.isEmpty()) {
       // On a connection that was opened with them, what has no value of its own has the startup

@@ -13,6 +13,7 @@ import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.Description;
 import dev.carpool.session.Pin;
+import dev.carpool.session.Premises;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
@@ -24,6 +25,7 @@ import dev.carpool.stats.Counter;
 import io.vertx.core.Future;
 import java.util.List;
 import java.util.Set;
+import java.util.function.Predicate;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -41,6 +43,9 @@ public final class StateCapture {
 
   /** The effects with which a statement may read or change its session's channels. */
   private static final int MAY_LISTEN = Effects.LISTEN | Effects.OPAQUE | Effects.UNKNOWN;
+
+  private static final Premises.Kind LEFT_NOTHING =
+      new Premises.Kind("may have left state on a server connection that was lost", false);
 
   private static final Logger LOG = LoggerFactory.getLogger(StateCapture.class);
 
@@ -175,6 +180,7 @@ public final class StateCapture {
         || server.state.traits.hasUncheckedNames(group.customSettings.count())
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
+        || session.premises.breach() != null
         || (subscription != null && (known & (MAY_LISTEN | Effects.NOTIFY)) != 0)
         || (known != 0 && unjudgedRead(server) != null)
         || !group.notifiers.settleAtOnce(server, known)) {
@@ -209,17 +215,39 @@ public final class StateCapture {
             });
   }
 
-  /** Whether the client can go on though its connection was lost before it was examined. */
+  /**
+   * Whether the client can go on though its connection was lost before it was examined. Its next
+   * connection confirms the verdicts.
+   */
   public boolean forget(ServerConnection lost) {
     TransactionEffects.Summary left = effects.lastKnown();
-    if (left == null || left.has(~TransactionEffects.STATELESS) || !session.pins.isEmpty()) {
+    if (left == null
+        || !leavesNothing(left.effects(), left.settings())
+        || !session.pins.isEmpty()
+        || session.premises.holdsAnswer()) {
       return false;
     }
+    Predicate<Analysis> stateless =
+        text -> {
+          Reach reach = group.catalog.lastKnown(text);
+          return reach != null && leavesNothing(reach.effects(), reach.settings());
+        };
+    for (Analysis text : effects.analyses()) {
+      if (!text.names().isEmpty() && !session.premises.assume(text, LEFT_NOTHING, stateless)) {
+        return false;
+      }
+    }
+    session.premises.postpone();
     if (left.has(Effects.ADVANCES_SEQUENCE)) {
       session.sequences.forget();
     }
     conclude(lost, left.effects());
     return true;
+  }
+
+  private boolean leavesNothing(int left, SettingUses uses) {
+    return (left & ~TransactionEffects.STATELESS) == 0
+        && uses.allMatch(SettingUses.CHANGED, effects.isNothingNew);
   }
 
   /** Asks the catalog what the transaction's statements reach, on the client's own connection. */
@@ -247,6 +275,7 @@ public final class StateCapture {
         .compose(
             left ->
                 left.has(Effects.OPAQUE)
+                        || left.settings().has(SettingUses.ANY, SettingUses.CHANGED)
                     ? learnReaders(server).map(left)
                     : Future.succeededFuture(left))
         .compose(
@@ -313,7 +342,7 @@ public final class StateCapture {
   void noteLasting(ServerConnection server, TransactionEffects.Summary left) {
     left.settings().names(SettingUses.CHANGED).forEach(server.state.traits::define);
     if (left.has(Effects.OPAQUE) || left.settings().has(SettingUses.ANY, SettingUses.CHANGED)) {
-      server.state.traits.mayDefineOthers(session, -1);
+      server.state.traits.mayDefineOthers(session, -1, true);
     }
     noteTypes(server, left);
     noteLayouts(server);
@@ -378,7 +407,8 @@ public final class StateCapture {
           shared
               .takeOver(current, channels, server)
               .onSuccess(done -> server.state.channelsAreOf(session));
-    } else if (channels != null && (left.has(Effects.LISTEN) || !channels.isEmpty())) {
+    } else if (channels != null
+        && (left.has(Effects.LISTEN | Effects.OPAQUE) || !channels.isEmpty())) {
       return Future.failedFuture(
           PgError.fatal(
               SqlState.FEATURE_NOT_SUPPORTED,

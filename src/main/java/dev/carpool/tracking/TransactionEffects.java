@@ -74,7 +74,7 @@ public final class TransactionEffects {
 
   private final Session session;
   private final PoolGroup group;
-  private final Predicate<String> isNothingNew;
+  final Predicate<String> isNothingNew;
   private final ArrayList<Analysis> analyses = new ArrayList<>(0);
 
   /** The verdicts that stood when the statements were sent. DDL may since have removed what ran. */

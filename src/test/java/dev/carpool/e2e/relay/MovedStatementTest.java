@@ -3,8 +3,12 @@ package dev.carpool.e2e.relay;
 import static dev.carpool.fixture.ClientMessages.call;
 import static dev.carpool.fixture.ClientMessages.describeStatement;
 import static dev.carpool.fixture.ClientMessages.parse;
+import static dev.carpool.fixture.ClientMessages.sync;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
+import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import org.junit.jupiter.api.Test;
 
@@ -134,5 +138,43 @@ class MovedStatementTest {
           a.batch(call("s"));
           a.sql("DROP TABLE t");
         });
+  }
+
+  /** Any invalidation of its plan does to a statement what a move does. */
+  @Test
+  void aMoveReadsAClockLiteralAndNamesAgainAsAnInvalidationDoes() {
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE SCHEMA tenant", "CREATE TABLE public.t AS SELECT 'public'::text AS place");
+          Wire a = s.client("search_path", "tenant,public");
+          a.batch(parse("s", "SELECT place, 'now'::timestamptz = now() FROM t"), call("s"));
+          s.given("CREATE TABLE tenant.t AS SELECT 'tenant'::text AS place");
+          if (s.front().equals(s.direct())) {
+            s.given("ANALYZE public.t");
+          }
+          s.swap();
+          assertThat(a.batch(call("s")).value()).isEqualTo("tenant");
+        });
+  }
+
+  @Test
+  void aLoneReadRunsBehindItsParseAndStillFailsIfItsColumnsChanged() {
+    try (Tap tap = new Tap();
+        EmbeddedCarpool pooler = EmbeddedCarpool.start(tap, "max_prepared_statements: 1")) {
+      pooler.direct().execute("CREATE TABLE t AS SELECT 1 AS n");
+      Wire a = pooler.client();
+      a.batch(parse("s", "TABLE t"), call("s"), parse("other", "SELECT 2"));
+      a.batch(call("other"));
+      tap.take();
+      assertThat(a.batch(call("s")).value()).isEqualTo("1");
+      assertThat(tap.take()).noneMatch(sent -> sent.message().type() == 'H');
+      a.batch(call("other"));
+      pooler.direct().execute("ALTER TABLE t ADD m int");
+      assertThat(a.send(call("s"), sync(), call("s"), sync()).ready("0A000").types())
+          .isEqualTo("EZ");
+      assertThat(a.ready("0A000").types()).isEqualTo("EZ");
+      assertThat(a.batch(call("other")).value()).isEqualTo("2");
+    }
   }
 }

@@ -3,12 +3,15 @@ package dev.carpool.e2e.state;
 import static dev.carpool.fixture.ClientMessages.*;
 import static dev.carpool.fixture.ClientMessages.call;
 import static dev.carpool.fixture.ClientMessages.parse;
+import static dev.carpool.fixture.ClientMessages.run;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.backend.Restore;
+import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Oracle;
+import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
 import java.util.List;
@@ -21,6 +24,11 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** What a backend compiles or plans for one client serves no client for whom it would be wrong. */
 class BackendCachesTest {
+  private static final String SECRET =
+      """
+      CREATE SCHEMA secret; CREATE TABLE secret.t AS SELECT 'hidden' v; GRANT SELECT ON secret.t TO PUBLIC;
+      CREATE FUNCTION peek() RETURNS text LANGUAGE plpgsql AS $$BEGIN RETURN (TABLE secret.t); END$$
+      """;
   private static final String TENANTS =
       """
       CREATE SCHEMA east; CREATE TABLE east.account (balance int, credit int);
@@ -173,14 +181,59 @@ class BackendCachesTest {
         .asSuperuser()
         .compare(
             s -> {
-              s.given(
-                  "CREATE SCHEMA secret; CREATE TABLE secret.t AS SELECT 'hidden' v; GRANT SELECT ON secret.t TO PUBLIC",
-                  "CREATE FUNCTION peek() RETURNS text LANGUAGE plpgsql AS $$BEGIN RETURN (TABLE secret.t); END$$");
+              s.given(SECRET);
               s.client().sql("SELECT peek()");
               Wire b = s.client();
               b.sql("SET ROLE pg_monitor");
               b.send(query("SELECT peek()")).until("Z");
             });
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "SET LOCAL ROLE %s",
+        "SELECT set_config('role', '%s', true)",
+        "SELECT set_config('role', lower('%s'), true)"
+      })
+  void norUnderALocalRole(String become) {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given(SECRET);
+              Wire low = s.client();
+              for (String before : List.of("SELECT 1", become.formatted("pg_read_all_data"))) {
+                s.client().sql("BEGIN", before, "SELECT peek()", "COMMIT");
+                low.sql("BEGIN", become.formatted("pg_monitor"));
+                low.fails("42501", "SELECT peek()");
+                low.sql("ROLLBACK");
+              }
+            });
+  }
+
+  @Test
+  void localRolesThatComeBackKeepTheirPlans() {
+    try (Database database = Postgres.shared().createDatabase();
+        EmbeddedCarpool pooler =
+            EmbeddedCarpool.start(database.asSuperuser(), "max_pool_size: 1")) {
+      pooler.direct().execute(SECRET, "GRANT USAGE ON SCHEMA secret TO PUBLIC");
+      List<Wire> clients = pooler.clients(3);
+      Runnable work =
+          () -> {
+            for (int i = 0; i < 12; i++) {
+              Wire client = clients.get(i % 3);
+              client.sql("BEGIN");
+              client.batch(
+                  run(
+                      "SELECT set_config('role', $1, true)",
+                      i % 2 == 0 ? "pg_monitor" : "pg_read_all_data"));
+              client.sql("SELECT peek()", "COMMIT");
+            }
+          };
+      work.run();
+      assertThat(pooler.growth(Restore.PLAN_DISCARDS, work)).isZero();
+    }
   }
 
   @ParameterizedTest

@@ -18,6 +18,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** A custom setting exists for the clients that have set it, and for no others. */
 class CustomSettingsTest {
   private static final String READ = "SELECT current_setting('app.tenant', true)";
+  private static final String RUN_SCRIPT =
+      "DO $$DECLARE r record; BEGIN FOR r IN TABLE script LOOP EXECUTE r.line; END LOOP; END$$";
   private static final String SCHEMA =
       """
       CREATE TABLE bill AS SELECT 'east' AS tenant, false AS paid;
@@ -98,6 +100,49 @@ class CustomSettingsTest {
   }
 
   @Test
+  void soIsOneThatOnlyAPolicyReads() {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA, "DROP FUNCTION enter");
+          Wire a = s.client();
+          a.sql(RUN_SCRIPT);
+          s.everywhere(a, "SELECT count(*) FROM bill");
+        });
+  }
+
+  @Test
+  void oneThatNothingHasNamedIsReadOnlyWhereItWasSet() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler
+          .direct()
+          .execute(
+              "CREATE TABLE script AS SELECT 'SET app.tenant = data; SET app.region = east' AS line");
+      String region = READ.replace("tenant", "region");
+      Wire a = pooler.client();
+      a.sql("BEGIN", "COMMIT", RUN_SCRIPT);
+      assertThat(a.value(READ)).isEqualTo("data");
+      Wire b = pooler.client();
+      b.sql("BEGIN", "SET app.tenant = own");
+      assertThat(b.value(READ.replace("tenant", "other"))).isNull();
+      b.fails("55000", region);
+      assertThat(b.sql("ROLLBACK", region).value()).isNull();
+      a.fails("55000", region);
+      assertThat(a.sql("SET app.region = west", region).value()).isEqualTo("west");
+    }
+  }
+
+  @Test
+  void aFailedRequestDoesNotInheritAStrangersSetting() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.client().sql("SET app.tenant = west");
+      Wire a = pooler.client();
+      a.fails("22023", "SET work_mem = bad; SET app.tenant = east");
+      a.fails("55000", READ);
+      assertThat(a.sql("BEGIN", "SET LOCAL app.tenant = east", "COMMIT", READ).value()).isEmpty();
+    }
+  }
+
+  @Test
   void clientsThatSetItFirstShareABackend() {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
       pooler.direct().execute(SCHEMA);
@@ -139,6 +184,7 @@ class CustomSettingsTest {
       strings = {
         "SELECT find('Set menu')",
         "SELECT find('set app.')",
+        "SELECT report('Set menu')",
         "SELECT find($$load 'x'$$)",
         "SELECT find('SELECT setseed(1)')",
         "DO $$BEGIN EXECUTE concat('UPDATE bill', ' SET ', 'paid', ' = NULL'); END$$",
@@ -150,7 +196,9 @@ class CustomSettingsTest {
         s -> {
           s.given(
               SCHEMA,
-              "CREATE FUNCTION find(wanted text) RETURNS SETOF text LANGUAGE plpgsql AS $$BEGIN RETURN QUERY EXECUTE format('SELECT tenant FROM %I WHERE tenant = $1', 'bill') USING wanted; END$$");
+              "CREATE FUNCTION find(wanted text) RETURNS SETOF text LANGUAGE plpgsql AS $$BEGIN RETURN QUERY EXECUTE format('SELECT tenant FROM %I WHERE tenant = $1', 'bill') USING wanted; END$$",
+              "CREATE FUNCTION query() RETURNS text LANGUAGE sql AS $$SELECT 'SELECT $1'$$",
+              "CREATE FUNCTION report(wanted text) RETURNS void LANGUAGE plpgsql AS $$DECLARE q text := query(); BEGIN EXECUTE q USING wanted; END$$");
           s.clients(3).forEach(client -> client.sql(statement));
         });
   }

@@ -1,10 +1,15 @@
 package dev.carpool.e2e.state;
 
+import static dev.carpool.fixture.ClientMessages.call;
+import static dev.carpool.fixture.ClientMessages.parse;
+import static dev.carpool.fixture.ClientMessages.query;
+import static dev.carpool.fixture.ClientMessages.run;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Wire;
 import java.util.List;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -52,6 +57,25 @@ class HardenedServerTest {
               a.sql("CREATE TEMP TABLE mine ()", "TABLE mine");
               a.close();
               b.fails("42P01", "TABLE mine");
+            });
+  }
+
+  @Test
+  void statementsAndSignalsDoWithoutSetConfig() {
+    new Oracle()
+        .compare(
+            s -> {
+              s.inspect("REVOKE EXECUTE ON FUNCTION set_config FROM PUBLIC");
+              Wire a = s.client("DateStyle", "ISO, DMY");
+              a.batch(parse("s", "SELECT '01/02/2020'::date"));
+              a.sql("SET DateStyle = 'ISO, MDY'");
+              s.swap();
+              a.batch(call("s"), run("SHOW DateStyle"));
+              s.widen();
+              Wire sleeper = s.client().send(query("SELECT pg_sleep(30)"));
+              s.awaitBlocked(1);
+              a.batch(run("SELECT pg_cancel_backend($1)", String.valueOf(sleeper.processId())));
+              sleeper.ready("57014");
             });
   }
 }

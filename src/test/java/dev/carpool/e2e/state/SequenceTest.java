@@ -151,16 +151,51 @@ class SequenceTest {
   }
 
   @Test
-  void dynamicSqlLosesNoKnownValue() {
+  void dynamicSqlLosesNoValueThatItsBackendHas() {
     sameAsDirect(
         s -> {
           s.given(TABLE, "CREATE SEQUENCE s START 50");
           Wire a = s.client();
-          a.sql(INSERT, "SELECT nextval('s')");
-          s.swap();
-          a.sql("DO $$BEGIN EXECUTE 'SELECT next' || 'val(''s'')'; END$$");
+          a.sql(
+              INSERT,
+              "SELECT nextval('s')",
+              "DO $$BEGIN EXECUTE 'SELECT next' || 'val(''s'')'; END$$");
           s.swap();
           a.sql("SELECT currval('t_id_seq'), currval('s'), lastval()");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "DO $$BEGIN EXECUTE 'DISCARD ' || 'SEQUENCES'; END$$",
+        "SELECT wipe()",
+        "BEGIN; SELECT wipe()"
+      })
+  void aRoutineDiscardsThemAfterAMove(String discard) {
+    sameAsDirect(
+        s -> {
+          s.given(
+              TABLE,
+              "CREATE FUNCTION wipe() RETURNS void LANGUAGE plpgsql AS 'BEGIN DISCARD SEQUENCES; END'");
+          Wire a = s.client();
+          a.sql("SELECT wipe()", INSERT, "SELECT lastval()");
+          s.swap();
+          a.sql(discard);
+          a.fails("55000", "SELECT currval('t_id_seq')");
+          a.sql("ROLLBACK");
+        });
+  }
+
+  @Test
+  void aCursorReadsTheValueAtItsFetch() {
+    sameAsDirect(
+        s -> {
+          s.given(TABLE);
+          Wire a = s.client();
+          a.sql(INSERT);
+          s.swap();
+          a.sql("BEGIN", "DECLARE c CURSOR FOR SELECT lastval()", INSERT, "FETCH c", "COMMIT");
         });
   }
 

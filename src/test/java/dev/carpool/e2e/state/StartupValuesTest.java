@@ -72,6 +72,76 @@ class StartupValuesTest {
         });
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"NULL", "nullif(1, 1)::text", "''||''"})
+  void aClientsOwnCallGivesWhatItWouldDirectly(String value) {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client("app.tenant", "7");
+          String call =
+              "SELECT set_config('app.tenant', "
+                  + value
+                  + ", false), current_setting('app.tenant')";
+          a.sql("BEGIN", "SET app.tenant = 8", call, "SHOW app.tenant", "SET app.tenant = 8");
+          a.batch(run(call.replace("'app.tenant',", "$1,"), "app.tenant"));
+          a.sql("COMMIT");
+          s.everywhere(a, "SELECT current_setting('app.tenant', true)");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "RESET search_path",
+        "PERFORM set_config('search_path', nullif(1, 1)::text, true)"
+      })
+  void aTransactionThatWouldGoOnUnderTheDefaultFailsOnce(String reset) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(SCHEMA);
+      String block = "DO $$BEGIN " + reset + "; INSERT INTO t VALUES ('new'); END$$";
+      Wire a = pooler.client("search_path", "east");
+      a.sql("BEGIN", "SELECT 1");
+      if (reset.startsWith("RESET")) {
+        a.fails("0A000", block);
+      } else {
+        a.sql(block);
+        a.fails("0A000", "COMMIT");
+      }
+      a.sql("ROLLBACK", "BEGIN", "SELECT 1", block, "COMMIT");
+      assertThat(pooler.inspect("TABLE east.t UNION ALL TABLE public.t").column())
+          .containsExactly("east", "new", "public");
+    }
+  }
+
+  @Test
+  void aMigrationDefinesAndCallsARoutineThatRestoresThePath() {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA);
+          s.client("search_path", "east")
+              .sql(
+                  "BEGIN",
+                  "SELECT 1",
+                  "CREATE FUNCTION f() RETURNS text LANGUAGE plpgsql AS $$DECLARE old text := current_setting('search_path'); BEGIN SET LOCAL search_path = west; PERFORM set_config('search_path', old, true); RETURN (TABLE t); END$$",
+                  "SELECT f()",
+                  "COMMIT",
+                  "TABLE t");
+        });
+  }
+
+  @Test
+  void aSessionModeClientsBlockResets() {
+    new Oracle()
+        .with("pool_mode: session")
+        .uncrowded()
+        .compare(
+            s -> {
+              s.given(SCHEMA);
+              s.client("search_path", "east")
+                  .sql("SELECT 1", "DO $$BEGIN RESET ALL; RAISE INFO '%', (TABLE t); END$$");
+            });
+  }
+
   @Test
   void aBlockInTheMiddleOfATransactionResets() {
     sameAsDirect(
