@@ -41,7 +41,7 @@ public final class HelperQuery implements Reply {
 
   /** Adds a check for DDL, whose outcome the connection's {@link DdlWatch} gets. */
   public static void checkForDdl(ServerConnection server, Reply helper) {
-    String sql = server.ddl.begin();
+    String sql = server.ddl.beginAhead();
     if (sql != null) {
       run(server, sql, server.ddl, helper);
     }
@@ -49,7 +49,7 @@ public final class HelperQuery implements Reply {
 
   /** The same, cheaply, in a transaction that cannot have deallocated Carpool's statements. */
   public static void checkForDdlAgain(ServerConnection server, Reply helper) {
-    String sql = server.ddl.begin();
+    String sql = server.ddl.begin(server.state.settings(), true);
     if (sql != null) {
       server.statements.runAside(sql, new HelperQuery(server.ddl, helper), server.ddl);
     }

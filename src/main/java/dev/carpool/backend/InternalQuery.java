@@ -94,10 +94,21 @@ public final class InternalQuery {
     return rows.list;
   }
 
-  /** Adds a check for DDL, whose outcome the connection's {@link DdlWatch} gets. */
+  /**
+   * Adds a check for DDL, and any audit that is owed, whose outcome the connection's {@link
+   * DdlWatch} gets.
+   */
   public InternalQuery checkForDdl() {
     readCommitted();
-    server.checkForDdl();
+    if (server.ddl.owesAudit()) {
+      shield();
+      server.statements.runKept(
+          DdlAudit.SQL, false, server.ddl.audit, null, server.ddl.audit.begin());
+    }
+    String sql = server.ddl.beginAhead();
+    if (sql != null) {
+      server.statements.runKept(sql, false, server.ddl, server.ddl);
+    }
     return this;
   }
 

@@ -74,6 +74,7 @@ public final class Restore implements Reply {
   public static void forClient(
       ServerConnection server, Session session, boolean listens, Stats stats) {
     DeferredBegin begin = session.deferredBegin();
+    server.ddl.expectPath(null);
     boolean ending = server.ending() != null;
     ServerSessionState state = server.state;
     boolean sequences = state.sequences.mustDiscardFor(session);
@@ -270,6 +271,9 @@ public final class Restore implements Reply {
         begin.statement().shape(), false, this, settings.isEmpty() ? this : null);
     for (int i = 0; i < settings.size(); i++) {
       Assignment setting = settings.get(i);
+      if (setting.name().equals("search_path")) {
+        server.ddl.expectPath(setting.value());
+      }
       Object last = i == settings.size() - 1 ? this : null;
       // Only a call takes a snapshot, after which the isolation level can no longer be set.
       if (setting.column() != null) {

@@ -51,7 +51,6 @@ public final class ServerConnection extends PoolEntry {
 
   public final DdlWatch ddl;
 
-  private final DdlAudit audit;
   private final LoginResult session;
   private final Loop loop;
   private final Interner<Parameters> values;
@@ -74,7 +73,6 @@ public final class ServerConnection extends PoolEntry {
     this.session = session;
     this.loop = loop;
     this.ddl = new DdlWatch(loop);
-    this.audit = new DdlAudit(loop, this::ranUnnoticed);
     this.statements = new ServerStatements(this, loop.memory);
     this.values = values;
     this.listener = listener;
@@ -152,20 +150,17 @@ public final class ServerConnection extends PoolEntry {
 
   /**
    * Whether the next check for DDL may run in a client's transaction: it cannot be refused under
-   * any role, and need not take the audit along, which may be slow.
+   * any role.
    */
   public boolean mayCheckInTransaction() {
-    return ddl.isTested() && !audit.isDue() && access.hasDdlCheck();
+    return ddl.isTested() && access.hasDdlCheck();
   }
 
   /** Adds a check for DDL to the open batch. */
   public void checkForDdl() {
-    String sql = ddl.begin();
+    String sql = ddl.begin(state.settings(), false);
     if (sql != null) {
       statements.runKept(sql, false, ddl, ddl);
-    }
-    if (sql != null && audit.begin()) {
-      statements.runKept(DdlAudit.SQL, false, audit, null);
     }
   }
 
@@ -355,6 +350,9 @@ public final class ServerConnection extends PoolEntry {
 
   void ready(byte transactionStatus) {
     status = transactionStatus;
+    if (status == ServerMessage.NO_TRANSACTION) {
+      ddl.idle();
+    }
     if (!replies.ready() && holder != null) {
       holder.extraReady();
     }
@@ -398,12 +396,6 @@ public final class ServerConnection extends PoolEntry {
 
   static PgError lost() {
     return PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost");
-  }
-
-  /** Transactions since the last audit may have left state that nobody looked for. */
-  private void ranUnnoticed() {
-    ddl.changed();
-    state.noteUnknownCode();
   }
 
   private void awaitExit(int stepsLeft, boolean busy) {

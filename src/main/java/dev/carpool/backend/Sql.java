@@ -27,6 +27,11 @@ public final class Sql {
 
   private Sql() {}
 
+  /** Spells out each @ in one of Carpool's own texts, so that no search path can redirect it. */
+  public static String qualified(String sql) {
+    return sql.replace("@", "pg_catalog.");
+  }
+
   public static String identifier(String name) {
     return '"' + name.replace("\"", "\"\"") + '"';
   }

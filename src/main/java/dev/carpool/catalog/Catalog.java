@@ -138,17 +138,21 @@ public final class Catalog {
     return survey.isCurrentFor(server) ? Future.succeededFuture() : survey.take(runner(server));
   }
 
-  /**
-   * Checks a free connection for DDL. A server that refuses one form of the check gets the next.
-   */
+  /** Checks a free connection for DDL, and audits it if the check cannot tell. */
   public Future<Void> checkForDdl(ServerConnection server) {
+    return checkOnce(server)
+        .compose(checked -> server.ddl.owesAudit() ? checkOnce(server) : Future.succeededFuture());
+  }
+
+  /** What a server has refused is left out the next time. */
+  private static Future<Void> checkOnce(ServerConnection server) {
     return new InternalQuery(server)
         .checkForDdl()
         .send()
         .recover(
             failure ->
                 server.isOpen() && DdlWatch.isRefusal(PgError.from(failure))
-                    ? checkForDdl(server)
+                    ? new InternalQuery(server).checkForDdl().send().otherwiseEmpty()
                     : Future.failedFuture(failure));
   }
 

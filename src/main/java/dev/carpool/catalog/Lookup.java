@@ -2,6 +2,7 @@ package dev.carpool.catalog;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import dev.carpool.backend.Sql;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.sql.Builtins;
@@ -173,10 +174,10 @@ final class Lookup {
 
   static String load(String file) {
     try (InputStream in = Lookup.class.getResourceAsStream(file)) {
-      return new String(Objects.requireNonNull(in).readAllBytes(), ISO_8859_1)
-          .replaceAll("(?m)^ *--.*\\R", "")
-          .replaceAll(" (=|<>|<=?|>=?|~|&|-) ", " OPERATOR(@$1) ")
-          .replace("@", "pg_catalog.");
+      return Sql.qualified(
+          new String(Objects.requireNonNull(in).readAllBytes(), ISO_8859_1)
+              .replaceAll("(?m)^ *--.*\\R", "")
+              .replaceAll(" (=|<>|<=?|>=?|~|&|-) ", " OPERATOR(@$1) "));
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

@@ -33,9 +33,8 @@ final class SessionDefaultsReader {
       UNION ALL
       SELECT 'ddl_check' FROM pg_catalog.unnest(ARRAY['pg_relation_is_updatable(regclass, bool)',
         'pg_stat_get_xact_numscans(oid)', 'pg_filenode_relation(oid, oid)', 'to_regproc(text)',
-        'to_regoper(text)', 'current_setting(text)', 'domain_in(cstring, oid, int4)']) name
+        'current_setting(text)']) name
       WHERE NOT pg_catalog.has_function_privilege('public', pg_catalog.concat('pg_catalog.', name), 'EXECUTE')
-        OR NOT pg_catalog.has_schema_privilege('public', pg_catalog.to_regnamespace('information_schema'), 'USAGE')
       """;
 
   /**

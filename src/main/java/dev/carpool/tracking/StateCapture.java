@@ -134,7 +134,7 @@ public final class StateCapture {
 
   /** Sends them in a batch of their own, behind a request that had no {@link Place} for them. */
   public void followRequest(ServerConnection server) {
-    if (!server.ddl.isCurrent() && effects.endsPlainly() && mayCheck(server)) {
+    if (!server.ddl.isSent() && effects.endsPlainly() && mayCheck(server)) {
       follow(server);
       server.sync(followed, null);
       following++;

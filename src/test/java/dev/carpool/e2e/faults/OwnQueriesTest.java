@@ -99,7 +99,7 @@ class OwnQueriesTest {
         tap.take();
         other.sql("SELECT 1 + 1", "SELECT 1");
         assertThat(tap.take())
-            .filteredOn(sent -> sent.message().body().contains("pg_filenode_relation"))
+            .filteredOn(sent -> sent.message().body().contains("SELECT ARRAY[pg_catalog.pg_stat"))
             .hasSize(parses);
       }
     }

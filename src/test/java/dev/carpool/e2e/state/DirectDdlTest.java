@@ -1,6 +1,7 @@
 package dev.carpool.e2e.state;
 
 import static dev.carpool.fixture.ClientMessages.*;
+import static dev.carpool.fixture.ClientMessages.call;
 import static dev.carpool.fixture.ClientMessages.copyData;
 import static dev.carpool.fixture.ClientMessages.copyDone;
 import static dev.carpool.fixture.ClientMessages.query;
@@ -8,11 +9,13 @@ import static dev.carpool.fixture.ClientMessages.run;
 import static dev.carpool.fixture.Eventually.eventually;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.carpool.catalog.Catalog;
 import dev.carpool.fixture.EmbeddedCarpool;
-import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Oracle;
+import dev.carpool.fixture.Postgres;
+import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import java.util.List;
 import java.util.function.Consumer;
@@ -51,6 +54,7 @@ class DirectDdlTest {
           body       | SELECT f(1)                | CREATE OR REPLACE FUNCTION f(bigint) RETURNS boolean RETURN enter('a')
           overload   | SELECT lower(v) = v FROM (VALUES ('a'::varchar)) x (v) | CREATE FUNCTION lower(varchar) RETURNS text RETURN left($1, enter('a')::int)
           operator   | SELECT ~ 'a'::varchar IS NULL | CREATE OPERATOR ~ (RIGHTARG = text, FUNCTION = enter)
+          derived    | SELECT 'a'::d              | CREATE DOMAIN public.base text CHECK (enter(VALUE)); ALTER DOMAIN d RENAME TO old; CREATE DOMAIN d base
           domain     | SELECT 'a'::d              | ALTER DOMAIN d ADD CHECK (enter(VALUE))
           """)
   void stateFromNewCodeFollowsItsClientAlone(String route, String statement, String ddl) {
@@ -176,11 +180,105 @@ class DirectDdlTest {
             b.sql(ddl);
           } else {
             s.given(ddl);
-            Eventually.pause(1100);
           }
           a.send(extended ? join(run(work), sync()) : query(work)).ready();
           b.sql("SELECT current_setting('app.tenant', true)");
         });
+  }
+
+  @Test
+  void aNewEventTriggerIsFollowed() {
+    sameAsDirect(
+        s -> {
+          s.given(
+              SCHEMA,
+              "CREATE FUNCTION public.on_ddl() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN PERFORM enter('a'); END$$");
+          Wire a = s.client();
+          String work = "COMMENT ON DOMAIN d IS 'text'";
+          a.sql(work, work, work);
+          s.inspect("CREATE EVENT TRIGGER e ON ddl_command_end EXECUTE FUNCTION on_ddl()");
+          a.sql(work);
+          assertThat(s.everywhere(a, CarriedSettingsTest.TENANT)).isEqualTo("a");
+        });
+  }
+
+  /** The count of the scan that read the change is gone before the check, as it is each second. */
+  @ParameterizedTest
+  @CsvSource({"100, false", "100000, false", "100000, true"})
+  void aDomainDefaultIsFollowedAmongManyTypesAndAfterAFlush(int types, boolean late) {
+    assumeTrue(Postgres.shared().version() >= 15);
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              String domain = "CREATE DOMAIN e text; CREATE TABLE u (v e)";
+              s.given(SCHEMA, "UPDATE pg_class SET reltuples = " + types + " WHERE oid = 1247");
+              s.given(late ? "" : domain);
+              Wire a = s.client();
+              a.sql("TABLE t");
+              s.given(late ? domain : "");
+              String work = "INSERT INTO u DEFAULT VALUES";
+              a.sql(work, work, work);
+              s.given("ALTER DOMAIN e SET DEFAULT enter('a')");
+              a.batch(
+                  parse("", work),
+                  parse("flush", "SELECT pg_stat_force_next_flush()"),
+                  call("flush"));
+              a.sql(work);
+              assertThat(s.everywhere(a, CarriedSettingsTest.TENANT)).isEqualTo("a");
+            });
+  }
+
+  @Test
+  void aCastIsFollowedThoughTheCountsAreResetBeforeTheCheck() {
+    assumeTrue(Postgres.shared().version() >= 15);
+    sameAsDirect(
+        s -> {
+          s.given(
+              SCHEMA,
+              "CREATE TYPE e AS ENUM ('x')",
+              "CREATE FUNCTION conv(e) RETURNS text RETURN enter('a')::text");
+          Wire a = s.client();
+          String work = "SELECT 'x'::e::text; SELECT pg_stat_force_next_flush()";
+          a.sql(work, work, work);
+          s.given("CREATE CAST (e AS text) WITH FUNCTION conv(e)");
+          a.sql(work);
+          assertThat(s.everywhere(a, CarriedSettingsTest.TENANT)).isEqualTo("a");
+        });
+  }
+
+  @Test
+  void aResetOfTheCountsBetweenTransactionsCostsNoAudit() {
+    assumeTrue(Postgres.shared().version() >= 15);
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(SCHEMA);
+      Wire a = pooler.client();
+      String audits = "SELECT pg_stat_get_xact_numscans(2702)";
+      Runnable work = () -> a.sql("BEGIN", "UPDATE t SET v = v WHERE f(1)", "COMMIT");
+      eventually()
+          .until(
+              () -> {
+                work.run();
+                a.sql("BEGIN", "SELECT pg_stat_force_next_flush()", "COMMIT");
+                work.run();
+                return a.value(audits).equals("0");
+              });
+    }
+  }
+
+  @Test
+  void eachSearchPathKeepsAPlanOfTheCheck() {
+    try (Tap tap = new Tap();
+        EmbeddedCarpool pooler = EmbeddedCarpool.start(tap, "max_pool_size: 1")) {
+      pooler.direct().execute(SCHEMA);
+      Wire a = pooler.client();
+      for (int i = 0; i < 12; i++) {
+        a.sql("SET search_path = s" + i % 3 + ", public", "UPDATE t SET v = v");
+      }
+      assertThat(tap.take())
+          .filteredOn(sent -> sent.message().body().matches("(?s).*numscans.* AS c[1-9].*"))
+          .hasSize(3);
+    }
   }
 
   @Test
