@@ -88,6 +88,11 @@ public final class Catalog {
     return reach(analysis, createdAt);
   }
 
+  /** Counts the times that a routine was found to do something else than before. */
+  public int routineChanges() {
+    return resolver.cache.routineChanges();
+  }
+
   /** Records that a client's DDL may have run, for every pool of the backend. */
   public void changed() {
     ddlCounter.get().incrementAndGet();

@@ -53,6 +53,10 @@ record Node(
         + quoted.stream().mapToInt(Analysis::weight).sum();
   }
 
+  boolean actsLike(Node other) {
+    return effects == other.effects && names.equals(other.names);
+  }
+
   /** Unites what several things do. Belongs to one thread. */
   static final class Builder {
     private int effects;

@@ -1,5 +1,6 @@
 package dev.carpool.catalog;
 
+import dev.carpool.sql.Effects;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.Map;
@@ -16,6 +17,7 @@ final class NodeCache {
   private final Map<String, Entry> entries = new LinkedHashMap<>();
   private final LongConsumer charge;
   private int weight;
+  private int routineChanges;
 
   NodeCache(LongConsumer charge) {
     this.charge = charge;
@@ -23,6 +25,10 @@ final class NodeCache {
 
   int bytes() {
     return weight;
+  }
+
+  int routineChanges() {
+    return routineChanges;
   }
 
   @Nullable Entry get(String name) {
@@ -34,6 +40,11 @@ final class NodeCache {
     Entry replaced = entries.get(entry.name);
     if (replaced != null && replaced.checked - entry.checked > 0) {
       return;
+    }
+    if (replaced != null
+        && (replaced.node.effects() & Effects.RUNS_ROUTINE) != 0
+        && !replaced.node.actsLike(entry.node)) {
+      routineChanges++;
     }
     entries.remove(entry.name);
     int growth = entry.node.weight() - (replaced == null ? 0 : replaced.node.weight());

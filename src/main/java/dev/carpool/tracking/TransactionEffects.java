@@ -93,6 +93,7 @@ public final class TransactionEffects {
   private boolean unjudged;
   private boolean commands;
   private boolean failed;
+  private int routineChanges;
   private int compactAt = 32;
   private long bytes;
 
@@ -114,6 +115,7 @@ public final class TransactionEffects {
     commands |= !analysis.commands().isEmpty();
     latest = analysis;
     if (analyses.isEmpty() || analyses.get(analyses.size() - 1) != analysis) {
+      routineChanges = analyses.isEmpty() ? group.catalog.routineChanges() : routineChanges;
       analyses.add(analysis);
       bytes += analysis.weight();
       group.customSettings.learn(analysis.settings());
@@ -123,6 +125,12 @@ public final class TransactionEffects {
         unjudged |= reach == null;
         if (reach != null) {
           earlier.add(reach);
+          // A backend hears of DDL only when it takes a lock, so it may run a routine's former
+          // body.
+          if (routineChanges != group.catalog.routineChanges()
+              && (reach.effects() & Effects.RUNS_ROUTINE) != 0) {
+            effects |= UNREAD;
+          }
           group.router.certain.reaches(analysis, reach);
         }
       }

@@ -248,6 +248,25 @@ class DirectDdlTest {
   }
 
   @Test
+  void stateFromABodyThatWasReplacedInMidTransactionIsFollowed() {
+    sameAsDirect(
+        s -> {
+          String replace =
+              "CREATE OR REPLACE FUNCTION f(bigint) RETURNS boolean LANGUAGE plpgsql AS $$BEGIN IF $1 = 1 THEN %s; END IF; RETURN true; END$$";
+          s.given(SCHEMA, replace.formatted("SET work_mem = '9MB'"));
+          s.widen();
+          Wire a = s.client();
+          Wire b = s.client();
+          a.sql("BEGIN", "SELECT f(0)", "COMMIT", "BEGIN", "SELECT 1");
+          s.given(replace.formatted("NULL"));
+          b.sql("SELECT f(0)", "SELECT 1");
+          a.sql("SELECT f(1)", "COMMIT");
+          s.everywhere(a, "SHOW work_mem");
+          b.sql("SHOW work_mem");
+        });
+  }
+
+  @Test
   void aResetOfTheCountsBetweenTransactionsCostsNoAudit() {
     assumeTrue(Postgres.shared().version() >= 15);
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {

@@ -87,11 +87,12 @@ class OutdatedVerdictTest {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
       pooler.direct().execute(function("RETURN 0"));
       Wire a = pooler.client("work_mem", "9MB");
-      a.sql("SELECT f()", "BEGIN", "SELECT 1");
+      a.sql("SELECT f() FROM pg_am LIMIT 1", "BEGIN", "SELECT 1");
       pooler
           .direct()
           .execute(function("SET LOCAL work_mem TO DEFAULT; RETURN current_setting('work_mem')"));
-      a.send(query("SELECT f()"), query("COMMIT")).drain().expect("0A000");
+      // A backend hears of DDL when it takes a lock.
+      a.send(query("SELECT f() FROM pg_am LIMIT 1"), query("COMMIT")).drain().expect("0A000");
       assertThat(pooler.client("work_mem", "9MB").value("SELECT f()")).isEqualTo("9MB");
     }
   }
