@@ -83,7 +83,8 @@ class Session(Connection):
         self.ready = False
 
     def set_up(self) -> None:
-        self.ask(f"SET bank.client = '{self.name}'")
+        # All but the greedy define the same settings, or few could use each other's backends.
+        self.ask(f"SET bank.client = '{self.name}'; SET bank.tenant = ''")
         for name, sql in [
             ("whoami", "SELECT current_setting('bank.client')"),
             ("pay", "SELECT transfer($1, $2, $3, $4)"),

@@ -52,7 +52,7 @@ def main() -> int:
             session.socket.settimeout(PATIENCE_SECONDS)
         idle.set_up()
         quiet.ask("BEGIN; SELECT 1")
-        sending.ask("BEGIN; SELECT 1")
+        sending.ask("BEGIN; DELETE FROM ledger")
         rules = f"""table inet hole {{ chain input {{ type filter hook input priority 0;
             tcp dport {cluster.port} drop; tcp sport {cluster.port} drop; }}; }}"""
         call(["nft", "-f", "-"], stdin=rules)

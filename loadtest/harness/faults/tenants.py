@@ -44,9 +44,14 @@ class _Tenancy:
     def __init__(self, session: Session, dice: random.Random) -> None:
         self.session, self._dice = session, dice
         self._tenant, self._schema = dice.randrange(TENANTS), dice.randrange(SCHEMAS)
-        session.ask(f"SET bank.tenant = {self._tenant}; SET search_path = s{self._schema}, public")
-        for name, sql in _STATEMENTS.items():
-            session.send(prepare(name, sql))
+        session.send(
+            query(
+                f"SET bank.client = ''; SET bank.tenant = {self._tenant};"
+                f"SET search_path = s{self._schema}, public"
+            )
+            + b"".join(prepare(name, sql) for name, sql in _STATEMENTS.items())
+        )
+        for _ in range(1 + len(_STATEMENTS)):
             session.answer()
 
     def move(self) -> None:
