@@ -6,7 +6,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -57,13 +57,24 @@ def config_file(port: int, http_port: int, backend: int, settings: Mapping[str, 
     return json.dumps({**addresses, **settings}, indent=1)
 
 
-def scrape(http_port: int) -> str:
-    with closing(http.client.HTTPConnection(HOST, http_port, timeout=30)) as connection:
+@contextmanager
+def scraper(http_port: int) -> Iterator[Callable[[], str]]:
+    """Keeps its connection, as Prometheus does."""
+
+    def fetch() -> str:
         connection.request("GET", "/metrics")
         response = connection.getresponse()
         if response.status != 200:
             raise Failure(f"/metrics answered {response.status}")
         return response.read().decode()
+
+    with closing(http.client.HTTPConnection(HOST, http_port, timeout=30)) as connection:
+        yield fetch
+
+
+def scrape(http_port: int) -> str:
+    with scraper(http_port) as fetch:
+        return fetch()
 
 
 def shared_reads(http_port: int) -> float:

@@ -185,7 +185,7 @@ def scrape(count: int, run: Run) -> Sample:
     with ExitStack() as stack:
         _idle_clients(run, stack, count)
         if run.pooler.target.is_carpool:
-            return _repeat(run, lambda: carpool.scrape(run.pooler.place.http_port))
+            return _repeat(run, stack.enter_context(carpool.scraper(run.pooler.place.http_port)))
         console = stack.enter_context(run.connect(_CONSOLE))
         views = ("LISTS", "STATS", "POOLS", "DATABASES")
         return _repeat(run, lambda: [console.ask(f"SHOW {view}") for view in views])

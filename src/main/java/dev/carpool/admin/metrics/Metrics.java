@@ -3,7 +3,6 @@ package dev.carpool.admin.metrics;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.memory.Holding;
-import io.micrometer.core.instrument.FunctionCounter;
 import io.micrometer.core.instrument.Gauge;
 import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
@@ -11,7 +10,6 @@ import io.micrometer.core.instrument.Timer;
 import io.micrometer.core.instrument.binder.jvm.JvmGcMetrics;
 import io.micrometer.core.instrument.binder.jvm.JvmMemoryMetrics;
 import io.micrometer.core.instrument.binder.jvm.JvmThreadMetrics;
-import io.micrometer.core.instrument.binder.system.FileDescriptorMetrics;
 import io.micrometer.core.instrument.binder.system.UptimeMetrics;
 import io.micrometer.core.instrument.config.MeterFilter;
 import io.micrometer.prometheusmetrics.PrometheusConfig;
@@ -87,19 +85,8 @@ public final class Metrics implements AutoCloseable {
           .tag("kind", kind.label())
           .register(registry);
     }
-    FunctionCounter.builder(
-            "process.cpu",
-            ProcessHandle.current(),
-            process -> process.info().totalCpuDuration().orElse(Duration.ZERO).toMillis() / 1e3)
-        .baseUnit("seconds")
-        .description("CPU time used.")
-        .register(registry);
-    List.of(
-            gc,
-            new JvmMemoryMetrics(),
-            new JvmThreadMetrics(),
-            new FileDescriptorMetrics(),
-            new UptimeMetrics())
+    ProcessMetrics.register(registry);
+    List.of(gc, new JvmMemoryMetrics(), new JvmThreadMetrics(), new UptimeMetrics())
         .forEach(binder -> binder.bindTo(registry));
   }
 
