@@ -7,7 +7,7 @@ public enum Holding {
   CLIENTS(Kind.STATE, "Clients, with their settings, channels and names for statements"),
   STATEMENTS(Kind.STATE, "Clients' prepared statements; equal ones count once"),
   NOTIFICATIONS(Kind.STATE, "Notifications that some listener has not been sent"),
-  POOLS(Kind.STATE, "Pools and their server connections"),
+  POOLS(Kind.STATE, "Pools, their server connections, and the names that they have learned"),
   LOGINS(Kind.STATE, "Logins in progress that have sent more than is usual"),
   STARTUPS(Kind.CACHE, "Sets of startup parameters that PostgreSQL has accepted"),
   SHAPES(Kind.CACHE, "What each shape of statement names and may do"),

@@ -14,7 +14,6 @@ import dev.carpool.frontend.PoolClients;
 import dev.carpool.frontend.ReplicationClients;
 import dev.carpool.login.Admitted;
 import dev.carpool.login.Login;
-import dev.carpool.memory.Holding;
 import dev.carpool.memory.MemoryBudget;
 import dev.carpool.memory.MemoryLimits;
 import dev.carpool.notify.ListenConnection;
@@ -76,11 +75,6 @@ public final class Pooler {
       throw new LinkageError("a class that declares counters must be public", e);
     }
   }
-
-  /** By heap histograms on Java 25. A pool's includes the monitor's books on it. */
-  private static final int POOL_BYTES = 21_000;
-
-  private static final int SERVER_BYTES = 10_000;
 
   private record Key(String database, String user) {}
 
@@ -178,11 +172,6 @@ public final class Pooler {
   void tick() {
     long now = loop.now();
     pools.values().removeIf(pool -> !pool.tick(now));
-    long bytes = 0;
-    for (PoolClients pool : pools.values()) {
-      bytes += POOL_BYTES + (long) SERVER_BYTES * pool.group.pool().entries().size();
-    }
-    loop.memory.charge(Holding.POOLS, bytes - loop.memory.held(Holding.POOLS));
     loop.reviewMemory();
   }
 
@@ -209,7 +198,6 @@ public final class Pooler {
   }
 
   private PoolClients newPool(Key key) {
-    loop.memory.charge(Holding.POOLS, POOL_BYTES);
     return new PoolClients(
         disconnectAll ->
             new PoolGroup(

@@ -78,6 +78,11 @@ public final class CertainStatements {
     }
   }
 
+  /** How many names and texts it remembers. */
+  int count() {
+    return begins.size() + accepted.size() + applications.size();
+  }
+
   /** A connection has been lost or has refused a restore, so the server may be another by now. */
   public void distrust() {
     begins.clear();

@@ -48,6 +48,14 @@ public final class PoolGroup {
 
   public static final Counter OUT_OF_MEMORY = Counter.error("out_of_memory");
 
+  /** By heap histograms on Java 25. A pool's includes the monitor's books on it. */
+  private static final int BASE_BYTES = 21_000;
+
+  private static final int SERVER_BYTES = 10_000;
+
+  /** An entry of a set, with the longest name of a setting. */
+  private static final int NAME_BYTES = 350;
+
   private static final long UNUSED_NANOS = TimeUnit.MINUTES.toNanos(1);
 
   public final Stats stats = new Stats();
@@ -69,6 +77,7 @@ public final class PoolGroup {
   private int maxClientStatements;
   private int admitting;
   private long usedAt;
+  private long charged;
 
   /** Makes a group that has no connection yet. {@code disconnectAll} ends all its clients. */
   public PoolGroup(
@@ -108,6 +117,7 @@ public final class PoolGroup {
     router = new Router(connector, new Sharing(connector, catalog, vocabulary.values()), catalog);
     maxClientStatements = config.get(Settings.MAX_CLIENT_STATEMENTS);
     usedAt = loop.now();
+    charge(BASE_BYTES);
   }
 
   public PoolConfig config() {
@@ -190,6 +200,7 @@ public final class PoolGroup {
       listenConnections.values().forEach(connection -> connection.tick(now));
       needed |= pool().opening() > 0 || !pool().entries().isEmpty() || now - usedAt < UNUSED_NANOS;
     }
+    charge(needed ? ownBytes() : 0);
     if (!needed) {
       connector.close();
       caches.clear();
@@ -244,5 +255,16 @@ public final class PoolGroup {
     return listenConnections.computeIfAbsent(
         session.parseContext().dialect().clientEncoding(),
         encoding -> new ListenConnection(connector, notifiers, encoding));
+  }
+
+  /** Roughly what it retains and cannot drop. */
+  private long ownBytes() {
+    long names = (long) customSettings.count() + router.certain.count() + sequenceUsage.failures();
+    return BASE_BYTES + (long) SERVER_BYTES * pool().entries().size() + NAME_BYTES * names;
+  }
+
+  private void charge(long bytes) {
+    loop.memory.charge(Holding.POOLS, bytes - charged);
+    charged = bytes;
   }
 }

@@ -111,6 +111,10 @@ public final class SequenceUsage {
     lastFailureAt = now;
   }
 
+  int failures() {
+    return failures.size();
+  }
+
   /** While there is no room to remember a failure, none is risked. */
   private boolean works(Form form, Set<Long> sequences, long now) {
     if (failures.isEmpty()) {

@@ -44,6 +44,10 @@ public final class Premises {
     return true;
   }
 
+  long bytes() {
+    return bytes;
+  }
+
   public boolean holdsAnswer() {
     return holdsAnswer;
   }

@@ -229,6 +229,7 @@ public final class Session {
         + startup.weight()
         + settings.weight()
         + (deferredBegin == null ? 0 : deferredBegin.bytes())
+        + premises.bytes()
         + 6L * statements.size()
         + 80L * sequences.size()
         + 700L * channels.size();
