@@ -27,8 +27,8 @@
     <lint.source>${lint.common} -Xep:NullAway:ERROR -XepOpt:NullAway:AnnotatedPackages=dev.carpool</lint.source>
     <lint.tests>${lint.common} -Xep:NullAway:OFF -XepOpt:NullAway:AnnotatedPackages=dev.carpool</lint.tests>
     <!-- Read by both Surefire and Failsafe. Tests mostly wait, and end before the second compiler pays. -->
-    <forkCount>2</forkCount>
-    <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dio.netty.leakDetection.level=paranoid -Djunit.jupiter.extensions.autodetection.enabled=true</argLine>
+    <forkCount>3</forkCount>
+    <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dio.netty.leakDetection.level=paranoid -Dio.netty.leakDetection.acquireAndReleaseOnly=true -Djunit.jupiter.extensions.autodetection.enabled=true</argLine>
   </properties>
 
   <dependencyManagement>

@@ -11,10 +11,13 @@ import dev.carpool.fixture.Wire;
 import dev.carpool.stats.ServerCloseReason;
 import java.io.IOException;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Execution;
+import org.junit.jupiter.api.parallel.ExecutionMode;
 
 /** Carpool's own queries end in time, and a client's settings do not slow them. */
 class OwnQueriesTest {
   @Test
+  @Execution(ExecutionMode.CONCURRENT)
   void aClientWhoseStateCannotBeReadIsDisconnected() {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
       Wire client = pooler.client();
@@ -29,6 +32,7 @@ class OwnQueriesTest {
   }
 
   @Test
+  @Execution(ExecutionMode.CONCURRENT)
   void aLookupThatTimesOutCountsAsUnseenCodeAndIsNotRepeated() {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
       pooler
@@ -50,6 +54,7 @@ class OwnQueriesTest {
   }
 
   @Test
+  @Execution(ExecutionMode.CONCURRENT)
   void aSilentListeningConnectionDisconnectsItsListeners()
       throws IOException, InterruptedException {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
