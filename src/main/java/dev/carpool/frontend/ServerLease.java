@@ -445,7 +445,7 @@ final class ServerLease implements LeaseHolder {
     replayPoint.drop();
     oneRequest &= over;
     session.deferredBegin(null);
-    session.unseen.requestEnded(responses.hasFailed());
+    session.unseen.requestEnded(responses.hasFailed(), responses.completions());
     if (responses.hasFailed()) {
       effects.noteFailure();
     } else {

@@ -43,6 +43,7 @@ public final class ResponseWriter implements Reply {
   private long answerAt;
   private long countedBytes;
   private boolean withheld;
+  private int completions;
   private RequestOutcome outcome = RequestOutcome.RELAYED;
   private Parameters reportedOutside;
   private @Nullable String cancelReason;
@@ -64,6 +65,8 @@ public final class ResponseWriter implements Reply {
     if (type == ServerMessage.ERROR) {
       outcome = RequestOutcome.FAILED;
       stats.count(SQL_ERRORS);
+    } else if (type == ServerMessage.COMMAND_COMPLETE) {
+      completions++;
     }
     return out;
   }
@@ -130,6 +133,7 @@ public final class ResponseWriter implements Reply {
   /** The first open request starts over, or reaches a server after waiting. */
   public void requestStarts(long now) {
     withheld = false;
+    completions = 0;
     closeRequests(open - 1);
     unsealed = true;
     requestAt = now;
@@ -159,6 +163,11 @@ public final class ResponseWriter implements Reply {
   /** Whether the oldest open request has had an error. */
   public boolean hasFailed() {
     return outcome == RequestOutcome.FAILED;
+  }
+
+  /** How many of its statements have completed. */
+  public int completions() {
+    return completions;
   }
 
   /** Whether replies may come with no ReadyForQuery behind them. */
@@ -228,6 +237,7 @@ public final class ResponseWriter implements Reply {
     reportedOutside = session.isInTransaction() ? reportedOutside : session.reported();
     cancelReason = null;
     withheld = false;
+    completions = 0;
     if (open > 0) {
       closeRequests(1);
       unsealed &= open > 0;

@@ -39,12 +39,21 @@ final class SettingReads {
     this.effects = effects;
   }
 
+  /**
+   * An error would come back for as long as a client that may have lost a value stays connected.
+   */
   void admit(Analysis analysis) {
-    if (session.unseen.hasDoubts()) {
-      SettingUses uses = usesOf(analysis);
-      uses.names(SettingUses.READ).stream()
-          .filter(name -> (isLost(name) || isUndecided(name)) && isInherited(name, uses))
-          .forEach(this::refuse);
+    if (!session.unseen.hasDoubts()) {
+      return;
+    }
+    SettingUses uses = usesOf(analysis);
+    for (String name : uses.names(SettingUses.READ)) {
+      if (isLost(name) && isInherited(name, uses)) {
+        throw doubtAbout(name).asFatal();
+      }
+      if (isUndecided(name) && isInherited(name, uses)) {
+        pipeline.refuse(doubtAbout(name));
+      }
     }
   }
 
@@ -66,14 +75,14 @@ final class SettingReads {
           .statements
           .runOnce(
               "SELECT WHERE pg_catalog.current_setting(" + Sql.text(name) + ", true) IS NOT NULL",
-              pipeline.helper(row -> refuse(name), notice -> {}));
+              pipeline.helper(row -> pipeline.refuse(doubtAbout(name)), notice -> {}));
     }
     return !names.isEmpty();
   }
 
   void sent(Analysis analysis, SettingUses bound) {
-    noteSettings(analysis.settings());
-    noteSettings(bound);
+    noteSettings(analysis, analysis.settings());
+    noteSettings(analysis, bound);
     BackendTraits traits = pipeline.server().state.traits;
     if ((traits.definesByData() || session.unseen.hasDoubts())
         && group.catalog.lastKnown(analysis) == null) {
@@ -99,8 +108,8 @@ final class SettingReads {
   }
 
   /** A connection is lent with a stranger's setting to a request that begins by setting it. */
-  private void noteSettings(SettingUses uses) {
-    if (!uses.has(SettingUses.CHANGED)) {
+  private void noteSettings(Analysis analysis, SettingUses uses) {
+    if (!uses.has(SettingUses.CHANGED) || pipeline.owesEarlierRequest()) {
       return;
     }
     Set<String> defined = pipeline.server().state.traits.defined();
@@ -112,7 +121,11 @@ final class SettingReads {
                   pipeline.batchesSent() == 0 && defined.contains(name) && !session.defines(name);
               if (lent
                   || (session.unseen.isUndecided(name) && !uses.has(name, SettingUses.MAYBE))) {
-                session.unseen.setting(name);
+                session.unseen.setting(
+                    name,
+                    lent && uses.has(name, SettingUses.FIRST)
+                        ? analysis.definingStatements()
+                        : Integer.MAX_VALUE);
               }
               return true;
             });
@@ -148,12 +161,11 @@ final class SettingReads {
         && !own.mayHave(name, SettingUses.CHANGED);
   }
 
-  private void refuse(String name) {
-    pipeline.refuse(
-        PgError.error(
-                SqlState.NOT_IN_PREREQUISITE_STATE,
-                "cannot tell whether this session has set \"" + name + "\"")
-            .withHint("Set it before reading it, or give it a default with ALTER ROLE."));
+  private static PgError doubtAbout(String name) {
+    return PgError.error(
+            SqlState.NOT_IN_PREREQUISITE_STATE,
+            "cannot tell whether this session has set \"" + name + "\"")
+        .withHint("Set it before reading it, or give it a default with ALTER ROLE.");
   }
 
   private SettingUses usesOf(Analysis analysis) {

@@ -78,6 +78,7 @@ public final class ConnectionNeeds {
             && first.names().isEmpty()
             && (first.effects() & ~BLIND) == 0
             && !text.has(SettingUses.READ)
+            && (first.statements() == 1 || text.allMatch(SettingUses.CHANGED, this::isSetFirst))
             && (first.flow() & Flow.OPENS) == 0
             && (!session.isInTransaction()
                 || ((first.flow() & Flow.CLOSES) != 0 && first.statements() == 1))
@@ -207,6 +208,13 @@ public final class ConnectionNeeds {
         .catalog
         .resolve(types.texts(), server)
         .onSuccess(reaches -> types.confirm(reaches.stream().map(Reach::layout).toList(), since));
+  }
+
+  /** Whether a failure of the request will leave no doubt that the client has this setting. */
+  private boolean isSetFirst(String name) {
+    return !SettingUses.isCustom(name)
+        || session.defines(name)
+        || text.has(name, SettingUses.FIRST);
   }
 
   private boolean resets(SettingUses uses) {

@@ -1,6 +1,8 @@
 package dev.carpool.session;
 
+import java.util.HashMap;
 import java.util.HashSet;
+import java.util.Map;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -13,7 +15,8 @@ public final class UnseenSettings {
   /** A request that failed may or may not have set these, on a backend that had them already. */
   private final Set<String> undecided = new HashSet<>(0);
 
-  private final Set<String> beingSet = new HashSet<>(0);
+  /** With how many of the present request's statements must complete for each. */
+  private final Map<String, Integer> beingSet = new HashMap<>(0);
 
   /** SQL that came as data may have set any name but the first so many. */
   private int namesKnown = Integer.MAX_VALUE;
@@ -36,9 +39,11 @@ public final class UnseenSettings {
     return number >= namesKnown && here != place;
   }
 
-  /** Records a name that the present request sets if it succeeds. */
-  public void setting(String name) {
-    beingSet.add(name);
+  /**
+   * Records a name that the present request sets if it succeeds, or so many of its statements do.
+   */
+  public void setting(String name, int statements) {
+    beingSet.merge(name, statements, Math::min);
   }
 
   /** Records a name that is sure to be set. */
@@ -46,13 +51,16 @@ public final class UnseenSettings {
     undecided.remove(name);
   }
 
-  public void requestEnded(boolean failed) {
+  public void requestEnded(boolean failed, int completed) {
     if (!beingSet.isEmpty()) {
-      if (failed) {
-        undecided.addAll(beingSet);
-      } else {
-        undecided.removeAll(beingSet);
-      }
+      beingSet.forEach(
+          (name, needed) -> {
+            if (failed && completed < needed) {
+              undecided.add(name);
+            } else {
+              undecided.remove(name);
+            }
+          });
       beingSet.clear();
     }
   }

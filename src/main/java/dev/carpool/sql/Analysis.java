@@ -16,6 +16,7 @@ public final class Analysis {
   private final List<SettingCall> settingCalls;
   private final List<String> names;
   private final int statements;
+  private final int definingStatements;
   private final StatementKind kind;
   private final String shape;
   private final List<Command> commands;
@@ -37,6 +38,7 @@ public final class Analysis {
     this.shape = shape;
     this.quoted = quoted;
     kind = found.kind;
+    definingStatements = found.definingStatements;
     unread = found.unread;
     readSequences = List.copyOf(found.readSequences);
     flow = found.flow;
@@ -174,6 +176,13 @@ public final class Analysis {
   /** Returns whether it is one COMMIT or ROLLBACK, and starts no other transaction. */
   public boolean endsTransaction() {
     return (kind == StatementKind.COMMIT || kind == StatementKind.ROLLBACK) && statements == 1;
+  }
+
+  /**
+   * Returns how many statements must complete for each custom setting that is set first to exist.
+   */
+  public int definingStatements() {
+    return definingStatements;
   }
 
   /** Records which statement came next in a transaction. */

@@ -50,6 +50,11 @@ final class Findings {
   /** Whether a statement has been scanned that does more than change settings. */
   boolean ranCode;
 
+  /** The index of the client's statement that is being scanned. */
+  int statement;
+
+  int definingStatements = 1;
+
   /** The statements executed since the last other command, and the flow at the time. */
   private final Set<String> executed = new HashSet<>();
 
@@ -144,6 +149,9 @@ final class Findings {
       computedSetting(!lasting);
     } else if (!name.isEmpty()) {
       settings.add(name, uses);
+      if ((uses & SettingUses.FIRST) != 0 && SettingUses.isCustom(name)) {
+        definingStatements = statement + 1;
+      }
     }
     if (name.equals("session_authorization")) {
       settings.add("role", uses);

@@ -22,9 +22,14 @@ import static dev.carpool.sql.Effects.WRITES;
 
 import dev.carpool.sql.Command.Kind;
 import java.util.Locale;
+import java.util.Set;
 
 /** Splits a text into statements and classifies each by its first words. Belongs to one thread. */
 final class StatementScanner {
+  /** What may come before a setting that counts as first. It reads none, and seldom fails. */
+  private static final Set<String> PRELUDES =
+      Set.of("begin", "start", "commit", "end", "set", "reset");
+
   private static final int MAX_DATABASE_COMMANDS = 16;
 
   private final ScanContext context;
@@ -96,6 +101,7 @@ final class StatementScanner {
     to = end;
     int i = tokens.is(from, "explain") ? afterExplain(from + 1) : from;
     String verb = tokens.kind(i) == '(' ? "select" : tokens.word(i);
+    found.statement = context.isClient() ? index : found.statement;
     if (context.isClient() && i == from) {
       found.kind = index == 0 ? kind(verb, i) : found.kind;
       found.flow = Flow.then(found.flow, flow(verb, i));
@@ -107,6 +113,7 @@ final class StatementScanner {
       default -> {
         found.add(UNSHAREABLE);
         utility(verb, i);
+        found.ranCode |= !PRELUDES.contains(verb);
         if (tokens.is(i + 1, "database")) {
           database(verb, i + 2);
         }

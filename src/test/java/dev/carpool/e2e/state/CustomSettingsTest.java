@@ -126,8 +126,7 @@ class CustomSettingsTest {
       assertThat(b.value(READ.replace("tenant", "other"))).isNull();
       b.fails("55000", region);
       assertThat(b.sql("ROLLBACK", region).value()).isNull();
-      a.fails("55000", region);
-      assertThat(a.sql("SET app.region = west", region).value()).isEqualTo("west");
+      assertThat(a.send(query(region)).drain().expect("55000").types()).isEqualTo("E");
     }
   }
 
@@ -140,6 +139,20 @@ class CustomSettingsTest {
       a.fails("55000", READ);
       assertThat(a.sql("BEGIN", "SET LOCAL app.tenant = east", "COMMIT", READ).value()).isEmpty();
     }
+  }
+
+  @Test
+  void aFailedRequestHasItIfItGotThatFar() {
+    sameAsDirect(
+        s -> {
+          s.client().sql("SET app.tenant = west");
+          Wire a = s.client();
+          a.fails("25P01", "RELEASE p; SET app.tenant = east");
+          assertThat(a.value(READ)).isNull();
+          s.client().sql("SET app.tenant = west");
+          a.fails("22012", "SET work_mem = '9MB'; SET app.tenant = east; SELECT 1/0");
+          assertThat(a.value(READ)).isEmpty();
+        });
   }
 
   @Test

@@ -13,6 +13,7 @@ import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.Oracle;
+import dev.carpool.fixture.ServerMessages;
 import dev.carpool.fixture.Stage;
 import dev.carpool.fixture.Wire;
 import java.util.List;
@@ -43,9 +44,12 @@ class InterleavingTest {
         AS $$ BEGIN RESET search_path; RETURN (SELECT n FROM t); END $$;
       CREATE FUNCTION public.run(sql text) RETURNS void LANGUAGE plpgsql
         AS $$ BEGIN EXECUTE sql; END $$;
+      CREATE FUNCTION public.tenant() RETURNS text STABLE LANGUAGE plpgsql
+        AS $$ BEGIN RETURN concat(current_setting('app.tenant', true), current_setting('app.local', true)); END $$;
       CREATE FUNCTION public.changing() RETURNS text LANGUAGE sql AS $$ SELECT 'new' $$;
       GRANT ALL ON SCHEMA s0, s1 TO PUBLIC; GRANT ALL ON s0.t, s1.t, public.t, log TO PUBLIC
       """;
+  private static final String HEAR = "SELECT pg_relation_is_updatable('pg_am', false)";
   private static final String OBSERVE =
       "SELECT current_user, current_setting('work_mem'), current_setting('search_path'),"
           + " current_setting('TimeZone'), current_setting('app.tenant', true), current_setting('app.local', true),"
@@ -91,6 +95,10 @@ class InterleavingTest {
           "SELECT public.run('SET LOCAL app.local = #')",
           "SELECT set_config('app.local', '#', true)",
           "SET LOCAL app.tenant = 'local#'",
+          "SET LOCAL search_path = s#",
+          "SELECT public.tenant()",
+          "SELECT public.tenant()",
+          "SET LOCAL ROLE pg_monitor",
           "RESET app.tenant",
           "SET default_transaction_read_only = #",
           "SET ROLE pg_monitor",
@@ -161,23 +169,33 @@ class InterleavingTest {
             s.client("work_mem", "9MB", "TimeZone", "Asia/Tokyo"),
             s.client("options", "-c search_path=s1 -c app.tenant=startup"));
     for (int round = 0; round < 5; round++) {
+      boolean[] open = new boolean[CLIENTS];
       for (int step = 0; step < 50; step++) {
         if (random.nextInt(3) == 0) {
           s.swap();
         }
         if (random.nextInt(12) == 0) {
+          String body = pick(BODIES, random);
+          s.note(body);
           s.inspect(
               "CREATE OR REPLACE FUNCTION public.changing() RETURNS text LANGUAGE sql AS $$"
-                  + pick(BODIES, random)
+                  + body
                   + "$$");
+          // Otherwise an open transaction hears of it or not, by what its backend has cached.
+          IntStream.range(0, CLIENTS)
+              .filter(i -> open[i])
+              .forEach(i -> clients.get(i).send(query(HEAR)).until("Z"));
         }
-        Wire client = clients.get(random.nextInt(CLIENTS));
+        int who = random.nextInt(CLIENTS);
+        Wire client = clients.get(who);
         int depth = random.nextInt(4) == 0 ? 3 : 1;
         byte[][] pipeline =
             Stream.generate(() -> request(s, random)).limit(depth).toArray(byte[][]::new);
         client.send(pipeline);
         for (int i = 0; i < depth; i++) {
-          assertThat(client.until("Z").types()).endsWith("Z");
+          ServerMessages replies = client.until("Z");
+          assertThat(replies.types()).endsWith("Z");
+          open[who] = !replies.all('Z').get(0).toString().endsWith("I");
         }
       }
       compareChannels(s, clients);
