@@ -2,9 +2,12 @@ package dev.carpool.backend;
 
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.stream.Collectors;
 
 /**
  * The types that routines' variables got when one backend compiled them, which DDL does not change.
@@ -13,8 +16,12 @@ import java.util.Map;
  */
 public final class CompiledTypes {
   private static final int MAX_LAYOUTS = 256;
+  private static final int MAX_FIXED = 4096;
 
   private final Map<Long, Analysis> layouts = new LinkedHashMap<>(0);
+
+  /** As a reach has them, from when each was first compiled. */
+  private final Map<String, String> fixed = new HashMap<>(0);
 
   /** The one client that has run them all, or zero. */
   private long owner;
@@ -31,6 +38,62 @@ public final class CompiledTypes {
     } else {
       outdated |= !layouts.containsKey(layout);
     }
+  }
+
+  /**
+   * Records the type that some variable has got.
+   *
+   * @param certain it was the same before the routine ran
+   */
+  public void fix(String name, String bySchema, boolean certain) {
+    outdated |= !certain || fixed.size() >= MAX_FIXED;
+    if (fixed.size() < MAX_FIXED) {
+      fixed.put(name, bySchema);
+    }
+  }
+
+  public boolean hasFixed(String name) {
+    return fixed.containsKey(name);
+  }
+
+  /** Whether another client may have given a variable its type. */
+  public boolean hasStrangersFor(Session client) {
+    return !fixed.isEmpty() && owner != client.id();
+  }
+
+  /** Whether variables of these types have got others here than they would get now. */
+  public boolean contradicts(Map<String, String> present, Session client) {
+    for (Map.Entry<String, String> type : present.entrySet()) {
+      String compiled = fixed.get(type.getKey());
+      if (compiled != null
+          && !compiled.equals(type.getValue())
+          && differ(compiled, type.getValue(), client)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** A type in a further schema matters only if the client's path may lead there. */
+  private static boolean differ(String compiled, String present, Session client) {
+    Set<String> lines = compiled.lines().collect(Collectors.toSet());
+    Set<String> schemas = lines.stream().map(CompiledTypes::schemaOf).collect(Collectors.toSet());
+    List<String> path = List.of(client.value("search_path").split("\"?\\s*,\\s*\"?|^\"|\"$", -1));
+    return present
+        .lines()
+        .filter(line -> !lines.contains(line))
+        .map(CompiledTypes::schemaOf)
+        .anyMatch(
+            schema ->
+                schemas.contains(schema)
+                    || path.stream().anyMatch(schema::equalsIgnoreCase)
+                    || (path.contains("$user")
+                        && (schema.equals(client.value("role"))
+                            || schema.equals(client.value("session_authorization")))));
+  }
+
+  private static String schemaOf(String line) {
+    return line.substring(line.indexOf(' ') + 1);
   }
 
   public boolean isEmpty() {

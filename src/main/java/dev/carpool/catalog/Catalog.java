@@ -4,6 +4,7 @@ import dev.carpool.backend.DdlWatch;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.protocol.PgError;
+import dev.carpool.session.Parameters;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.stats.Counter;
@@ -43,6 +44,7 @@ public final class Catalog {
   private final Stats stats;
   private final long createdAt;
   private final Resolver resolver;
+  private final Hazards hazards;
   private long changesSeen;
   private long changesSeenAt;
 
@@ -60,16 +62,18 @@ public final class Catalog {
     changesSeenAt = createdAt;
     resolver = new Resolver(clock, scheduler, createdAt, charge);
     survey = new RoutineSurvey(clock, scheduler);
-    paths = new PathVerdicts(resolver, clock, this::runner, this::factsSince);
+    paths = new PathVerdicts(resolver, clock, this::runner, this::factsSince, charge);
+    hazards = new Hazards(clock, scheduler);
   }
 
   public int cachedBytes() {
-    return resolver.cache.bytes();
+    return resolver.cache.bytes() + paths.bytes();
   }
 
   /** Forgets the oldest facts. */
   public void shrinkTo(int bytes) {
-    resolver.cache.shrinkTo(bytes);
+    paths.shrinkTo((int) ((long) paths.bytes() * bytes / Math.max(1, cachedBytes())));
+    resolver.cache.shrinkTo(bytes - paths.bytes());
   }
 
   /** Returns what the text reaches by facts from this time or later, or null if there are none. */
@@ -129,6 +133,57 @@ public final class Catalog {
           Future<List<Reach>> found = resolve(asked, factsSince(server), runner(server));
           return found.isComplete() ? found : found.onSuccess(all -> doubtRoutines(all, server));
         });
+  }
+
+  /**
+   * Corrects what would pin for good in the reaches that {@link #resolve} gave. Code that was not
+   * read may do what any code of the database does, and code that the search path hides did not
+   * run.
+   *
+   * @param settings those that all the texts began under, or null if they are not known
+   */
+  public Future<List<Reach>> findPins(
+      List<Analysis> analyses,
+      List<Reach> reaches,
+      @Nullable Parameters settings,
+      ServerConnection server) {
+    List<Analysis> texts = List.copyOf(analyses);
+    return withHazards(reaches, server)
+        .compose(
+            anywhere -> {
+              boolean pins =
+                  IntStream.range(0, texts.size())
+                      .anyMatch(
+                          i ->
+                              (anywhere.get(i).effects()
+                                      & ~texts.get(i).effects()
+                                      & Effects.UNVERIFIABLE)
+                                  != 0);
+              if (!pins || settings == null) {
+                return Future.succeededFuture(anywhere);
+              }
+              return paths
+                  .narrow(texts, anywhere, settings, server)
+                  .compose(narrowed -> withHazards(narrowed, server))
+                  .map(
+                      here ->
+                          IntStream.range(0, texts.size())
+                              .mapToObj(i -> anywhere.get(i).pinnedBy(here.get(i).effects()))
+                              .toList());
+            });
+  }
+
+  private Future<List<Reach>> withHazards(List<Reach> reaches, ServerConnection server) {
+    if (reaches.stream().noneMatch(Reach::partial)) {
+      return Future.succeededFuture(reaches);
+    }
+    return hazards
+        .since(factsSince(server), runner(server))
+        .map(
+            bits ->
+                reaches.stream()
+                    .map(reach -> reach.partial() ? reach.pinnedBy(reach.effects() | bits) : reach)
+                    .toList());
   }
 
   /** A routine that was read only after it ran may have been replaced in between. */

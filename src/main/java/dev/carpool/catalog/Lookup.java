@@ -7,7 +7,6 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.sql.Builtins;
 import dev.carpool.sql.Effects;
-import dev.carpool.sql.SettingUses;
 import dev.carpool.sql.Use;
 import io.vertx.core.Future;
 import java.io.IOException;
@@ -24,24 +23,28 @@ import org.jspecify.annotations.Nullable;
 /** Asks for the facts about some names, and reads them. Belongs to one thread. */
 final class Lookup {
   private static final String SQL = load("facts.sql");
-  private static final String PLAIN = load("plain.sql");
+  static final String DOUBT = load("doubt.sql");
+  private static final String PLAIN = load("plain.sql").replace("#", DOUBT);
 
-  /** What a name stands for if its facts cannot be had. */
-  static final Node HIDDEN =
-      new Node(
-          Effects.RUNS_UNSEEN_CODE | Effects.KEEPS_LITERALS,
-          0,
-          SettingUses.NONE,
-          List.of(),
-          List.of(),
-          List.of(),
-          0,
-          0);
+  /** What a name stands for if its facts may not be read. */
+  static final Node HIDDEN = unseen(false);
+
+  /** The same, if there was no time or room for them. */
+  static final Node UNREAD = unseen(true);
 
   private final List<Node.Builder> nodes = new ArrayList<>();
   private boolean utf8;
 
   private Lookup() {}
+
+  private static Node unseen(boolean partial) {
+    Node.Builder node = new Node.Builder();
+    node.add(Effects.RUNS_UNSEEN_CODE | Effects.KEEPS_LITERALS);
+    if (partial) {
+      node.leaveUnread();
+    }
+    return node.build();
+  }
 
   /** Gives a node for the first name, and for as many of the next as one answer has room for. */
   static Future<List<Node>> run(List<String> names, SqlRunner runner, Scheduler scheduler) {
@@ -89,12 +92,19 @@ final class Lookup {
 
   private static String item(String name) {
     String bare = Schemas.bare(name).substring(1);
+    int end = Use.withLetter(name.charAt(0)) == Use.FIXED ? bare.indexOf(Use.COLUMN) : -1;
+    String column = end < 0 ? "" : ":" + hex(bare.substring(end + 1));
+    String object = end < 0 ? bare : bare.substring(0, end);
     String schemas = Schemas.of(name);
-    String form = Use.isAscii(bare) ? "a" : bare.equals(Use.NON_ASCII) ? "x" : "u";
+    String form = Use.isAscii(object) ? "a" : object.equals(Use.NON_ASCII) ? "x" : "u";
     return name.charAt(0)
         + form
-        + HexFormat.of().formatHex(bare.getBytes(ISO_8859_1))
-        + (schemas.equals(Schemas.ALL) ? "" : ":" + schemas);
+        + hex(object)
+        + (schemas.equals(Schemas.ALL) && end < 0 ? "" : ":" + schemas + column);
+  }
+
+  private static String hex(String text) {
+    return HexFormat.of().formatHex(text.getBytes(ISO_8859_1));
   }
 
   private List<Node> read(List<String> names, List<String[]> rows) {
@@ -111,7 +121,9 @@ final class Lookup {
     int whole = last[1].equals("cut") ? Math.max(1, Integer.parseInt(last[0]) - 1) : names.size();
     for (String[] row : rows.subList(1, rows.size())) {
       int index = Integer.parseInt(row[0]) - 1;
-      if (index < whole) {
+      if (index < whole && row[1].equals("fixed")) {
+        nodes.get(index).fixedType(names.get(index), text(row[3]));
+      } else if (index < whole) {
         fact(nodes.get(index), row[1], text(row[2]), text(row[3]));
       }
     }
@@ -132,7 +144,7 @@ final class Lookup {
       case "copies" -> node.copies(Integer.parseInt(detail));
       case "layout" -> node.layout(Long.parseLong(detail));
       case "configures" -> node.configures(subject);
-      case "cut" -> node.add(HIDDEN.effects() | Effects.KEEPS_OWN_VALUES);
+      case "cut" -> node.leaveUnread();
       case "cached" -> node.add(Effects.CACHED_SEQUENCE);
       case "foreign" -> node.add(Effects.UNKNOWN);
       case "system" -> node.add(Effects.DDL);

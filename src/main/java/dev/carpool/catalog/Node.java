@@ -6,9 +6,11 @@ import dev.carpool.sql.SettingUses;
 import dev.carpool.sql.Use;
 import java.util.ArrayList;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.Set;
 import java.util.regex.Pattern;
 
@@ -17,7 +19,7 @@ import java.util.regex.Pattern;
  *
  * @param marks bits that matter only on the way to a {@link Reach}
  * @param copies how many schemas have a routine, or a declared type, of this name
- * @param layout as in {@link Reach}
+ * @param layout as in {@link Reach}, like {@code fixedTypes}
  */
 record Node(
     int effects,
@@ -27,13 +29,17 @@ record Node(
     List<String> names,
     List<Analysis> quoted,
     int copies,
-    long layout) {
+    long layout,
+    Map<String, String> fixedTypes) {
 
   /** A routine is marked IMMUTABLE, so that the planner replaces its call by its result. */
   static final int FOLDS = 1;
 
   /** A routine reads a table, a setting, the role or the clock. */
   static final int READS_CONTEXT = 1 << 1;
+
+  /** Some of the code that it reaches was not read. */
+  static final int PARTIAL = 1 << 2;
 
   /** More than this are not worth asking about after each statement. */
   static final int MAX_SEQUENCES = 64;
@@ -44,12 +50,13 @@ record Node(
           "search_path|row_security|work_mem|jit|plan_cache_mode|enable_\\w+|\\w+_cost");
 
   static final Node NOTHING =
-      new Node(0, 0, SettingUses.NONE, List.of(), List.of(), List.of(), 0, 0);
+      new Node(0, 0, SettingUses.NONE, List.of(), List.of(), List.of(), 0, 0, Map.of());
 
   /** Returns roughly how many bytes this retains, with its place in a cache. */
   int weight() {
     return 200
         + 80 * (settings.size() + sequences.size() + names.size())
+        + fixedTypes.values().stream().mapToInt(String::length).sum()
         + quoted.stream().mapToInt(Analysis::weight).sum();
   }
 
@@ -68,6 +75,7 @@ record Node(
     private final Set<Long> sequences = new LinkedHashSet<>();
     private final Set<String> names = new LinkedHashSet<>();
     private final List<Analysis> quoted = new ArrayList<>();
+    private final Map<String, String> fixedTypes = new HashMap<>(0);
 
     void add(int bits) {
       effects |= bits;
@@ -75,6 +83,15 @@ record Node(
 
     void mark(int bits) {
       marks |= bits;
+    }
+
+    void leaveUnread() {
+      add(
+          Effects.RUNS_UNSEEN_CODE
+              | Effects.RUNS_DATA
+              | Effects.KEEPS_LITERALS
+              | Effects.KEEPS_OWN_VALUES);
+      mark(PARTIAL);
     }
 
     void add(Analysis text) {
@@ -111,6 +128,9 @@ record Node(
     private void addNames(Analysis text) {
       settings.addAll(text.settings(), 0);
       names.addAll(text.names());
+      if (text.hasMoreNames()) {
+        leaveUnread();
+      }
       if (text.quoted() != null) {
         quoted.add(text.quoted());
       }
@@ -119,10 +139,17 @@ record Node(
     /** Adds a node, but not the names that it leads to. */
     void add(Node node) {
       add(node.effects);
+      mark(node.marks & PARTIAL);
       layout += node.layout;
+      fixedTypes.putAll(node.fixedTypes);
       settings.addAll(node.settings, 0);
       node.sequences.forEach(this::sequence);
       quoted.addAll(node.quoted);
+    }
+
+    void fixedType(String name, String bySchema) {
+      fixedTypes.put(name, bySchema);
+      layout(bySchema.hashCode());
     }
 
     void layout(long hash) {
@@ -180,7 +207,8 @@ record Node(
               List.copyOf(names),
               List.copyOf(quoted),
               copies,
-              layout);
+              layout,
+              Map.copyOf(fixedTypes));
       return node.equals(NOTHING) ? NOTHING : node;
     }
 
@@ -195,7 +223,9 @@ record Node(
               advances ? effects : effects & ~(Effects.ANY_SEQUENCE | Effects.CACHED_SEQUENCE)),
           settings.orNone(),
           advances ? List.copyOf(sequences) : List.of(),
-          layout);
+          layout,
+          Map.copyOf(fixedTypes),
+          (marks & PARTIAL) != 0);
     }
   }
 }

@@ -8,6 +8,7 @@ import dev.carpool.protocol.ServerMessage;
 import dev.carpool.session.Parameters;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.SettingUses;
 import dev.carpool.sql.Use;
 import io.netty.buffer.ByteBuf;
 import io.vertx.core.Future;
@@ -18,9 +19,11 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
+import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
 import java.util.function.ToLongFunction;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -34,6 +37,7 @@ import org.jspecify.annotations.Nullable;
 public final class PathVerdicts {
   private static final String SQL = Lookup.load("schemas.sql");
   private static final int MAX_NAMES = 512;
+  private static final int MAX_TEXTS = 64;
   private static final int MAX_PATH = 512;
   private static final int MAX_WEIGHT = 2 << 20;
 
@@ -67,6 +71,7 @@ public final class PathVerdicts {
   private final ToLongFunction<ServerConnection> factsSince;
   private final Function<ServerConnection, SqlRunner> runners;
   private final Map<Key, Verdict> verdicts = new LinkedHashMap<>(4, 0.75f, true);
+  private final LongConsumer charge;
   private int weight;
   private long nextLesson;
 
@@ -74,7 +79,9 @@ public final class PathVerdicts {
       Resolver resolver,
       LongSupplier clock,
       Function<ServerConnection, SqlRunner> runners,
-      ToLongFunction<ServerConnection> factsSince) {
+      ToLongFunction<ServerConnection> factsSince,
+      LongConsumer charge) {
+    this.charge = charge;
     this.factsSince = factsSince;
     this.resolver = resolver;
     this.clock = clock;
@@ -98,6 +105,56 @@ public final class PathVerdicts {
     if (known != null) {
       return known.reach == null && now - known.checked > RETRY_NANOS;
     }
+    return canAsk(text, settings, server);
+  }
+
+  /** Whether code with these effects finds all its names under the path that it began with. */
+  public static boolean keepsPath(int effects, SettingUses settings) {
+    return (effects & (Effects.DDL | Effects.TEMP)) == 0
+        && Stream.of("search_path", "role")
+            .noneMatch(name -> settings.mayHave(name, SettingUses.CHANGED | SettingUses.LASTING));
+  }
+
+  /**
+   * Judges the texts of a transaction that has ended under the path of its free connection. Gives
+   * the reaches that they have {@code anywhere}, if that may not have been their path.
+   */
+  Future<List<Reach>> narrow(
+      List<Analysis> texts, List<Reach> anywhere, Parameters settings, ServerConnection server) {
+    if (texts.size() > MAX_TEXTS
+        || !texts.stream().allMatch(text -> canAsk(text, settings, server))) {
+      return Future.succeededFuture(anywhere);
+    }
+    InternalQuery query = new InternalQuery(server);
+    List<String[]> rows =
+        query.query(SQL, texts.stream().map(PathVerdicts::words).collect(Collectors.joining(" ")));
+    return query
+        .send()
+        .compose(
+            asked -> {
+              List<Walk> walks =
+                  texts.stream()
+                      .map(text -> new Walk(text, rows.get(0)[0], clock.getAsLong()))
+                      .toList();
+              return resolver
+                  .finish(walks, factsSince.applyAsLong(server), runners.apply(server))
+                  .map(done -> walks.stream().map(Walk::reach).toList());
+            })
+        .map(
+            here ->
+                here.stream().allMatch(reach -> keepsPath(reach.effects(), reach.settings()))
+                    ? here
+                    : anywhere);
+  }
+
+  private static String words(Analysis text) {
+    return text.names().stream()
+        .filter(name -> Use.withLetter(name.charAt(0)) == Use.READ)
+        .map(name -> name.substring(1))
+        .collect(Collectors.joining(" "));
+  }
+
+  private static boolean canAsk(Analysis text, Parameters settings, ServerConnection server) {
     // Asking for a path that has pg_temp can create the temporary schema.
     String own = settings.get("search_path");
     String path = own != null ? own : server.defaults().value("search_path");
@@ -112,12 +169,7 @@ public final class PathVerdicts {
   public Future<Void> learn(Analysis text, Parameters settings, ServerConnection server) {
     long began = clock.getAsLong();
     nextLesson = began + InternalQuery.DEADLINE_NANOS;
-    String words =
-        text.names().stream()
-            .filter(name -> Use.withLetter(name.charAt(0)) == Use.READ)
-            .map(name -> name.substring(1))
-            .collect(Collectors.joining(" "));
-    Verdict none = new Verdict(words, Schemas.ALL, null, began);
+    Verdict none = new Verdict(words(text), Schemas.ALL, null, began);
     return new Check(new Key(text, settings), none, server)
         .resolve()
         .andThen(done -> nextLesson = began + SHARE * (clock.getAsLong() - began))
@@ -137,13 +189,25 @@ public final class PathVerdicts {
     return check;
   }
 
-  private void keep(Key key, Verdict verdict) {
-    weight += verdicts.put(key, verdict) == null ? key.weight() : 0;
+  int bytes() {
+    return weight;
+  }
+
+  void shrinkTo(int limit) {
+    int before = weight;
     Iterator<Key> eldest = verdicts.keySet().iterator();
-    while (weight > MAX_WEIGHT) {
+    while (weight > limit) {
       weight -= eldest.next().weight();
       eldest.remove();
     }
+    charge.accept(weight - before);
+  }
+
+  private void keep(Key key, Verdict verdict) {
+    int growth = verdicts.put(key, verdict) == null ? key.weight() : 0;
+    weight += growth;
+    charge.accept(growth);
+    shrinkTo(MAX_WEIGHT);
   }
 
   /** Asks one connection in which schemas it finds a text's names. */

@@ -2,8 +2,10 @@ package dev.carpool.catalog;
 
 import dev.carpool.session.Parameters;
 import dev.carpool.session.SessionDefaults;
+import dev.carpool.sql.Effects;
 import dev.carpool.sql.SettingUses;
 import java.util.List;
+import java.util.Map;
 
 /**
  * What a text may do, itself and through all that it names.
@@ -14,8 +16,29 @@ import java.util.List;
  *     listed
  * @param sequences the OIDs of the sequences that it may advance
  * @param layout a hash of the users' types and tables that its routines declare variables by, or 0
+ * @param fixedTypes for each column or scalar type that gives such a variable its type for good, a
+ *     line for each schema: a hash of the type, a space, and the schema's name
+ * @param partial there was no time or room to read it all, so that it may lack {@link
+ *     Effects#UNVERIFIABLE} effects
  */
-public record Reach(int effects, SettingUses settings, List<Long> sequences, long layout) {
+public record Reach(
+    int effects,
+    SettingUses settings,
+    List<Long> sequences,
+    long layout,
+    Map<String, String> fixedTypes,
+    boolean partial) {
+  /** Returns this with other {@link Effects#UNVERIFIABLE} effects. */
+  Reach pinnedBy(int bits) {
+    return new Reach(
+        (effects & ~Effects.UNVERIFIABLE) | (bits & Effects.UNVERIFIABLE),
+        settings,
+        sequences,
+        layout,
+        fixedTypes,
+        partial);
+  }
+
   /** Whether each custom setting that it reads exists under these settings. */
   public boolean readsOnlyDefined(Parameters own, SessionDefaults defaults) {
     return !settings.has(SettingUses.READ)

@@ -46,6 +46,7 @@ final class Resolver {
   private final LongSupplier clock;
   private final Scheduler scheduler;
   private final long createdAt;
+  private final TableSweep sweep;
 
   private final Map<String, Flight> flights = new HashMap<>();
 
@@ -56,6 +57,7 @@ final class Resolver {
 
   Resolver(LongSupplier clock, Scheduler scheduler, long createdAt, LongConsumer charge) {
     cache = new NodeCache(charge);
+    sweep = new TableSweep(cache, clock);
     this.clock = clock;
     this.scheduler = scheduler;
     this.createdAt = createdAt;
@@ -122,7 +124,9 @@ final class Resolver {
       for (String name : missing) {
         Flight flight = flights.get(name);
         if (flight == null || flight.began - since < 0 || lateJoins == MAX_LATE_JOINS) {
-          return ask(missing).compose(done -> step());
+          return ask(missing)
+              .compose(done -> expired ? Future.succeededFuture() : sweep.lookedUp(since, runner))
+              .compose(done -> step());
         }
         joined = flight;
       }
@@ -140,7 +144,7 @@ final class Resolver {
       Entry own = answer.get(name);
       Entry known = own != null ? own : trusted(name, since);
       return known == null && (expired || slow.contains(name))
-          ? new Entry(name, Lookup.HIDDEN, createdAt)
+          ? new Entry(name, Lookup.UNREAD, createdAt)
           : known;
     }
 

@@ -31,7 +31,7 @@ record Routine(
           "uuid-ossp", "pgcrypto", "unaccent", "moddatetime", "tsm_system_rows", "tsm_system_time");
 
   /** C functions that leave state in the backend which nothing can probe or scrub. */
-  private static final Set<String> STICKY_SYMBOLS =
+  static final Set<String> STICKY_SYMBOLS =
       Set.of("dblink_connect", "set_limit", "accept_weak_input");
 
   /** Anything by which a body could give one client another result than the next. */

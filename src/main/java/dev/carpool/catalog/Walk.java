@@ -81,7 +81,7 @@ final class Walk {
   private void follow(Collection<String> names) {
     for (String name : names) {
       if (seen.size() >= MAX_NAMES) {
-        total.add(Effects.RUNS_UNSEEN_CODE);
+        total.leaveUnread();
         return;
       }
       if (seen.add(name)) {

@@ -140,6 +140,7 @@ final class Statements {
     startupValues.sent(analysis, arguments);
     rolePlans.sent(analysis, arguments, Unpooled.EMPTY_BUFFER, 0, 0);
     settingReads.sent(analysis, arguments);
+    VariableTypes.sent(analysis, pipeline.server().state.traits.types, session, catalog);
   }
 
   /** Whether the text may need {@link #edit}. */
@@ -165,6 +166,7 @@ final class Statements {
     startupValues.sent(analysis, bound);
     rolePlans.sent(analysis, bound, bind, at, end);
     settingReads.sent(analysis, bound);
+    VariableTypes.sent(analysis, pipeline.server().state.traits.types, session, catalog);
 
     if (session.isSessionMode() || mayNotify(analysis)) {
       notifiers.mayNotify(pipeline.server(), session.processId());

@@ -39,6 +39,9 @@ public final class ConnectionNeeds {
    */
   private static final long SURVEY_NANOS = TimeUnit.SECONDS.toNanos(1);
 
+  /** The same, for a statement that is known to meet them. */
+  private static final long TYPES_NANOS = TimeUnit.MILLISECONDS.toNanos(50);
+
   /** What a statement that names nothing may do, and still see nothing of its backend. */
   private static final int BLIND =
       Effects.SETS
@@ -198,7 +201,16 @@ public final class ConnectionNeeds {
         && !oneRequest
         && (!types.isConfirmedSince(group.catalog.factsSince(server))
             || server.ddl.checkedAt() - loggedInAt < 0
-            || group.loop.now() - server.ddl.checkedAt() > SURVEY_NANOS);
+            || group.loop.now() - server.ddl.checkedAt()
+                > (meetsStrangers(types) ? TYPES_NANOS : SURVEY_NANOS));
+  }
+
+  private boolean meetsStrangers(CompiledTypes types) {
+    Reach reach =
+        statement == null || !types.hasStrangersFor(session)
+            ? null
+            : group.catalog.lastKnown(statement);
+    return reach != null && !reach.fixedTypes().isEmpty();
   }
 
   private Future<?> confirmTypes(ServerConnection server) {

@@ -109,6 +109,11 @@ public final class Analysis {
     return names;
   }
 
+  /** Returns whether some names had no room among those. */
+  public boolean hasMoreNames() {
+    return names.size() >= Findings.MAX_NAMES;
+  }
+
   /** Returns the number of non-empty statements. */
   public int statements() {
     return statements;

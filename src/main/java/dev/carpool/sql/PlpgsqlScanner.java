@@ -101,6 +101,16 @@ final class PlpgsqlScanner {
       if (tokens.isName(i) && (hasColumn || bare)) {
         found.name(Use.DECLARED, tokens.name(i));
       }
+      if (tokens.isName(i) && hasColumn) {
+        String column =
+            tokens.isName(i + 2) && Use.isAscii(tokens.name(i + 2)) ? tokens.name(i + 2) : "";
+        found.name(Use.FIXED, tokens.name(i) + Use.COLUMN + column);
+      } else if (tokens.isName(i)
+          && tokens.kind(i + 1) != '.'
+          && !tokens.is(i + 1, "%")
+          && !tokens.is(i - 1, "%")) {
+        found.name(Use.FIXED, tokens.name(i));
+      }
     }
     return expression(from, to);
   }

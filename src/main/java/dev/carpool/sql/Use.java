@@ -23,6 +23,10 @@ public enum Use {
   SEQUENCE('s'),
   /** In a PL/pgSQL declaration, where it may be a type. */
   DECLARED('d'),
+  /**
+   * There, as a type, or as a table and, after {@link #COLUMN}, the column whose type is copied.
+   */
+  FIXED('f'),
   /** With no name: the event triggers. */
   EVENT('e'),
   /** With no name: casts between built-in types, which any expression may apply. */
@@ -30,6 +34,8 @@ public enum Use {
 
   /** Stands for every name that is not ASCII, where a name's characters cannot be known. */
   public static final String NON_ASCII = "\u00ff";
+
+  public static final char COLUMN = 1;
 
   private final char letter;
 

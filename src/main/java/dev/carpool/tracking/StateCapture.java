@@ -1,5 +1,6 @@
 package dev.carpool.tracking;
 
+import dev.carpool.backend.CompiledTypes;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Reach;
@@ -24,6 +25,7 @@ import dev.carpool.sql.StatementKind;
 import dev.carpool.stats.Counter;
 import io.vertx.core.Future;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
@@ -262,6 +264,15 @@ public final class StateCapture {
         .resolve(effects.analyses(), server)
         .compose(
             reaches ->
+                !server.isOpen()
+                    ? Future.succeededFuture(reaches)
+                    : group.catalog.findPins(
+                        effects.analyses(),
+                        reaches,
+                        session.pins.isEmpty() && effects.keepsPath() ? session.settings() : null,
+                        server))
+        .compose(
+            reaches ->
                 server.isOpen()
                     ? Future.succeededFuture(effects.summarize(reaches))
                     : Future.failedFuture("the connection is closed"))
@@ -355,6 +366,15 @@ public final class StateCapture {
       if (reach != null && reach.layout() != 0) {
         server.state.traits.types.add(
             reach.layout(), texts.get(i), group.catalog.factsSince(server), session);
+        CompiledTypes types = server.state.traits.types;
+        for (Map.Entry<String, String> type : reach.fixedTypes().entrySet()) {
+          if (!types.hasFixed(type.getKey())) {
+            types.fix(
+                type.getKey(),
+                type.getValue(),
+                effects.expectedType(type.getKey(), type.getValue()));
+          }
+        }
       }
     }
   }

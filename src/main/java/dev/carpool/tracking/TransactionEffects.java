@@ -1,5 +1,6 @@
 package dev.carpool.tracking;
 
+import dev.carpool.catalog.PathVerdicts;
 import dev.carpool.catalog.Reach;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.DeferredBegin;
@@ -301,6 +302,16 @@ public final class TransactionEffects {
       analyses.trimToSize();
       earlier.trimToSize();
     }
+  }
+
+  /** Whether a verdict that stood when its statement was sent had this among its fixed types. */
+  boolean expectedType(String name, String bySchema) {
+    return earlier.stream().anyMatch(reach -> bySchema.equals(reach.fixedTypes().get(name)));
+  }
+
+  /** Whether all ran under the session's search path, unless some routine changed that. */
+  boolean keepsPath() {
+    return PathVerdicts.keepsPath(effects, settings) && !commands;
   }
 
   Set<String> prepared() {

@@ -12,18 +12,20 @@
 WITH RECURSIVE
 asked AS (
   -- An item is a use's letter, then a (ASCII), u (UTF-8) or x (any name but ASCII), then hex. After a
-  -- colon come the schemas in which to look for relations and routines, if not in all.
+  -- colon come the schemas in which to look for relations and routines, if not in all. After
+  -- another comes a column's name in hex, which is empty if it may be any.
   SELECT n, @substr(item, 1, 1) AS use, @substr(item, 2, 1) AS form,
     @substr(@split_part(item, ':', 1), 3) AS hex,
-    CASE WHEN @strpos(item, ':') > 0 THEN @string_to_array(@split_part(item, ':', 2), ' ')::@oid[] END AS schemas
+    CASE WHEN @split_part(item, ':', 2) <> '' THEN @string_to_array(@split_part(item, ':', 2), ' ')::@oid[] END AS schemas,
+    (@string_to_array(item, ':'))[3] AS field
   FROM @unnest(@string_to_array((SELECT $1::@text), ',')) WITH ORDINALITY AS a (item, n)
 ),
 wanted AS (
-  SELECT n, use, @convert_from(@decode(hex, 'hex'), 'UTF8')::@name AS name, schemas
+  SELECT n, use, @convert_from(@decode(hex, 'hex'), 'UTF8')::@name AS name, schemas, field
   FROM asked
   WHERE form = 'a' OR (form = 'u' AND @getdatabaseencoding() = 'UTF8')
   UNION ALL
-  SELECT n, use, name, schemas
+  SELECT n, use, name, schemas, ''
   FROM asked, (
     SELECT relname FROM @pg_class WHERE relname ~ '[^ -~]'
     UNION SELECT typname FROM @pg_type WHERE typname ~ '[^ -~]'
@@ -277,6 +279,17 @@ facts (n, kind, subject, detail) AS (
     LEFT JOIN LATERAL (
       SELECT attname, atttypid, atttypmod FROM @pg_attribute WHERE attrelid = t.typrelid AND attnum > 0::@int2 OFFSET 0) a ON true
   WHERE w.use = 'd' GROUP BY w.n
+  UNION
+  SELECT w.n, 'fixed', NULL, @string_agg(@concat(@hashtext(t.type), ' ', s.nspname), @chr(10) ORDER BY s.nspname, t.type)
+  FROM wanted w, LATERAL (
+    -- PL/pgSQL follows changes to a composite type by itself.
+    SELECT typnamespace, CASE WHEN typrelid = 0::@oid THEN oid::@text ELSE (
+      SELECT @string_agg(@concat_ws(' ', atttypid, atttypmod, attcollation), ' ' ORDER BY attnum) FROM @pg_attribute
+      WHERE attrelid = typrelid AND attnum > 0::@int2
+        AND (w.field = '' OR w.field = @encode(@convert_to(attname::@text, @getdatabaseencoding()), 'hex'))) END
+    FROM @pg_type WHERE typname = w.name AND oid >= 16384::@oid OFFSET 0) t (namespace, type),
+    LATERAL (SELECT nspname FROM @pg_namespace WHERE oid = t.namespace OFFSET 0) s
+  WHERE w.use = 'f' AND t.type IS NOT NULL GROUP BY w.n
   UNION
   SELECT n, 'configures', @split_part(entry, '=', 1), NULL FROM routines, @unnest(proconfig) entry
   UNION

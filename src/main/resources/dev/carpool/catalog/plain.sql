@@ -1,25 +1,6 @@
--- Returns a row unless reading each of a list of ASCII names reaches nothing at all: every relation
--- of that name is a user's ordinary table with columns of built-in types. This is the usual case,
--- and starting the plan of facts.sql costs far more. Written by the rules of that file.
+-- Returns a row if doubt.sql, which stands in for #, holds for any of a list of ASCII names.
 SELECT 1
 FROM @unnest(@string_to_array((SELECT $1::@text), ',')) AS asked (hex),
   LATERAL (SELECT @convert_from(@decode(hex, 'hex'), 'UTF8')::@name OFFSET 0) w (name)
-WHERE EXISTS (
-    SELECT FROM @pg_class c
-    WHERE relname = w.name AND (
-      relkind <> 'r' OR oid < 16384::@oid OR relhasrules OR relrowsecurity OR relhassubclass
-      OR EXISTS (
-        SELECT FROM @pg_depend
-        WHERE classid = '@pg_class'::@regclass::@oid AND objid = c.oid
-          AND refclassid <> '@pg_namespace'::@regclass::@oid OFFSET 0))
-    OFFSET 0)
-  OR EXISTS (
-    SELECT FROM @pg_type t
-    WHERE typname = w.name AND oid >= 16384::@oid AND (
-      typtype <> 'c'
-      OR EXISTS (
-        SELECT FROM @pg_depend
-        WHERE refclassid = '@pg_type'::@regclass::@oid AND refobjid = t.oid
-          AND classid <> '@pg_type'::@regclass::@oid OFFSET 0))
-    OFFSET 0)
+WHERE #
 LIMIT 1

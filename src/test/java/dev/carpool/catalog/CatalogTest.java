@@ -19,6 +19,8 @@ import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.AfterEach;
@@ -67,7 +69,8 @@ class CatalogTest {
     for (String sql : List.of("BEGIN", "COMMIT", "SELECT 1", "SET a.b = c", "")) {
       Analysis analysis = analyze(sql);
       assertThat(catalog.lastKnown(analysis))
-          .isEqualTo(new Reach(analysis.effects(), analysis.settings(), List.of(), 0));
+          .isEqualTo(
+              new Reach(analysis.effects(), analysis.settings(), List.of(), 0, Map.of(), false));
       assertThat(catalog.reach(analysis, clock.incrementAndGet())).isNotNull();
       resolve(analysis);
     }
@@ -189,5 +192,20 @@ class CatalogTest {
   private static Analysis analyze(String sql) {
     byte[] text = sql.getBytes(UTF_8);
     return new Analyzer(bytes -> {}).analyze(text, 0, text.length, Dialect.DEFAULT);
+  }
+
+  @Test
+  void manyPlainTablesAreReadInPages() {
+    database.execute(
+        "DO $$BEGIN FOR n IN 1..600 LOOP EXECUTE format('CREATE TABLE t%s ()', n); END LOOP; END$$",
+        "CREATE SCHEMA other; CREATE VIEW other.t600 AS SELECT setseed(0)::text");
+    for (int n = 1; n < 600; n++) {
+      resolve(analyze("TABLE t" + n));
+    }
+    assertThat(runner.queries).isLessThan(210);
+    Analysis last = analyze("TABLE t600");
+    resolve(last);
+    assertThat(Objects.requireNonNull(catalog.lastKnown(last)).effects() & Effects.SEED)
+        .isNotZero();
   }
 }

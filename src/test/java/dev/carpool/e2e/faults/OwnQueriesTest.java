@@ -8,6 +8,7 @@ import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
+import dev.carpool.session.Pin;
 import dev.carpool.stats.ServerCloseReason;
 import java.io.IOException;
 import org.junit.jupiter.api.Test;
@@ -33,8 +34,8 @@ class OwnQueriesTest {
 
   @Test
   @Execution(ExecutionMode.CONCURRENT)
-  void aLookupThatTimesOutCountsAsUnseenCodeAndIsNotRepeated() {
-    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+  void aLookupThatTimesOutPinsForNowAndIsNotRepeated() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 2")) {
       pooler
           .direct()
           .execute(
@@ -50,6 +51,7 @@ class OwnQueriesTest {
                   Catalog.LOOKUPS, () -> client.sql("SELECT f()", "SELECT f()", "SELECT 1")))
           .isZero();
       assertThat(pooler.count(ServerCloseReason.ABANDONED.counter)).isZero();
+      assertThat(pooler.count(Pin.PROBE_FAILED.counter)).isOne();
     }
   }
 

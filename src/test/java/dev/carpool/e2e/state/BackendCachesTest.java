@@ -10,6 +10,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.carpool.backend.Restore;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
@@ -293,6 +294,71 @@ class BackendCachesTest {
                   "ALTER TABLE account ALTER balance TYPE numeric",
                   "UPDATE account SET balance = 10.75",
                   "SELECT balance()");
+        });
+  }
+
+  private static final String BALANCE =
+      """
+      CREATE DOMAIN amount int; CREATE TABLE account (balance int, note int); INSERT INTO account VALUES (10);
+      CREATE FUNCTION balance() RETURNS text LANGUAGE plpgsql SET search_path = public
+      AS $$DECLARE b account.balance%TYPE; a public.amount; r account%ROWTYPE; BEGIN SELECT balance INTO b FROM account; RETURN b; END$$
+      """;
+
+  private static final String WIDEN =
+      "ALTER TABLE account ALTER balance TYPE numeric; UPDATE account SET balance = 10.75";
+
+  @Test
+  void anEarlierClientGetsAColumnsNewType() {
+    sameAsDirect(
+        s -> {
+          s.given(BALANCE);
+          Wire late = s.client();
+          s.client().sql("SELECT balance()", "SELECT balance()");
+          s.client().sql("SELECT balance()", "SELECT balance()");
+          s.given(WIDEN);
+          Eventually.pause(60);
+          assertThat(late.value("SELECT balance()")).isEqualTo("10.75");
+        });
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      value = {
+        "true  | " + WIDEN,
+        "true  | ALTER DOMAIN amount RENAME TO old; CREATE DOMAIN amount numeric",
+        "false | ALTER TABLE account ADD more int, DROP note",
+        "false | CREATE SCHEMA tenant; CREATE TABLE tenant.account (balance text)"
+      })
+  void aTypeThatChangesInMidTransactionIsNeverUsedSilently(boolean matters, String ddl) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(BALANCE);
+      pooler.client().sql("SELECT balance()");
+      pooler.client().sql("SELECT balance()");
+      Wire late = pooler.client();
+      late.sql("BEGIN", "SELECT 1");
+      pooler.direct().execute(ddl);
+      late.sql("SELECT balance()");
+      late.send(query("COMMIT"));
+      if (matters) {
+        assertThat(late.drain().expect("0A000").types()).doesNotContain("Z");
+      } else {
+        late.ready();
+        assertThat(late.value("SELECT balance()")).isEqualTo("10");
+      }
+    }
+  }
+
+  @Test
+  void aTypeThatChangesBehindABackendsFirstCallReachesNobodyElse() {
+    sameAsDirect(
+        s -> {
+          s.given(BALANCE);
+          Wire first = s.client();
+          first.sql("BEGIN", "SAVEPOINT p", "SELECT balance()", "ROLLBACK TO p");
+          s.given(WIDEN);
+          first.sql("COMMIT");
+          assertThat(s.client().value("SELECT balance()")).isEqualTo("10.75");
         });
   }
 }

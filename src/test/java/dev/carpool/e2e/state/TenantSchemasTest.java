@@ -4,9 +4,13 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Wire;
+import dev.carpool.session.Pin;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** A routine with more copies than one look-up fetches still has its state carried or pinned. */
 class TenantSchemasTest {
@@ -54,5 +58,63 @@ class TenantSchemasTest {
     assertThat(pooler.client().value("SELECT current_setting('work_mem'), random()"))
         .isEqualTo("4MB");
     assertThat(client.value(state)).isEqualTo(direct.value(state));
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "PERFORM setseed(0.5)",
+        "PERFORM * FROM seeded",
+        "PERFORM set_config(concat('app.', 'x'), 'y', false)",
+        "EXECUTE 'SET app.' || 'x = y'"
+      })
+  void aCopyThatWasNotReadStillPins(String statement) {
+    pooler
+        .direct()
+        .execute(
+            statement.contains("seeded") ? "CREATE VIEW seeded AS SELECT setseed(0.5)::text" : "",
+            "CREATE OR REPLACE FUNCTION t399.post() RETURNS void LANGUAGE plpgsql AS $$BEGIN "
+                + statement
+                + "; /* "
+                + "x".repeat(1_100_000)
+                + " */ END$$");
+    Wire client = pooler.client();
+    client.sql(
+        "BEGIN", "SET LOCAL search_path = t399, public", "SELECT post()", "COMMIT", "SELECT 1");
+    assertThat(pinsForGood()).isBetween(1L, 2L);
+  }
+
+  @Test
+  void copiesThatWereNotReadPinNobodyIfNoCodeCould() {
+    pooler
+        .client()
+        .sql("BEGIN", "SET LOCAL search_path = t399", "SELECT post()", "COMMIT", "SELECT 1");
+    assertThat(pinsForGood()).isZero();
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "t100, post(), 0",
+    "public, t100.post(), 0",
+    "t101, post(), 1",
+    "t100, t101.post(), 1",
+    "t100, via(), 1"
+  })
+  void onlyTheCopyOnThePathPins(String path, String call, int pins) {
+    pooler
+        .direct()
+        .execute(
+            "CREATE OR REPLACE FUNCTION t101.post() RETURNS void LANGUAGE sql AS 'SELECT setseed(0.5)'",
+            "CREATE FUNCTION t100.via() RETURNS void LANGUAGE sql SET search_path = t101 AS 'SELECT post()'");
+    pooler
+        .client()
+        .sql("SET search_path = " + path, "BEGIN", "SELECT " + call, "COMMIT", "SELECT 1");
+    assertThat(pinsForGood()).isEqualTo(pins);
+  }
+
+  private long pinsForGood() {
+    return pooler.count(Pin.RANDOM_SEED.counter)
+        + pooler.count(Pin.COMPUTED_SETTING.counter)
+        + pooler.count(Pin.PROBE_FAILED.counter) * 10;
   }
 }

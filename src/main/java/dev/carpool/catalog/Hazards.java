@@ -1,0 +1,103 @@
+package dev.carpool.catalog;
+
+import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.SqlState;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Analyzer;
+import dev.carpool.sql.Effects;
+import io.vertx.core.Future;
+import java.util.List;
+import java.util.function.LongSupplier;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Which {@link Effects#UNVERIFIABLE} effects any code of one database has. They stand in for those
+ * of the definitions that a look-up left unread. Belongs to one event loop.
+ */
+final class Hazards {
+  private static final String SQL = Lookup.load("hazards.sql");
+
+  /** The names of the functions that have such an effect. */
+  private static final String FUNCTIONS =
+      "setseed|pg_backup_start|pg_start_backup|pg_replication_origin_session_setup"
+          + "|pg_(create|copy)_(logical|physical)_replication_slot|"
+          + String.join("|", Routine.STICKY_SYMBOLS);
+
+  private static final Pattern CALL = Pattern.compile("c(" + FUNCTIONS + ")(_u)?");
+
+  /** A body without these, or a setting whose name is not plain, has none. */
+  private static final String BODIES =
+      FUNCTIONS
+          + "|seed|\\mload\\M|set_config(?!\\s*\\(\\s*'[a-z0-9_.]+'\\s*,)"
+          + "|\\mset\\M(?!\\s*\\(|\\s+(local|role|constraints|transaction|time)\\s"
+          + "|\\s+(session\\s+)?[a-z0-9_.\"]+(\\s*=|\\s+to\\M))";
+
+  /** The effects that go with a state of the code. */
+  private record Answer(String state, int effects) {}
+
+  private final LongSupplier clock;
+  private final Scheduler scheduler;
+  private Answer known = new Answer("", 0);
+  private @Nullable Future<Answer> latest;
+  private long askedAt;
+  private long restsUntil;
+
+  Hazards(LongSupplier clock, Scheduler scheduler) {
+    this.clock = clock;
+    this.scheduler = scheduler;
+    restsUntil = clock.getAsLong();
+  }
+
+  /** Gives the effects by facts from this time or later. One slow question serves all who ask. */
+  Future<Integer> since(long since, SqlRunner runner) {
+    long now = clock.getAsLong();
+    if (now - restsUntil < 0) {
+      return Future.failedFuture(PgError.error(SqlState.QUERY_CANCELED, "the catalogs are slow"));
+    }
+    if (latest == null || latest.failed() || askedAt - since < 0) {
+      askedAt = now;
+      latest = ask(runner, now);
+    }
+    return latest.map(Answer::effects);
+  }
+
+  private Future<Answer> ask(SqlRunner runner, long began) {
+    Answer last = known;
+    return runner
+        .query(SQL, last.state, BODIES, "^(" + FUNCTIONS + ")(_u)?$")
+        .compose(
+            rows ->
+                rows.get(0)[0].equals(last.state)
+                    ? Future.succeededFuture(last)
+                    : scheduler.read(rows, () -> read(rows)))
+        .onSuccess(answer -> known = answer)
+        .onFailure(
+            failure -> {
+              long now = clock.getAsLong();
+              restsUntil =
+                  Resolver.timedOut(failure, now - began) ? now + Resolver.REST_NANOS : now;
+            });
+  }
+
+  private static Answer read(List<String[]> rows) {
+    boolean utf8 = Lookup.text(rows.get(0)[1]).equals("UTF8");
+    Node.Builder all = new Node.Builder();
+    for (String[] row : rows.subList(1, rows.size())) {
+      if (row[1] == null) {
+        all.add(Effects.UNVERIFIABLE);
+      } else if (row[0] == null) {
+        StoredCalls.add(all, "set_config", Lookup.text(row[1]));
+      } else {
+        Analysis body = Analyzer.routine(row[0], Lookup.text(row[1]), utf8);
+        all.add(body.effects() | (body.quoted() == null ? 0 : body.quoted().effects()));
+        all.add(body.names().stream().anyMatch(Hazards::isSticky) ? Effects.LOAD : 0);
+      }
+    }
+    return new Answer(rows.get(0)[0], all.build().effects() & Effects.UNVERIFIABLE);
+  }
+
+  private static boolean isSticky(String name) {
+    return !name.equals("csetseed") && CALL.matcher(name).matches();
+  }
+}
