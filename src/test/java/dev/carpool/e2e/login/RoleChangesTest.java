@@ -164,8 +164,11 @@ class RoleChangesTest {
   @Test
   void idleClientsOutliveTheirPassword() {
     try (var direct = server.createDatabase();
-        var pooler = EmbeddedCarpool.start(direct, "server_connection_idle_timeout: 50ms")) {
-      List<Wire> clients = List.of(pooler.holder(), pooler.holder());
+        var pooler =
+            EmbeddedCarpool.start(
+                direct, "server_connection_idle_timeout: 50ms", "max_server_connections: 5")) {
+      // They hold over half of the cap, but only until the first two connections have closed.
+      List<Wire> clients = List.of(pooler.holder(), pooler.holder(), pooler.holder());
       clients.forEach(client -> client.sql("COMMIT"));
       eventually().during(Duration.ofMillis(300)).until(() -> pooler.backends("true") == 1);
       pooler.inspect("ALTER ROLE " + direct.user() + " PASSWORD 'next'");
