@@ -81,7 +81,7 @@ public final class ServerConnector implements ServerConnection.Listener {
 
     this.pool =
         new Pool<>(
-            config, backend.cap(), opener::open, task -> loop.after(0, task), loop::now, stats);
+            config, backend.cap(), opener::open, loop::after, loop::now, stats);
     this.credential = new PoolCredential(loop, this::tryOut, () -> backend().cap().isRoomy());
     pool.replacement(credential);
     this.hosts = selectorFor(backend);

@@ -28,6 +28,7 @@ public final class Pool<M extends PoolEntry> {
   private static final long LAST_RESORT = 2_000_000_000;
 
   private final PoolFiller filler;
+ private final Resting<M> resting;
   private final LongSupplier clock;
   private final Stats stats;
   private final List<M> entries = new ArrayList<>();
@@ -54,16 +55,17 @@ public final class Pool<M extends PoolEntry> {
    *
    * @param opener starts one attempt, which ends in {@link #opened} or {@link #openFailed}, and
    *     releases the slot when the attempt has failed or the connection is gone
-   * @param loop runs a task later on the pool's thread
+   
    */
   public Pool(
       PoolConfig config,
       ConnectionCap cap,
       Consumer<ConnectionCap.Slot> opener,
-      Executor loop,
+      PoolTimer timer,
       LongSupplier clock,
       Stats stats) {
-    this.filler = new PoolFiller(cap, () -> loop.execute(this::grow), opener, clock, stats);
+    this.filler = new PoolFiller(cap, () -> timer.after(0, this::grow), opener, clock, stats);
+ this.resting = new Resting<>(entries, entry -> takeBack(entry, clock.getAsLong()), timer, clock, stats);
     this.config = config;
     this.clock = clock;
     this.stats = stats;
@@ -99,6 +101,10 @@ public final class Pool<M extends PoolEntry> {
   public void release(M entry) {
     long now = clock.getAsLong();
     stats.holdTime.record(now - entry.changedAt);
+ takeBack(entry, now);
+}
+
+private void takeBack(M entry, long now) {
     if (outlived(entry, now) && !awaitsSuccessor(entry) && mayExpire(entry)) {
       close(entry, ServerCloseReason.LIFETIME);
     } else if (isDemanded(entry, now, 0)) {
@@ -168,6 +174,7 @@ public final class Pool<M extends PoolEntry> {
   /** Closes every present connection once it is free. */
   public void retireAll() {
     entries.forEach(PoolEntry::retire);
+ resting.review();
     List.copyOf(idle).forEach(entry -> close(entry, ServerCloseReason.RETIRED));
   }
 
@@ -225,7 +232,8 @@ public final class Pool<M extends PoolEntry> {
     long now = clock.getAsLong();
     long patience = config.queryWaitTimeout().toNanos();
     waiters.endWhile(waiter -> patience > 0 && now - waiter.since() >= patience, Waiter::timedOut);
-    long idleLimit = config.serverIdleTimeout().toNanos();
+    resting.review();
+ long idleLimit = config.serverIdleTimeout().toNanos();
     for (M entry : List.copyOf(idle)) {
       if (!entry.idle) {
         continue;
@@ -345,15 +353,16 @@ public final class Pool<M extends PoolEntry> {
       close(entry, ServerCloseReason.RETIRED);
     } else if (entries.size() > config.maxPoolSize() && live() > config.maxPoolSize()) {
       close(entry, ServerCloseReason.SURPLUS);
-    } else {
-      entry.changedAt = now;
-      Waiter<M> next =
+    } else if (waiters.isEmpty() || !idle.isEmpty() || !resting.takes(entry)) {
+ entry.resting = false;
+ entry.changedAt = now; Waiter<M> next =
           waiters.isEmpty()
               ? null
               : waiters.poll(entry, now, filler.opening() > 0 || closing > 0 || filler.isFailing());
       if (next == null) {
         entry.idle = true;
         idle.add(entry);
+ resting.wakeAll();
         if (!waiters.isEmpty()) {
           grow();
         }
@@ -383,6 +392,7 @@ public final class Pool<M extends PoolEntry> {
     stats.count(reason.counter);
     entry.closing = true;
     closing++;
+ entry.resting = false;
     incoming = entry == incoming ? null : incoming;
     if (entry.idle) {
       entry.idle = false;

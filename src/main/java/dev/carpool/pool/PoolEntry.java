@@ -19,6 +19,7 @@ public abstract class PoolEntry {
 
   ConnectionCap.@Nullable Slot slot;
   boolean idle;
+ boolean resting;
   boolean closing;
   @Nullable ServerCloseReason retirement;
 
@@ -34,7 +35,7 @@ public abstract class PoolEntry {
   }
 
   public final boolean isIdle() {
-    return idle;
+    return idle || resting;
   }
 
   public final boolean isClosing() {

@@ -1,5 +1,6 @@
 package dev.carpool.pooler;
 
+import dev.carpool.pool.Resting;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.catalog.Catalog;
@@ -52,7 +53,7 @@ public final class Pooler {
           Stats.class,
           ClientCloseReason.class,
           ServerCloseReason.class,
-          PoolFiller.class,
+          PoolFiller.class, Resting.class,
           Pin.class,
           Restore.class,
           ServerStatements.class,
