@@ -33,6 +33,10 @@ public final class ServerConnection extends PoolEntry {
 
   private static final int CLOSE_STEP_MILLIS = 500;
   private static final int CLOSE_STEPS = 20;
+
+  /** A backend publishes its statistics only when it is idle. */
+  private static final int MAX_ENDS_BETWEEN_IDLES = 64;
+
   private static final int MIN_READ_BYTES = 32 * 1024;
 
   /** What a connection needs from whoever opened it. */
@@ -65,6 +69,7 @@ public final class ServerConnection extends PoolEntry {
   private byte status = ServerMessage.NO_TRANSACTION;
   private int cancelsInFlight;
   private int holds;
+ private int endsSinceIdle;
   private int maxConnections;
   private boolean open = true;
 
@@ -177,7 +182,8 @@ public final class ServerConnection extends PoolEntry {
       askForReplies();
     }
     end.position = out.position();
-    status = ServerMessage.NO_TRANSACTION;
+ endsSinceIdle++;
+ status = ServerMessage.NO_TRANSACTION;
     return end;
   }
 
@@ -285,7 +291,8 @@ public final class ServerConnection extends PoolEntry {
   /** Returns a lent connection to its pool. It must be free, but for an {@link EarlyEnd}. */
   public void release() {
     holder(null);
-    Objects.requireNonNull(pool).release(this);
+ if (endsSinceIdle >= MAX_ENDS_BETWEEN_IDLES) { syncEnd(); }
+ Objects.requireNonNull(pool).release(this);
     if (isEndLast()) {
       loop.atEndOfTurn(this::syncEnd);
     } else {
@@ -352,6 +359,7 @@ public final class ServerConnection extends PoolEntry {
     status = transactionStatus;
     if (status == ServerMessage.NO_TRANSACTION) {
       ddl.idle();
+endsSinceIdle = 0;
     }
     if (!replies.ready() && holder != null) {
       holder.extraReady();

@@ -1,0 +1,182 @@
+package dev.carpool.pool;
+
+import java.util.Comparator;
+import dev.carpool.config.ConfigLoader;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import dev.carpool.stats.Stats;
+import java.util.Random;
+import static org.assertj.core.api.Assertions.assertThat;
+import java.util.function.IntToDoubleFunction;
+import java.util.PriorityQueue;
+
+/** A full pool of 20 in front of a modelled server, on a clock that the test turns. */
+class RestingTest {
+  private static final long MILLISECOND = 1_000_000;
+  private static final IntToDoubleFunction OUT_OF_CPU =
+      active -> 0.1 * Math.max(active, 4) * (1 + active / 20.0);
+
+  private record Event(long at, long number, Runnable task) {}
+
+  private final PriorityQueue<Event> events =
+      new PriorityQueue<>(Comparator.comparingLong(Event::at).thenComparingLong(Event::number));
+  private final Random random = new Random(1);
+  private final Stats stats = new Stats();
+  private long now;
+  private long scheduled;
+  private int active;
+  private int clients;
+
+  /** The milliseconds that a transaction takes, with so many at work. */
+  private IntToDoubleFunction cost = OUT_OF_CPU;
+
+  private final Pool<Server> pool =
+      new Pool<>(
+          ConfigLoader.parse("poolers: 1\nmax_pool_size: 20").pool("db", "user"),
+          new ConnectionCap(100, () -> now),
+          slot -> after(1, () -> this.pool.opened(new Server(), slot)),
+          this::after,
+          () -> now,
+          stats);
+
+  @Test
+  void aServerThatIsOutOfCpuGetsFewerAtOnce() {
+    start(64);
+    assertThat(perMillisecond(5000)).isGreaterThan(1.4 * 20 / cost.applyAsDouble(20));
+  }
+
+  @Test
+  void aServerThatOnlyMakesThemWaitGetsThemAll() {
+    cost = working -> 2;
+    start(64);
+    assertThat(perMillisecond(10_000)).isGreaterThan(0.98 * 20 / 2);
+    assertThat(stats.get(Resting.RESTS)).isPositive();
+  }
+
+  @Test
+  void theLimitFollowsAChangeOfLoad() {
+    start(64);
+    cost = working -> 2;
+    pass(4000);
+    assertThat(perMillisecond(2000)).isGreaterThan(0.95 * 20 / 2);
+  }
+
+  @Test
+  void statementsThatTurnSlowGetTheWholePool() {
+    start(64);
+    assertThat(active).isLessThan(14);
+    cost = working -> 60_000;
+    pass(25);
+    assertThat(active).isEqualTo(20);
+  }
+
+  @Test
+  void aPoolThatIsNotFullHoldsNothingBack() {
+    start(20);
+    assertThat(stats.get(Resting.RESTS)).isZero();
+  }
+
+  @Test
+  void restingConnectionsAreIdleAndCloseOnTime() {
+    start(64);
+    assertThat(pool.entries().stream().filter(PoolEntry::isIdle).count())
+        .isPositive()
+        .isEqualTo(20 - active);
+    pool.pause();
+    pass(5);
+    assertThat(pool.entries()).isEmpty();
+    pool.resume();
+    pass(1000);
+    clients = 0;
+    pass(20);
+    assertThat(pool.entries()).hasSize(20).allMatch(entry -> entry.idle && !entry.resting);
+  }
+
+  private void start(int count) {
+    clients = count;
+    IntStream.range(0, count).forEach(i -> pool.acquire(new Client()));
+    tick();
+    pass(3000);
+  }
+
+  private void tick() {
+    pool.tick();
+    after(50, this::tick);
+  }
+
+  private double perMillisecond(int millis) {
+    long before = stats.get(Stats.TRANSACTIONS);
+    pass(millis);
+    return (stats.get(Stats.TRANSACTIONS) - before) / (double) millis;
+  }
+
+  private void after(double millis, Runnable task) {
+    events.add(new Event(now + (long) (millis * MILLISECOND), scheduled++, task));
+  }
+
+  private void pass(int millis) {
+    long end = now + millis * MILLISECOND;
+    while (events.element().at() <= end) {
+      Event next = events.remove();
+      now = next.at();
+      next.task().run();
+    }
+    now = end;
+  }
+
+  private final class Server extends PoolEntry {
+    @Override
+    protected Object key() {
+      return pool;
+    }
+
+    @Override
+    protected void close() {
+      slot.release();
+      after(0, () -> pool.gone(this));
+    }
+  }
+
+  private final class Client implements Waiter<Server> {
+    private final long since = now;
+
+    @Override
+    public void granted(Server server) {
+      after(
+          cost.applyAsDouble(++active) * (0.5 + random.nextDouble()),
+          () -> {
+            active--;
+            stats.count(Stats.TRANSACTIONS);
+            pool.release(server);
+            if (clients > 0) {
+              pool.acquire(new Client());
+            }
+          });
+    }
+
+    @Override
+    public Object key() {
+      return pool;
+    }
+
+    @Override
+    public Server preferred() {
+      return null;
+    }
+
+    @Override
+    public long since() {
+      return since;
+    }
+
+    @Override
+    public void timedOut() {
+      throw new AssertionError("timed out");
+    }
+
+    @Override
+    public void refused(Throwable cause) {
+      throw new AssertionError(cause);
+    }
+  }
+}
