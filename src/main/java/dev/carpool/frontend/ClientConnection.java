@@ -1,5 +1,6 @@
 package dev.carpool.frontend;
 
+import dev.carpool.transport.Loop;
 import static dev.carpool.frontend.ClientState.CLOSED;
 import static dev.carpool.frontend.ClientState.DISCARDING;
 import static dev.carpool.frontend.ClientState.LINKED;
@@ -480,7 +481,7 @@ public final class ClientConnection
     }
     if (!beginTimer && session.isInTransaction()) {
       beginTimer = true;
-      group.loop.after(BEGIN_MILLIS, this::sendLoneBegin);
+      group.loop.within(BEGIN_MILLIS, this::sendLoneBegin);
     }
   }
 
@@ -495,9 +496,9 @@ public final class ClientConnection
             && !session.isInFailedTransaction()
             && !responses.hasOpenRequest();
     int patience = group.customSettings.count() == 0 ? BEGIN_MILLIS : TENANT_BEGIN_MILLIS;
-    beginTimer = deferring && idleMillis < patience;
+    beginTimer = deferring && idleMillis < patience - Loop.COARSE_MILLIS;
     if (beginTimer) {
-      group.loop.after(patience - idleMillis, this::sendLoneBegin);
+      group.loop.within(patience - idleMillis, this::sendLoneBegin);
     } else if (deferring && transition(QUEUED)) {
       pending.awaitForBegin(group.loop.now());
     }

@@ -16,6 +16,9 @@ import java.util.function.LongSupplier;
  * been read: batches are formed from what arrived together, and each socket is flushed once.
  */
 public final class Loop {
+ /** How much too early {@link #within} may run a task. */
+ public static final int COARSE_MILLIS = 5;
+
   public final MemoryBudget memory;
   public final Reservations reservations;
 
@@ -81,6 +84,18 @@ public final class Loop {
   public void after(long millis, Runnable task) {
     if (!eventLoop.isShuttingDown()) {
       var unused = eventLoop.schedule(task, millis, TimeUnit.MILLISECONDS);
+    }
+  }
+
+  /**
+   * The same, for a timer that every busy client has. Such timers strike together, since each one
+   * alone would cost a wake-up.
+   */
+  public void within(long millis, Runnable task) {
+    long delay = TimeUnit.MILLISECONDS.toNanos(millis);
+    delay -= Math.floorMod(now() + delay, TimeUnit.MILLISECONDS.toNanos(COARSE_MILLIS));
+    if (!eventLoop.isShuttingDown()) {
+      var unused = eventLoop.schedule(task, delay, TimeUnit.NANOSECONDS);
     }
   }
 
