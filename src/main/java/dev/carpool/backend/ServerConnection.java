@@ -69,7 +69,7 @@ public final class ServerConnection extends PoolEntry {
   private byte status = ServerMessage.NO_TRANSACTION;
   private int cancelsInFlight;
   private int holds;
- private int endsSinceIdle;
+  private int endsSinceIdle;
   private int maxConnections;
   private boolean open = true;
 
@@ -182,8 +182,8 @@ public final class ServerConnection extends PoolEntry {
       askForReplies();
     }
     end.position = out.position();
- endsSinceIdle++;
- status = ServerMessage.NO_TRANSACTION;
+    endsSinceIdle++;
+    status = ServerMessage.NO_TRANSACTION;
     return end;
   }
 
@@ -291,8 +291,10 @@ public final class ServerConnection extends PoolEntry {
   /** Returns a lent connection to its pool. It must be free, but for an {@link EarlyEnd}. */
   public void release() {
     holder(null);
- if (endsSinceIdle >= MAX_ENDS_BETWEEN_IDLES) { syncEnd(); }
- Objects.requireNonNull(pool).release(this);
+    if (endsSinceIdle >= MAX_ENDS_BETWEEN_IDLES) {
+      syncEnd();
+    }
+    Objects.requireNonNull(pool).release(this);
     if (isEndLast()) {
       loop.atEndOfTurn(this::syncEnd);
     } else {
@@ -359,7 +361,7 @@ public final class ServerConnection extends PoolEntry {
     status = transactionStatus;
     if (status == ServerMessage.NO_TRANSACTION) {
       ddl.idle();
-endsSinceIdle = 0;
+      endsSinceIdle = 0;
     }
     if (!replies.ready() && holder != null) {
       holder.extraReady();

@@ -79,9 +79,7 @@ public final class ServerConnector implements ServerConnection.Listener {
     Backend backend = backends.of(config.backend());
     backend.count(config.backend(), 1);
 
-    this.pool =
-        new Pool<>(
-            config, backend.cap(), opener::open, loop::after, loop::now, stats);
+    this.pool = new Pool<>(config, backend.cap(), opener::open, loop::after, loop::now, stats);
     this.credential = new PoolCredential(loop, this::tryOut, () -> backend().cap().isRoomy());
     pool.replacement(credential);
     this.hosts = selectorFor(backend);

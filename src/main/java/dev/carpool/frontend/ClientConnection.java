@@ -1,6 +1,5 @@
 package dev.carpool.frontend;
 
-import dev.carpool.transport.Loop;
 import static dev.carpool.frontend.ClientState.CLOSED;
 import static dev.carpool.frontend.ClientState.DISCARDING;
 import static dev.carpool.frontend.ClientState.LINKED;
@@ -28,6 +27,7 @@ import dev.carpool.sql.Analysis;
 import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
+import dev.carpool.transport.Loop;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;

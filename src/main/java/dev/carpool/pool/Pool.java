@@ -8,7 +8,6 @@ import java.util.Collection;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
-import java.util.concurrent.Executor;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
@@ -28,7 +27,7 @@ public final class Pool<M extends PoolEntry> {
   private static final long LAST_RESORT = 2_000_000_000;
 
   private final PoolFiller filler;
- private final Resting<M> resting;
+  private final Resting<M> resting;
   private final LongSupplier clock;
   private final Stats stats;
   private final List<M> entries = new ArrayList<>();
@@ -55,7 +54,6 @@ public final class Pool<M extends PoolEntry> {
    *
    * @param opener starts one attempt, which ends in {@link #opened} or {@link #openFailed}, and
    *     releases the slot when the attempt has failed or the connection is gone
-   
    */
   public Pool(
       PoolConfig config,
@@ -65,7 +63,8 @@ public final class Pool<M extends PoolEntry> {
       LongSupplier clock,
       Stats stats) {
     this.filler = new PoolFiller(cap, () -> timer.after(0, this::grow), opener, clock, stats);
- this.resting = new Resting<>(entries, entry -> takeBack(entry, clock.getAsLong()), timer, clock, stats);
+    this.resting =
+        new Resting<>(entries, entry -> takeBack(entry, clock.getAsLong()), timer, clock, stats);
     this.config = config;
     this.clock = clock;
     this.stats = stats;
@@ -101,10 +100,10 @@ public final class Pool<M extends PoolEntry> {
   public void release(M entry) {
     long now = clock.getAsLong();
     stats.holdTime.record(now - entry.changedAt);
- takeBack(entry, now);
-}
+    takeBack(entry, now);
+  }
 
-private void takeBack(M entry, long now) {
+  private void takeBack(M entry, long now) {
     if (outlived(entry, now) && !awaitsSuccessor(entry) && mayExpire(entry)) {
       close(entry, ServerCloseReason.LIFETIME);
     } else if (isDemanded(entry, now, 0)) {
@@ -174,7 +173,7 @@ private void takeBack(M entry, long now) {
   /** Closes every present connection once it is free. */
   public void retireAll() {
     entries.forEach(PoolEntry::retire);
- resting.review();
+    resting.review();
     List.copyOf(idle).forEach(entry -> close(entry, ServerCloseReason.RETIRED));
   }
 
@@ -233,7 +232,7 @@ private void takeBack(M entry, long now) {
     long patience = config.queryWaitTimeout().toNanos();
     waiters.endWhile(waiter -> patience > 0 && now - waiter.since() >= patience, Waiter::timedOut);
     resting.review();
- long idleLimit = config.serverIdleTimeout().toNanos();
+    long idleLimit = config.serverIdleTimeout().toNanos();
     for (M entry : List.copyOf(idle)) {
       if (!entry.idle) {
         continue;
@@ -354,15 +353,16 @@ private void takeBack(M entry, long now) {
     } else if (entries.size() > config.maxPoolSize() && live() > config.maxPoolSize()) {
       close(entry, ServerCloseReason.SURPLUS);
     } else if (waiters.isEmpty() || !idle.isEmpty() || !resting.takes(entry)) {
- entry.resting = false;
- entry.changedAt = now; Waiter<M> next =
+      entry.resting = false;
+      entry.changedAt = now;
+      Waiter<M> next =
           waiters.isEmpty()
               ? null
               : waiters.poll(entry, now, filler.opening() > 0 || closing > 0 || filler.isFailing());
       if (next == null) {
         entry.idle = true;
         idle.add(entry);
- resting.wakeAll();
+        resting.wakeAll();
         if (!waiters.isEmpty()) {
           grow();
         }
@@ -392,7 +392,7 @@ private void takeBack(M entry, long now) {
     stats.count(reason.counter);
     entry.closing = true;
     closing++;
- entry.resting = false;
+    entry.resting = false;
     incoming = entry == incoming ? null : incoming;
     if (entry.idle) {
       entry.idle = false;

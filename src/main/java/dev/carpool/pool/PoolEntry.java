@@ -19,7 +19,7 @@ public abstract class PoolEntry {
 
   ConnectionCap.@Nullable Slot slot;
   boolean idle;
- boolean resting;
+  boolean resting;
   boolean closing;
   @Nullable ServerCloseReason retirement;
 

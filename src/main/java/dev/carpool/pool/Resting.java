@@ -1,11 +1,12 @@
 package dev.carpool.pool;
 
+import dev.carpool.stats.Counter;
+import dev.carpool.stats.Stats;
+import java.util.ArrayDeque;
+import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
-import java.util.List;
-import dev.carpool.stats.Stats;
-import dev.carpool.stats.Counter;
-import java.util.ArrayDeque;
+
 /**
  * The free connections that a full pool keeps from its waiters, to stay within its {@link
  * ActiveLimit}. They rest only while the others change hands quickly and somebody waits, so nobody
@@ -78,8 +79,6 @@ public final class Resting<M extends PoolEntry> {
   private int active() {
     return entries.size() - uncounted - resting.size();
   }
-
-
 
   private void startSlice(long now) {
     timing = true;

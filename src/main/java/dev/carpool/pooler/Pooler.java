@@ -1,6 +1,5 @@
 package dev.carpool.pooler;
 
-import dev.carpool.pool.Resting;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.catalog.Catalog;
@@ -19,6 +18,7 @@ import dev.carpool.memory.MemoryBudget;
 import dev.carpool.memory.MemoryLimits;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.pool.PoolFiller;
+import dev.carpool.pool.Resting;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.relay.ResponseWriter;
@@ -53,7 +53,8 @@ public final class Pooler {
           Stats.class,
           ClientCloseReason.class,
           ServerCloseReason.class,
-          PoolFiller.class, Resting.class,
+          PoolFiller.class,
+          Resting.class,
           Pin.class,
           Restore.class,
           ServerStatements.class,

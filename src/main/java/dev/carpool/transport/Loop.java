@@ -16,8 +16,8 @@ import java.util.function.LongSupplier;
  * been read: batches are formed from what arrived together, and each socket is flushed once.
  */
 public final class Loop {
- /** How much too early {@link #within} may run a task. */
- public static final int COARSE_MILLIS = 5;
+  /** How much too early {@link #within} may run a task. */
+  public static final int COARSE_MILLIS = 5;
 
   public final MemoryBudget memory;
   public final Reservations reservations;

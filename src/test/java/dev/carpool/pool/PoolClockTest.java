@@ -149,7 +149,13 @@ class PoolClockTest {
       var config =
           ConfigLoader.parse("poolers: 1\n" + String.join("\n", settings)).pool("db", "user");
       pool =
-          new Pool<>(config, cap, slot -> loop.add(() -> open(slot)), (millis, task) -> loop.add(task), () -> now, stats);
+          new Pool<>(
+              config,
+              cap,
+              slot -> loop.add(() -> open(slot)),
+              (millis, task) -> loop.add(task),
+              () -> now,
+              stats);
       rigs.add(this);
     }
 

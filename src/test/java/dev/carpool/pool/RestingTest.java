@@ -1,20 +1,19 @@
 package dev.carpool.pool;
 
-import java.util.Comparator;
+import static org.assertj.core.api.Assertions.assertThat;
+
 import dev.carpool.config.ConfigLoader;
+import dev.carpool.stats.Stats;
+import java.util.Comparator;
+import java.util.PriorityQueue;
+import java.util.Random;
+import java.util.function.IntToDoubleFunction;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
-import dev.carpool.stats.Stats;
-import java.util.Random;
-import static org.assertj.core.api.Assertions.assertThat;
-import java.util.function.IntToDoubleFunction;
-import java.util.PriorityQueue;
 
 /** A full pool of 20 in front of a modelled server, on a clock that the test turns. */
 class RestingTest {
   private static final long MILLISECOND = 1_000_000;
-  private static final IntToDoubleFunction OUT_OF_CPU =
-      active -> 0.1 * Math.max(active, 4) * (1 + active / 20.0);
 
   private record Event(long at, long number, Runnable task) {}
 
@@ -28,7 +27,7 @@ class RestingTest {
   private int clients;
 
   /** The milliseconds that a transaction takes, with so many at work. */
-  private IntToDoubleFunction cost = OUT_OF_CPU;
+  private IntToDoubleFunction cost = working -> 0.1 * Math.max(working, 4) * (1 + working / 20.0);
 
   private final Pool<Server> pool =
       new Pool<>(

@@ -148,7 +148,7 @@ class HiddenStateTest {
             }
           };
       work.run();
-      // BEGIN goes with the first statement, and the check for DDL behind the last.
+      // BEGIN goes with the first statement, and the check for DDL in the last one's batch.
       eventually()
           .untilAsserted(
               () -> {
@@ -157,7 +157,7 @@ class HiddenStateTest {
                 assertThat(
                         new ServerMessages(tap.take().stream().map(Tap.Sent::message).toList())
                             .types())
-                    .isEqualTo(("BEQQBES" + "PBDESBES" + "BESBES").repeat(2));
+                    .isEqualTo(("BEQ" + "PBDEBES" + "PBDEBECS" + "BEBECS").repeat(2));
               });
       assertThat(pooler.growth(StateCapture.PROBES, work) + pooler.growth(Restore.SCRUBS, work))
           .isZero();
