@@ -61,7 +61,10 @@ record Node(
   }
 
   boolean actsLike(Node other) {
-    return effects == other.effects && names.equals(other.names);
+    return effects == other.effects
+        && names.equals(other.names)
+        && settings.equals(other.settings)
+        && sequences.equals(other.sequences);
   }
 
   /** Unites what several things do. Belongs to one thread. */

@@ -210,6 +210,7 @@ final class ServerLease implements LeaseHolder {
       this.oneRequest |= !listens;
     }
     Restore.forClient(to, session, listens, group.stats);
+    effects.begin();
     DeferredBegin begin = session.deferredBegin();
     if (begin != null) {
       effects.noteBegin(begin);

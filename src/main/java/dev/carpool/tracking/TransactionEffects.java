@@ -92,6 +92,7 @@ public final class TransactionEffects {
   private int flow;
   private boolean named;
   private boolean unjudged;
+  private boolean unjudgedInBlock;
   private boolean commands;
   private boolean failed;
   private int routineChanges;
@@ -106,6 +107,11 @@ public final class TransactionEffects {
             !name.equals(SettingUses.ANY) && (!SettingUses.isCustom(name) || session.defines(name));
   }
 
+  /** Records that the backend will have heard of all DDL so far when it runs what comes next. */
+  public void begin() {
+    routineChanges = group.catalog.routineChanges();
+  }
+
   public void note(Analysis analysis) {
     if (analysis.isUnread()) {
       noteOversized();
@@ -116,7 +122,7 @@ public final class TransactionEffects {
     commands |= !analysis.commands().isEmpty();
     latest = analysis;
     if (analyses.isEmpty() || analyses.get(analyses.size() - 1) != analysis) {
-      routineChanges = analyses.isEmpty() ? group.catalog.routineChanges() : routineChanges;
+
       analyses.add(analysis);
       bytes += analysis.weight();
       group.customSettings.learn(analysis.settings());
@@ -124,6 +130,7 @@ public final class TransactionEffects {
         named = true;
         Reach reach = group.catalog.lastKnown(analysis);
         unjudged |= reach == null;
+        unjudgedInBlock |= reach == null && (flow & Flow.OPENS) != 0;
         if (reach != null) {
           earlier.add(reach);
           // A backend hears of DDL only when it takes a lock, so it may run a routine's former
@@ -295,6 +302,7 @@ public final class TransactionEffects {
     flow = 0;
     named = false;
     unjudged = false;
+    unjudgedInBlock = false;
     commands = false;
     failed = false;
     if (compactAt > 32) {
@@ -376,7 +384,16 @@ public final class TransactionEffects {
     for (int i = 0; i < earlier.size(); i++) {
       all |= effectsOf(earlier.get(i), Effects.UNVERIFIABLE);
     }
-    return all;
+    return withFormerBodies(all);
+  }
+
+  /** A statement that had no verdict when it was sent may have run a body that is gone by now. */
+  private int withFormerBodies(int all) {
+    return unjudgedInBlock
+            && (all & Effects.RUNS_ROUTINE) != 0
+            && routineChanges != group.catalog.routineChanges()
+        ? all | UNREAD
+        : all;
   }
 
   /** {@code reaches} has one for each of {@link #analyses}. */
@@ -392,7 +409,8 @@ public final class TransactionEffects {
       sequences.addAll(reach.sequences());
     }
     all |= (all & Effects.OPAQUE) == 0 ? 0 : Effects.ofArguments(argumentEffects, all);
-    return new Summary(all, uses, sequences, failed || (flow & Flow.ROLLS_BACK) != 0);
+    return new Summary(
+        withFormerBodies(all), uses, sequences, failed || (flow & Flow.ROLLS_BACK) != 0);
   }
 
   private int effectsOf(@Nullable Reach reach, int ignored) {

@@ -247,22 +247,39 @@ class DirectDdlTest {
         });
   }
 
-  @Test
-  void stateFromABodyThatWasReplacedInMidTransactionIsFollowed() {
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+      work_mem | NULL                     | BEGIN; SELECT 1 | SELECT f(1)
+      work_mem | NULL                     | BEGIN           | SELECT f(1)
+      work_mem | NULL                     | BEGIN; SELECT 1 | SELECT f(1) AS unheard_of
+      work_mem | SET temp_file_limit = -1 | BEGIN; SELECT 1 | SELECT f(1)
+      app.size | SET work_mem = 99        | BEGIN; SELECT 1 | SELECT f(1)
+      """)
+  void stateFromABodyThatWasReplacedInMidTransactionIsFollowed(
+      String name, String body, String begin, String call) {
     sameAsDirect(
         s -> {
           String replace =
               "CREATE OR REPLACE FUNCTION f(bigint) RETURNS boolean LANGUAGE plpgsql AS $$BEGIN IF $1 = 1 THEN %s; END IF; RETURN true; END$$";
-          s.given(SCHEMA, replace.formatted("SET work_mem = '9MB'"));
+          String show = "SELECT current_setting('" + name + "', true)";
+          s.given(SCHEMA, replace.formatted("SET " + name + " = '9MB'"));
           s.widen();
           Wire a = s.client();
           Wire b = s.client();
-          a.sql("BEGIN", "SELECT f(0)", "COMMIT", "BEGIN", "SELECT 1");
-          s.given(replace.formatted("NULL"));
+          a.sql("BEGIN", "SELECT f(0)", "COMMIT", begin);
+          String open =
+              "SELECT count(*) FROM pg_stat_activity WHERE datname = '"
+                  + s.direct().name()
+                  + "' AND state = 'idle in transaction' AND query NOT LIKE '%SELECT 1'";
+          eventually().until(() -> !begin.equals("BEGIN") || !s.inspect(open).value().equals("0"));
+          s.given(replace.formatted(body));
           b.sql("SELECT f(0)", "SELECT 1");
-          a.sql("SELECT f(1)", "COMMIT");
-          s.everywhere(a, "SHOW work_mem");
-          b.sql("SHOW work_mem");
+          a.sql(call, "COMMIT");
+          s.everywhere(a, show);
+          b.sql(show);
         });
   }
 
