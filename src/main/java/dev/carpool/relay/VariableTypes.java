@@ -6,6 +6,7 @@ import dev.carpool.catalog.Reach;
 import dev.carpool.session.Premises;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Analyzer;
 
 /**
  * Keeps a client from relying on a routine that another compiled before DDL changed the type of one
@@ -34,7 +35,9 @@ final class VariableTypes {
 
   private static boolean hold(
       Analysis text, CompiledTypes types, Session session, Catalog catalog) {
-    Reach reach = catalog.lastKnown(text);
+    // The bare word reaches the event triggers and nothing else.
+    Reach reach =
+        catalog.lastKnown(text.onlyDefines() ? Analyzer.routine("sql", "COMMENT", true) : text);
     if (reach == null || !types.contradicts(reach.fixedTypes(), session)) {
       return true;
     }

@@ -246,8 +246,15 @@ public final class ConnectionNeeds {
       }
     }
     return traits.hasTypesFor(session)
+        && !(mayChangeTypes() && traits.types.hasStrangersFor(session))
         && (!traits.hasUncheckedNames(group.customSettings.count())
             || traits.areUncheckedNamesOf(session));
+  }
+
+  /** ALTER and DROP can outdate the types of variables for the rest of their own transaction. */
+  private boolean mayChangeTypes() {
+    int both = Effects.DDL | Effects.OPAQUE;
+    return statement != null && (statement.effects() & both) == both;
   }
 
   private boolean changesTempBuffers(ServerConnection server) {

@@ -17,6 +17,7 @@ public final class Analysis {
   private final List<String> names;
   private final int statements;
   private final int definingStatements;
+  private final boolean onlyDefines;
   private final StatementKind kind;
   private final String shape;
   private final List<Command> commands;
@@ -39,6 +40,7 @@ public final class Analysis {
     this.quoted = quoted;
     kind = found.kind;
     definingStatements = found.definingStatements;
+    onlyDefines = found.onlyDefines;
     unread = found.unread;
     readSequences = List.copyOf(found.readSequences);
     flow = found.flow;
@@ -188,6 +190,11 @@ public final class Analysis {
    */
   public int definingStatements() {
     return definingStatements;
+  }
+
+  /** Whether a client's text calls none of the routines that it names, but for event triggers. */
+  public boolean onlyDefines() {
+    return onlyDefines;
   }
 
   /** Records which statement came next in a transaction. */

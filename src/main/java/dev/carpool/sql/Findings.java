@@ -55,6 +55,9 @@ final class Findings {
 
   int definingStatements = 1;
 
+  /** Whether every statement of the client's only stores or removes what it names. */
+  boolean onlyDefines = true;
+
   /** The statements executed since the last other command, and the flow at the time. */
   private final Set<String> executed = new HashSet<>();
 
@@ -209,6 +212,7 @@ final class Findings {
   static Analysis unread() {
     Findings found = new Findings(false, 0);
     found.unread = true;
+    found.onlyDefines = false;
     found.kind = StatementKind.PLANNABLE;
     found.flow = Flow.COPIES_IN;
     found.add(RUNS_UNSEEN_CODE | Effects.DDL | Effects.CLOCK_LITERAL);

@@ -30,6 +30,10 @@ final class StatementScanner {
   private static final Set<String> PRELUDES =
       Set.of("begin", "start", "commit", "end", "set", "reset");
 
+  /** Objects whose code does not run when they are created. */
+  private static final Set<String> STORED =
+      Set.of("function", "procedure", "trigger", "view", "policy");
+
   private static final int MAX_DATABASE_COMMANDS = 16;
 
   private final ScanContext context;
@@ -107,6 +111,7 @@ final class StatementScanner {
       found.flow = Flow.then(found.flow, flow(verb, i));
     }
     found.ranCode |= i != from;
+    found.onlyDefines &= !context.isClient() || onlyDefines(verb, i);
     switch (verb) {
       case "select", "with", "values", "table", "insert", "update", "delete", "merge" ->
           ExpressionScanner.query(context, i, to);
@@ -119,6 +124,16 @@ final class StatementScanner {
         }
       }
     }
+  }
+
+  private boolean onlyDefines(String verb, int i) {
+    return switch (verb) {
+      case "drop", "grant", "revoke", "comment" -> true;
+      case "create" ->
+          STORED.contains(tokens.word(tokens.is(i + 1, "or", "replace") ? i + 3 : i + 1));
+      case "alter" -> tokens.is(i + 1, "function") || tokens.is(i + 1, "procedure");
+      default -> PRELUDES.contains(verb);
+    };
   }
 
   private StatementKind kind(String verb, int i) {

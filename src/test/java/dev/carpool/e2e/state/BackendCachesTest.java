@@ -361,4 +361,25 @@ class BackendCachesTest {
           assertThat(s.client().value("SELECT balance()")).isEqualTo("10.75");
         });
   }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "BEGIN;" + WIDEN + "|SELECT balance()|COMMIT",
+        "DROP FUNCTION balance; DROP TABLE account; DROP DOMAIN amount;"
+            + BALANCE
+            + "; SELECT balance()",
+        "SELECT pg_advisory_lock(1)|"
+            + WIDEN
+            + "|CREATE VIEW v AS SELECT balance()|GRANT ALL ON FUNCTION balance() TO PUBLIC"
+      })
+  void aMigrationSurvivesItsOwnChangeOfAType(String steps) {
+    sameAsDirect(
+        s -> {
+          s.given(BALANCE);
+          s.client().sql("SELECT balance()");
+          s.client().sql("SELECT balance()");
+          s.client().sql(steps.split("\\|", -1));
+        });
+  }
 }
