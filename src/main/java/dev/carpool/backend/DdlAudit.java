@@ -71,7 +71,7 @@ final class DdlAudit implements OwnReply {
     scanAt = loop.now();
   }
 
-  /** A role that is refused cannot look names up either, so all that it runs is probed. */
+  /** For a while after a refusal it is not, and all that the backend runs is probed. */
   boolean isAllowed() {
     return loop.now() - allowedAt >= 0;
   }

@@ -135,6 +135,11 @@ public final class DdlWatch implements OwnReply {
     return owesAudit && !blind && audit.isAllowed();
   }
 
+  /** Whether an audit is owed that may not be asked for, so that no verdict can be relied on. */
+  public boolean lacksAudit() {
+    return owesAudit && !blind && !audit.isAllowed();
+  }
+
   /** Whether the server has shown that it takes the check. */
   public boolean isTested() {
     return tested;

@@ -173,7 +173,7 @@ public final class StateCapture {
       effects.forgetDdl();
       return true;
     }
-    if (effects.hasNames() && !server.ddl.isCurrent()) {
+    if (effects.hasNames() && (!server.ddl.isCurrent() || server.ddl.lacksAudit())) {
       return false;
     }
     int known = effects.knownEffects(group.catalog.factsSince(server));
@@ -262,6 +262,10 @@ public final class StateCapture {
     return group
         .catalog
         .resolve(effects.analyses(), server)
+        .onSuccess(
+            reaches ->
+                effects.note(
+                    effects.hasNames() && server.ddl.lacksAudit() ? TransactionEffects.UNREAD : 0))
         .compose(
             reaches ->
                 !server.isOpen()

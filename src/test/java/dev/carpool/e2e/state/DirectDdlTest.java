@@ -352,4 +352,26 @@ class DirectDdlTest {
       assertThat(p.inspect("SELECT count(*) FROM log").value()).isEqualTo("4");
     }
   }
+
+  @Test
+  void aNewBodyIsFollowedAfterAnotherRoleWasRefusedTheAudit() {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given(SCHEMA, "REVOKE SELECT ON pg_proc FROM PUBLIC");
+              s.client().sql("SET ROLE pg_monitor", "SELECT f(0)", "SELECT f(0)");
+              Wire a = s.client();
+              Wire b = s.client();
+              s.given("CREATE TABLE x ()");
+              a.sql("SELECT f(1)", "SELECT f(1)");
+              b.sql("SELECT f(1)");
+              a.sql("SELECT f(1)");
+              s.given(
+                  "CREATE OR REPLACE FUNCTION f(bigint) RETURNS boolean RETURN set_config('work_mem', '9MB', false) <> ''");
+              a.sql("SELECT f(1)");
+              b.sql("SHOW work_mem");
+              a.sql("SHOW work_mem");
+            });
+  }
 }
