@@ -291,6 +291,7 @@ public final class ServerConnection extends PoolEntry {
   /** Returns a lent connection to its pool. It must be free, but for an {@link EarlyEnd}. */
   public void release() {
     holder(null);
+    statements.checked(ddl.changedAt());
     if (endsSinceIdle >= MAX_ENDS_BETWEEN_IDLES) {
       syncEnd();
     }

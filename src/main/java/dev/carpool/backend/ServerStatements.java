@@ -35,6 +35,7 @@ public final class ServerStatements {
   private static final byte[] UNNAMED = new byte[0];
   private static final long MAX_BYTES = 64 << 20;
   private static final int ENTRY_BYTES = 110;
+  private static final int MAX_UNCHECKED = 64;
 
   /** Describing this fails, and closing it does nothing. */
   public static final byte[] NO_SUCH_NAME = Messages.bytes(PREFIX);
@@ -82,6 +83,9 @@ public final class ServerStatements {
   /** Names to close with the next Parse. */
   private final List<byte[]> garbage = new ArrayList<>();
 
+  /** What has been parsed since the connection was lent. */
+  private final List<Prepared> unchecked = new ArrayList<>(0);
+
   private long bytes;
   private long names;
 
@@ -110,6 +114,7 @@ public final class ServerStatements {
 
   /** Lets go of everything, for good. */
   void closed() {
+    checked(Long.MAX_VALUE);
     wiped();
     exposed.close();
   }
@@ -132,13 +137,28 @@ public final class ServerStatements {
     }
     collectGarbage();
     Prepared entry = new Prepared(newName(), statement);
-    if ((statement.analysis().effects() & Effects.CLOCK_LITERAL) != 0) {
-      // Its client must not go back to the time that another connection has kept.
+    if ((statement.analysis().effects() & Effects.CLOCK_LITERAL) != 0
+        || unchecked.size() >= MAX_UNCHECKED) {
+      // Its client must not go back to the meaning that another connection has kept.
       statement.needsParseSince(entry.parsedAt);
+    } else {
+      unchecked.add(entry);
     }
     add(entry);
     parse(entry.name, statement.sql(), statement.types(), reply, () -> remove(entry));
     return entry;
+  }
+
+  /**
+   * A name in what has just been parsed may mean a newer object than on other connections. So what
+   * those parsed before the last change that this backend has heard of no longer serves.
+   */
+  void checked(long changedAt) {
+    for (int i = 0; i < unchecked.size(); i++) {
+      Prepared entry = unchecked.get(i);
+      entry.statement.needsParseSince(Math.min(entry.parsedAt, changedAt));
+    }
+    unchecked.clear();
   }
 
   /** Files an entry under the statement that it turned out to be, in place of any older one. */

@@ -159,6 +159,26 @@ class MovedStatementTest {
   }
 
   @Test
+  void aStatementThatHasMetANewerTableNeverGoesBackToTheOlder() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 2")) {
+      pooler
+          .direct()
+          .execute(
+              "CREATE SCHEMA tenant", "CREATE TABLE public.t AS SELECT 'public'::text AS place");
+      Wire other = pooler.holder();
+      Wire a = pooler.client("search_path", "tenant,public");
+      assertThat(a.batch(parse("s", "SELECT place FROM t"), call("s")).value()).isEqualTo("public");
+      pooler.direct().execute("CREATE TABLE tenant.t AS SELECT 'tenant'::text AS place");
+      for (int move = 0; move < 2; move++) {
+        Wire next = pooler.holder();
+        other.sql("COMMIT");
+        other = next;
+        assertThat(a.batch(call("s")).value()).isEqualTo("tenant");
+      }
+    }
+  }
+
+  @Test
   void aLoneReadRunsBehindItsParseAndStillFailsIfItsColumnsChanged() {
     try (Tap tap = new Tap();
         EmbeddedCarpool pooler = EmbeddedCarpool.start(tap, "max_prepared_statements: 1")) {
