@@ -140,6 +140,11 @@ public final class DdlWatch implements OwnReply {
     return owesAudit && !blind && !audit.isAllowed();
   }
 
+  /** Has all facts asked for again, which shows all that an audit could. */
+  public void distrust() {
+    found(true, true);
+  }
+
   /** Whether the server has shown that it takes the check. */
   public boolean isTested() {
     return tested;

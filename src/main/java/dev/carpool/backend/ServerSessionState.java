@@ -38,6 +38,12 @@ public final class ServerSessionState {
   /** The client for which alone some cached plan is right, or zero. */
   private long plansOwner;
 
+  /**
+   * The one client whose routines have left plans: zero for none, {@link #SHARED_READS} for
+   * several.
+   */
+  private long plansMaker;
+
   /** The settings under which routines' cached plans read their literals, if any did. */
   private @Nullable Map<String, String> planLiterals;
 
@@ -118,6 +124,10 @@ public final class ServerSessionState {
       // A temporary table can hide one that a plan refers to, and nothing invalidates the plan.
       plansOwner = mixed || traits.hadTemp() ? owner : plansOwner;
       planRoles = session.settings();
+      if ((effects & Effects.RUNS_ROUTINE) != 0
+          || (effects & (Effects.OPAQUE | Effects.DDL)) == Effects.OPAQUE) {
+        plansMaker = plansMaker == 0 || plansMaker == owner ? owner : SHARED_READS;
+      }
       if ((effects & Effects.SETS_LOCAL) == 0) {
         localRoles.add(PlanRoles.OF_SESSION);
       }
@@ -151,7 +161,13 @@ public final class ServerSessionState {
     listener = 0;
   }
 
+  /** Whether routines that another client ran may have left plans. */
+  public boolean hasStrangersPlansFor(Session session) {
+    return plansMaker != 0 && plansMaker != session.id();
+  }
+
   public void plansDiscarded() {
+    plansMaker = 0;
     plansOwner = 0;
     planLiterals = null;
     planRoles = null;

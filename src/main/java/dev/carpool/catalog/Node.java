@@ -41,6 +41,12 @@ record Node(
   /** Some of the code that it reaches was not read. */
   static final int PARTIAL = 1 << 2;
 
+  /** A routine runs, with all that it calls, under a role of its own. */
+  static final int CHANGES_ROLE = 1 << 3;
+
+  /** A routine's plans may check USAGE of a schema, once, under the role that calls it first. */
+  static final int CHECKS_CALLER = 1 << 4;
+
   /** More than this are not worth asking about after each statement. */
   static final int MAX_SEQUENCES = 64;
 
@@ -166,6 +172,7 @@ record Node(
       add(PRIVATE_SETTING.matcher(lower).matches() ? 0 : Effects.SETS_LOCAL);
       add(Effects.PARSE_SETTINGS.contains(lower) ? Effects.SETS_PARSE : 0);
       add(lower.equals("seed") ? Effects.SEED : 0);
+      mark(lower.equals("role") || lower.equals("session_authorization") ? CHANGES_ROLE : 0);
     }
 
     void readsSetting(String name) {

@@ -14,6 +14,7 @@ import java.util.regex.Pattern;
  * @param plumbing whether it implements an operator, a cast or a type, or is an immutable function
  *     of an extension
  * @param ownPath whether it sets search_path for itself
+ * @param definer whether it is SECURITY DEFINER
  * @param library the file name of a C function's library
  */
 record Routine(
@@ -22,6 +23,7 @@ record Routine(
     boolean internal,
     boolean plumbing,
     boolean ownPath,
+    boolean definer,
     String language,
     String library) {
 
@@ -45,6 +47,13 @@ record Routine(
           "(?i)['$,{(\\[][ \\d:]*(now|today|tomorrow|yesterday)[ \\d:+-]*['$]|'[\\[({] *(now|today|tomorrow|yesterday)\\b");
   private static final Pattern LITERAL = Pattern.compile("(?i)'|\\$\\w*\\$|=\\s*null|null\\s*=");
 
+  /** Dots that follow no schema's name, or that of one which all may use. */
+  private static final Pattern NO_SCHEMA =
+      Pattern.compile("(?i)\\bcurrent_setting\\s*\\(\\s*'[\\w.]*'|\\bpg_catalog\\.|\\b\\d+\\.");
+
+  private static final Pattern TRIGGER = Pattern.compile("(?i)\\breturn\\s+(new|old)\\s*;");
+  private static final Pattern TRIGGER_FIELD = Pattern.compile("(?i)\\b(new|old)\\.");
+
   static Routine parse(String source, String description) {
     String[] fields = description.split(" ", -1);
     return new Routine(
@@ -53,11 +62,13 @@ record Routine(
         fields[1].equals("t"),
         fields[2].equals("t"),
         fields[3].equals("t"),
-        fields[4],
-        fields.length > 5 ? fields[5] : "");
+        fields[4].equals("t"),
+        fields[5],
+        fields.length > 6 ? fields[6] : "");
   }
 
   void addTo(Node.Builder node, boolean utf8) {
+    node.mark(definer ? Node.CHANGES_ROLE : 0);
     if (language.equals("c") || language.equals("internal")) {
       boolean inert =
           volatility == 'i'
@@ -81,6 +92,16 @@ record Routine(
     node.add(folds || LITERAL.matcher(source).find() ? Effects.KEEPS_LITERALS : 0);
     node.add(CLOCK_LITERAL.matcher(source).find() ? Effects.KEEPS_OWN_VALUES : 0);
     node.mark(folds ? Node.FOLDS : 0);
+    node.mark(!definer && mayNameSchema() ? Node.CHECKS_CALLER : 0);
     node.mark(source.isEmpty() || CONTEXT.matcher(source).find() ? Node.READS_CONTEXT : 0);
+  }
+
+  /**
+   * Other names are found by the search path, and a plan is made again if the role changes that.
+   */
+  private boolean mayNameSchema() {
+    String rest = NO_SCHEMA.matcher(source).replaceAll("");
+    return (TRIGGER.matcher(rest).find() ? TRIGGER_FIELD.matcher(rest).replaceAll("") : rest)
+        .contains(".");
   }
 }

@@ -128,8 +128,35 @@ final class Walk {
     return false;
   }
 
+  /**
+   * Whether a routine that anybody may call may keep a plan with another role's right to a schema.
+   */
+  private boolean lendsRole() {
+    Deque<Node> callers = new ArrayDeque<>();
+    steps.values().stream()
+        .filter(node -> (node.marks() & Node.CHANGES_ROLE) != 0)
+        .forEach(callers::add);
+    Set<String> inside = new HashSet<>();
+    while (!callers.isEmpty()) {
+      Node caller = callers.remove();
+      if ((caller.effects() & Effects.OPAQUE) != 0) {
+        return true;
+      }
+      for (String name : caller.names()) {
+        Node called = steps.getOrDefault(name, Node.NOTHING);
+        if ((called.marks() & Node.CHECKS_CALLER) != 0) {
+          return true;
+        }
+        if (inside.add(name)) {
+          callers.add(called);
+        }
+      }
+    }
+    return false;
+  }
+
   Reach reach() {
-    total.add(foldsContext() ? Effects.KEEPS_OWN_VALUES : 0);
+    total.add(foldsContext() || lendsRole() ? Effects.KEEPS_OWN_VALUES : 0);
     routines.forEach(
         (name, copies) ->
             total.add(types.getOrDefault(name, 0) > Math.max(1, copies) ? Effects.KEEPS_TYPES : 0));

@@ -36,6 +36,9 @@ final class RolePlans {
   private final Set<String> used = new HashSet<>(0);
   private String role = PlanRoles.OF_SESSION;
 
+  /** A statement that had no verdict may have changed the role through a routine. */
+  private boolean doubted;
+
   RolePlans(Pipeline pipeline, Session session, PoolGroup group) {
     this.pipeline = pipeline;
     this.session = session;
@@ -43,6 +46,7 @@ final class RolePlans {
   }
 
   void transactionBegins() {
+    doubted = false;
     role = PlanRoles.OF_SESSION;
   }
 
@@ -54,7 +58,10 @@ final class RolePlans {
         || !mayRunRoutines(analysis, reach)
         || server.status() == ServerMessage.FAILED_TRANSACTION
         || server.state.localRoles.areAmong(
-            used, roleOf(analysis, reach, SettingUses.NONE, Unpooled.EMPTY_BUFFER, 0, 0))) {
+            used,
+            doubted && server.state.hasStrangersPlansFor(session)
+                ? unknown()
+                : roleOf(analysis, reach, SettingUses.NONE, Unpooled.EMPTY_BUFFER, 0, 0))) {
       return false;
     }
     group.stats.count(Restore.PLAN_DISCARDS);
@@ -75,6 +82,7 @@ final class RolePlans {
   void sent(Analysis analysis, SettingUses bound, ByteBuf bind, int at, int end) {
     Reach reach = group.catalog.lastKnown(analysis);
     role = roleOf(analysis, reach, bound, bind, at, end);
+    doubted |= reach == null;
     if (mayRunRoutines(analysis, reach)) {
       pipeline.server().state.localRoles.add(role);
       if (reach != null && used.size() < PlanRoles.MAX_ROLES) {

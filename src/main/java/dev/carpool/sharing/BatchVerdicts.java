@@ -94,6 +94,10 @@ final class BatchVerdicts {
   /** Whether that is known without asking, once the batch has ended. */
   boolean hold() {
     claims.removeIf(claim -> !claim.first.hasRun());
+    if (!claims.isEmpty() && server.ddl.lacksAudit()) {
+      server.ddl.distrust();
+      return false;
+    }
     if (!claims.isEmpty() && !server.ddl.isCurrent()) {
       return false;
     }

@@ -409,7 +409,10 @@ public final class StateCapture {
     if ((left & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS)) {
       server.state.traits.noteTemp();
     }
-    server.state.notePlans(session.id(), session, left);
+    server.state.notePlans(
+        session.id(),
+        session,
+        left | (effects.changedRoleUnforeseen() ? Effects.KEEPS_OWN_VALUES : 0));
     sequences.conclude(server, left);
     if (group.config().maxPreparedStatements() == 0 && !session.statements.isEmpty()) {
       group.pin(session, Pin.PREPARED_STATEMENT, true);

@@ -322,6 +322,18 @@ public final class TransactionEffects {
     return PathVerdicts.keepsPath(effects, settings) && !commands;
   }
 
+  /** Whether a routine turns out to change the role, which was not known when it was called. */
+  boolean changedRoleUnforeseen() {
+    return unjudged
+        && analyses.stream()
+            .map(group.catalog::lastKnown)
+            .anyMatch(
+                reach ->
+                    reach != null
+                        && (reach.effects() & Effects.RUNS_ROUTINE) != 0
+                        && reach.settings().mayHave("role", SettingUses.CHANGED));
+  }
+
   Set<String> prepared() {
     return prepared;
   }

@@ -79,7 +79,7 @@ user_operators AS (
 routines AS (
   SELECT w.n, p.*
   FROM wanted w, LATERAL (
-    SELECT oid, proname, pronamespace, proconfig, prokind, prolang, provolatile, proparallel, prosrc, probin, proargdefaults,
+    SELECT oid, proname, pronamespace, proconfig, prokind, prolang, provolatile, proparallel, prosrc, probin, proargdefaults, prosecdef,
       2281::@oid = ANY (proargtypes) AS supports,
       -- PostgreSQL 13 has no such column.
       CASE WHEN prosrc = '' AND oid >= 16384::@oid
@@ -260,7 +260,7 @@ facts (n, kind, subject, detail) AS (
       UNION ALL
       SELECT FROM @pg_depend WHERE classid = '@pg_proc'::@regclass::@oid AND objid = p.oid
         AND deptype = 'e' AND p.provolatile = 'i'),
-    coalesce(@array_to_string(p.proconfig, '|') ~ '(^|[|])search_path=[^$|]*([|]|$)', false),
+    coalesce(@array_to_string(p.proconfig, '|') ~ '(^|[|])search_path=[^$|]*([|]|$)', false), p.prosecdef,
     (SELECT @regexp_replace(lanname::@text, '[^a-z]', '?', 'g') FROM @pg_language WHERE oid = p.prolang),
     @substring(p.probin, '[-a-z0-9_.]*$'))
   FROM routines p WHERE p.oid >= 16384::@oid AND p.prokind <> 'a'

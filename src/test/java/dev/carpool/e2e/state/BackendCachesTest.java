@@ -213,6 +213,69 @@ class BackendCachesTest {
             });
   }
 
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "SECURITY DEFINER AS $$BEGIN RETURN peek(); END$$",
+        "SECURITY DEFINER AS $$BEGIN EXECUTE 'SELECT pe' || 'ek()'; RETURN 1; END$$",
+        "SET role = pg_read_all_data AS $$BEGIN RETURN peek(); END$$",
+        "AS $$BEGIN SET LOCAL ROLE pg_read_all_data; RETURN peek(); END$$"
+      })
+  void norThoseOfAWrappersRole(String wrapper) {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given(SECRET, "CREATE FUNCTION wrap() RETURNS text LANGUAGE plpgsql " + wrapper);
+              Wire a = s.client();
+              Wire b = s.client();
+              a.sql("SET ROLE pg_monitor");
+              b.sql("SET ROLE pg_monitor");
+              for (int i = 0; i < 3; i++) {
+                a.sql("SELECT wrap()");
+                b.fails("42501", "SELECT peek()");
+              }
+            });
+  }
+
+  @Test
+  void norUnderARoleThatANewRoutineHasSet() {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given(
+                  SECRET,
+                  "CREATE FUNCTION become() RETURNS void LANGUAGE plpgsql AS $$BEGIN SET LOCAL ROLE pg_monitor; END$$");
+              for (int i = 0; i < 2; i++) {
+                s.client().sql("SELECT peek()");
+                Wire low = s.client();
+                low.sql("BEGIN", "SELECT become()");
+                low.fails("42501", "SELECT peek()");
+                low.sql("ROLLBACK");
+              }
+            });
+  }
+
+  @Test
+  void commonDefinersAndNewStatementsDiscardNoPlans() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler
+          .direct()
+          .execute(
+              """
+      CREATE TABLE a (); CREATE TABLE b (); CREATE TABLE member (id text);
+      CREATE FUNCTION uid() RETURNS text LANGUAGE sql STABLE AS $$SELECT current_setting('app.uid', true)$$;
+      CREATE FUNCTION allowed() RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
+      AS $$BEGIN RETURN EXISTS (SELECT FROM public.member m WHERE m.id = public.uid()); END$$
+      """);
+      pooler.client().sql("TABLE member");
+      pooler.client().sql("BEGIN", "TABLE a", "TABLE b", "COMMIT");
+      pooler.clients(3).forEach(client -> client.sql("SELECT allowed()"));
+      assertThat(pooler.count(Restore.PLAN_DISCARDS)).isZero();
+    }
+  }
+
   @Test
   void localRolesThatComeBackKeepTheirPlans() {
     try (Database database = Postgres.shared().createDatabase();
