@@ -34,6 +34,7 @@ final class Statements {
   private final SqlNamedStatements sqlNames;
   private final StartupValues startupValues;
   private final RolePlans rolePlans;
+  private final RetypedVariables retyped;
   private final SettingReads settingReads;
   private final SequenceCalls sequenceCalls;
   private final ProcessCalls processCalls;
@@ -59,6 +60,7 @@ final class Statements {
     this.sqlNames = sqlNames;
     startupValues = new StartupValues(pipeline, session, group);
     rolePlans = new RolePlans(pipeline, session, group);
+    retyped = new RetypedVariables(pipeline, session, group);
     settingReads = new SettingReads(pipeline, session, group, effects);
     sequenceCalls = new SequenceCalls(session, group, effects);
     processCalls = new ProcessCalls(pipeline, requests, responses, session, group, sqlNames);
@@ -69,6 +71,7 @@ final class Statements {
   void transactionBegins() {
     startupValues.transactionBegins();
     rolePlans.transactionBegins();
+    retyped.transactionBegins();
     processCalls.transactionBegins();
   }
 
@@ -166,6 +169,7 @@ final class Statements {
     startupValues.sent(analysis, bound);
     rolePlans.sent(analysis, bound, bind, at, end);
     settingReads.sent(analysis, bound);
+    retyped.sent(analysis);
     VariableTypes.sent(analysis, pipeline.server().state.traits.types, session, catalog);
 
     if (session.isSessionMode() || mayNotify(analysis)) {
@@ -196,6 +200,7 @@ final class Statements {
       sent = startupValues.sendFor();
       sent |= runs && rolePlans.sendFor(analysis);
       sent |= runs && settingReads.sendFor(analysis);
+      sent |= runs && retyped.sendFor(analysis);
       sent |= sqlNames.sendFor(analysis);
       sent |= runs && listing.sendFor(analysis);
       sent |= runs && processCalls.sendFor(analysis);

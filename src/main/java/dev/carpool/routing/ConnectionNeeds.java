@@ -17,6 +17,7 @@ import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingUses;
+import dev.carpool.sql.StatementKind;
 import io.vertx.core.Future;
 import java.util.List;
 import java.util.Map;
@@ -60,6 +61,10 @@ public final class ConnectionNeeds {
   private SettingUses bound = SettingUses.NONE;
   private boolean oneRequest;
   private boolean ownStartup;
+  private boolean ranDdl;
+
+  /** Whether the request is taken for a migration's, once that has been asked. */
+  private @Nullable Boolean migrates;
 
   public ConnectionNeeds(PoolGroup group, Session session) {
     this.group = group;
@@ -72,6 +77,8 @@ public final class ConnectionNeeds {
   /** Works the needs out from the request that opens the transaction, if that has been read. */
   public void update(RequestPreview request) {
     Analysis first = request.analysis();
+    ranDdl |= statement != null && statement != first && (statement.effects() & Effects.DDL) != 0;
+    migrates = null;
     statement = first;
     text = first == null ? SettingUses.NONE : first.settings();
     bound = request.boundSettings();
@@ -246,7 +253,7 @@ public final class ConnectionNeeds {
       }
     }
     return traits.hasTypesFor(session)
-        && !(mayChangeTypes() && traits.types.hasStrangersFor(session))
+        && !(traits.types.hasStrangersFor(session) && (mayChangeTypes() || migrates()))
         && (!traits.hasUncheckedNames(group.customSettings.count())
             || traits.areUncheckedNamesOf(session));
   }
@@ -255,6 +262,37 @@ public final class ConnectionNeeds {
   private boolean mayChangeTypes() {
     int both = Effects.DDL | Effects.OPAQUE;
     return statement != null && (statement.effects() & both) == both;
+  }
+
+  /** A migration keeps its connection from its lock or its BEGIN until after its ALTER. */
+  private boolean migrates() {
+    if (migrates == null) {
+      long now = group.loop.now();
+      Migrations.Sign sign = signOfMigration(now);
+      migrates = sign != null && group.migrations.grant(sign, now);
+    }
+    return migrates;
+  }
+
+  private Migrations.@Nullable Sign signOfMigration(long now) {
+    boolean isNew = now - loggedInAt < Migrations.MINUTE;
+    if (isNew && statement != null && (statement.effects() & Effects.ADVISORY) != 0) {
+      return Migrations.Sign.ADVISORY_LOCK;
+    }
+    if (!session.isInTransaction() && statement != null && (statement.flow() & Flow.OPENS) == 0) {
+      return null;
+    }
+    if (group.migrations.mayRetry(session, isNew, now)) {
+      return Migrations.Sign.RETRY;
+    }
+    if (isNew && ranDdl) {
+      return Migrations.Sign.EARLIER_DDL;
+    }
+    boolean unread =
+        statement == null
+            ? session.isInTransaction()
+            : statement.kind() == StatementKind.BEGIN && statement.statements() == 1;
+    return isNew && unread ? Migrations.Sign.UNREAD_BLOCK : null;
   }
 
   private boolean changesTempBuffers(ServerConnection server) {

@@ -68,6 +68,7 @@ public final class PoolGroup {
   public final Catalog catalog;
   public final SequenceUsage sequenceUsage = new SequenceUsage();
   public final CustomSettings customSettings = new CustomSettings();
+  public final Migrations migrations = new Migrations();
 
   private final PoolCaches caches;
   private final LoginCheck logins;

@@ -399,7 +399,7 @@ class BackendCachesTest {
       pooler.client().sql("SELECT balance()");
       pooler.client().sql("SELECT balance()");
       Wire late = pooler.client();
-      late.sql("BEGIN", "SELECT 1");
+      late.sql("BEGIN; SELECT 1");
       pooler.direct().execute(ddl);
       late.sql("SELECT balance()");
       late.send(query("COMMIT"));
@@ -432,6 +432,10 @@ class BackendCachesTest {
         "DROP FUNCTION balance; DROP TABLE account; DROP DOMAIN amount;"
             + BALANCE
             + "; SELECT balance()",
+        "SELECT pg_try_advisory_lock(1)|" + WIDEN + "|SELECT balance()",
+        "SELECT pg_advisory_lock(1)|BEGIN|" + WIDEN + "|SELECT balance()|COMMIT",
+        "CREATE TABLE version ()|BEGIN|TABLE version|" + WIDEN + "|SELECT balance()|COMMIT",
+        "BEGIN; SELECT 1|ALTER TABLE account ADD more int|SELECT balance()|COMMIT",
         "SELECT pg_advisory_lock(1)|"
             + WIDEN
             + "|CREATE VIEW v AS SELECT balance()|GRANT ALL ON FUNCTION balance() TO PUBLIC"
@@ -444,5 +448,52 @@ class BackendCachesTest {
           s.client().sql("SELECT balance()");
           s.client().sql(steps.split("\\|", -1));
         });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"SELECT 1", "BEGIN|SELECT 1|COMMIT"})
+  void soDoesOneWhoseBeginWasSentAlone(String earlier) {
+    sameAsDirect(
+        s -> {
+          s.given(BALANCE);
+          s.client().sql(earlier.split("\\|", -1));
+          s.client().sql("SELECT balance()");
+          s.client().sql("SELECT balance()");
+          Wire migration = s.client();
+          migration.sql("BEGIN");
+          Eventually.pause(100);
+          migration.sql(WIDEN, "SELECT balance()", "COMMIT");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {WIDEN, "ALTER DOMAIN amount RENAME TO old; CREATE DOMAIN amount numeric"})
+  void anUnforeseenMigrationFailsBeforeItCommitsAndItsRetryWorks(String ddl) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(BALANCE);
+      pooler.client().sql("SELECT balance()");
+      pooler.client().sql("SELECT balance()");
+      Wire migration = pooler.client();
+      migration.sql("BEGIN; SELECT 1", ddl);
+      migration.fails("0A000", "SELECT balance()");
+      migration.sql("ROLLBACK");
+      assertThat(pooler.client().value("SELECT balance()")).isEqualTo("10");
+      pooler.client().sql("BEGIN; SELECT 1", ddl, "SELECT balance()", "COMMIT", "SELECT 1");
+    }
+  }
+
+  @Test
+  void anApplicationsAdvisoryLocksUseUpFewBackends() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(BALANCE);
+      List<Wire> workers = pooler.clients(2);
+      for (int i = 0; i < 20; i++) {
+        workers
+            .get(i % 2)
+            .sql("SELECT pg_advisory_lock(1)", "SELECT balance()", "SELECT pg_advisory_unlock(1)");
+      }
+      // The first, one after a call that had no verdict, and the ration.
+      assertThat(pooler.count(PoolFiller.OPENED)).isLessThanOrEqualTo(12);
+    }
   }
 }
