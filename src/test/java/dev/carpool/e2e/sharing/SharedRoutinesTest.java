@@ -57,4 +57,23 @@ class SharedRoutinesTest {
     work.run();
     assertThat(crowd.pooler.growth(Restore.SCRUBS, work)).isLessThan(2);
   }
+
+  @Test
+  void aNewBodyIsNoticedOnABackendThatWasRefusedTheAudit() {
+    try (Crowd one = new Crowd(1)) {
+      String f =
+          "CREATE OR REPLACE FUNCTION f(int) RETURNS text LANGUAGE plpgsql AS $$BEGIN RETURN %s; END$$";
+      IntFunction<byte[]> requests = Crowd.asking("SELECT f(#)");
+      one.pooler.direct().execute(f.formatted("$1"));
+      one.pooler.direct().asSuperuser().execute("REVOKE SELECT ON pg_event_trigger FROM PUBLIC");
+      one.client(0).sql("SELECT f(0)", "SELECT f(0)");
+      one.pooler.direct().asSuperuser().execute("GRANT SELECT ON pg_event_trigger TO PUBLIC");
+      one.client(0).sql("CREATE TABLE x ()");
+      one.warm(requests);
+      one.ask(requests);
+      one.pooler.direct().execute(f.formatted("set_config('app.id', $1::text, false)"));
+      assertThat(one.shared(() -> one.ask(requests))).isZero();
+      assertThat(one.client(3).value("SHOW app.id")).isEqualTo("3");
+    }
+  }
 }

@@ -374,27 +374,4 @@ class DirectDdlTest {
               a.sql("SHOW work_mem");
             });
   }
-
-  @Test
-  void soIsOneThatASharedReadCalls() {
-    new Oracle()
-        .asSuperuser()
-        .compare(
-            s -> {
-              s.given(SCHEMA, "REVOKE SELECT ON pg_proc FROM PUBLIC");
-              s.client().sql("SET ROLE pg_monitor", "SELECT f(0)", "SELECT f(0)");
-              Wire a = s.client();
-              Wire b = s.client();
-              s.given("CREATE TABLE x ()");
-              for (int i = 0; i < 3; i++) {
-                a.batch(run("SELECT f(1)"));
-                b.batch(run("SELECT f(1)"));
-              }
-              s.given(
-                  "CREATE OR REPLACE FUNCTION f(bigint) RETURNS boolean RETURN set_config('work_mem', '9MB', false) <> ''");
-              a.batch(run("SELECT f(1)"));
-              b.sql("SHOW work_mem");
-              a.sql("SHOW work_mem");
-            });
-  }
 }
