@@ -61,24 +61,32 @@ public final class CompiledTypes {
     return !fixed.isEmpty() && owner != client.id();
   }
 
-  /** Whether variables of these types have got others here than they would get now. */
-  public boolean contradicts(Map<String, String> present, Session client) {
+  /**
+   * Whether variables of these types have got others here than they would get now.
+   *
+   * @param paths those that routines set for themselves
+   */
+  public boolean contradicts(Map<String, String> present, Set<String> paths, Session client) {
     for (Map.Entry<String, String> type : present.entrySet()) {
       String compiled = fixed.get(type.getKey());
       if (compiled != null
           && !compiled.equals(type.getValue())
-          && differ(compiled, type.getValue(), client)) {
+          && differ(compiled, type.getValue(), paths, client)) {
         return true;
       }
     }
     return false;
   }
 
-  /** A type in a further schema matters only if the client's path may lead there. */
-  private static boolean differ(String compiled, String present, Session client) {
+  /**
+   * A type in a further schema matters only if the client's path, or a routine's, may lead there.
+   */
+  private static boolean differ(
+      String compiled, String present, Set<String> paths, Session client) {
     Set<String> lines = compiled.lines().collect(Collectors.toSet());
     Set<String> schemas = lines.stream().map(CompiledTypes::schemaOf).collect(Collectors.toSet());
-    List<String> path = List.of(client.value("search_path").split("\"?\\s*,\\s*\"?|^\"|\"$", -1));
+    List<String> path = schemasOf(client.value("search_path"));
+    List<String> own = schemasOf(String.join(",", paths));
     return present
         .lines()
         .filter(line -> !lines.contains(line))
@@ -87,9 +95,15 @@ public final class CompiledTypes {
             schema ->
                 schemas.contains(schema)
                     || path.stream().anyMatch(schema::equalsIgnoreCase)
+                    || own.stream().anyMatch(schema::equalsIgnoreCase)
+                    || own.contains("$user")
                     || (path.contains("$user")
                         && (schema.equals(client.value("role"))
                             || schema.equals(client.value("session_authorization")))));
+  }
+
+  private static List<String> schemasOf(String path) {
+    return List.of(path.split("\"?\\s*,\\s*\"?|^\"|\"$", -1));
   }
 
   private static String schemaOf(String line) {

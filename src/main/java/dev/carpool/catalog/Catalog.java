@@ -7,6 +7,7 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.session.Parameters;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.SettingUses;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
@@ -37,6 +38,7 @@ public final class Catalog {
   private record Verdict(Catalog owner, Reach reach, long checked) {}
 
   public final RoutineSurvey survey;
+  public final Declarations declarations;
   public final PathVerdicts paths;
 
   private final Supplier<AtomicLong> ddlCounter;
@@ -64,6 +66,7 @@ public final class Catalog {
     survey = new RoutineSurvey(clock, scheduler);
     paths = new PathVerdicts(resolver, clock, this::runner, this::factsSince, charge);
     hazards = new Hazards(clock, scheduler);
+    declarations = new Declarations(clock, scheduler);
   }
 
   public int cachedBytes() {
@@ -83,13 +86,19 @@ public final class Catalog {
         && (kept.checked - since >= 0 || analysis.names().isEmpty())) {
       return kept.reach;
     }
-    Walk walk = new Walk(analysis, Schemas.ALL, clock.getAsLong());
+    Walk walk = walk(analysis, clock.getAsLong());
     return resolver.advance(walk, since) ? keep(analysis, walk) : null;
   }
 
   /** Returns the latest verdict on the text, however old, or null if there has been none. */
   public @Nullable Reach lastKnown(Analysis analysis) {
     return reach(analysis, createdAt);
+  }
+
+  /** What a text that has run does to settings. One that was never judged may call any routine. */
+  public SettingUses settingsAtWorst(Analysis analysis) {
+    Reach reach = analysis.isUnread() ? null : lastKnown(analysis);
+    return reach == null ? survey.uses() : reach.settings();
   }
 
   /** Counts the times that a routine was found to do something else than before. */
@@ -198,6 +207,18 @@ public final class Catalog {
     return survey.isCurrentFor(server) ? Future.succeededFuture() : survey.take(runner(server));
   }
 
+  /** The same, for the declarations and their reach. */
+  public Future<?> judgeDeclarations(ServerConnection server) {
+    return declarations
+        .refresh(server, runner(server))
+        .compose(
+            done ->
+                server.isOpen()
+                    ? resolve(List.of(declarations.text()), factsSince(server), runner(server))
+                    : Future.failedFuture("the connection is closed"))
+        .onSuccess(reaches -> declarations.judged(reaches.get(0)));
+  }
+
   /** Checks a free connection for DDL, and audits it if the check cannot tell. */
   public Future<Void> checkForDdl(ServerConnection server) {
     return checkOnce(server)
@@ -233,7 +254,7 @@ public final class Catalog {
       return Future.succeededFuture(known);
     }
     long now = clock.getAsLong();
-    List<Walk> walks = analyses.stream().map(text -> new Walk(text, Schemas.ALL, now)).toList();
+    List<Walk> walks = analyses.stream().map(text -> walk(text, now)).toList();
     return resolver
         .finish(walks, since, runner)
         .map(
@@ -241,6 +262,10 @@ public final class Catalog {
                 IntStream.range(0, walks.size())
                     .mapToObj(i -> keep(analyses.get(i), walks.get(i)))
                     .toList());
+  }
+
+  private Walk walk(Analysis text, long now) {
+    return declarations.prepare(new Walk(text, Schemas.ALL, now), text);
   }
 
   private SqlRunner runner(ServerConnection server) {

@@ -143,7 +143,7 @@ final class Lookup {
       }
       case "copies" -> node.copies(Integer.parseInt(detail));
       case "layout" -> node.layout(Long.parseLong(detail));
-      case "configures" -> node.configures(subject);
+      case "configures" -> node.configures(subject, detail);
       case "cut" -> node.leaveUnread();
       case "cached" -> node.add(Effects.CACHED_SEQUENCE);
       case "foreign" -> node.add(Effects.UNKNOWN);

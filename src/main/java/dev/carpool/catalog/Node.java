@@ -7,6 +7,7 @@ import dev.carpool.sql.Use;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Locale;
@@ -19,7 +20,7 @@ import java.util.regex.Pattern;
  *
  * @param marks bits that matter only on the way to a {@link Reach}
  * @param copies how many schemas have a routine, or a declared type, of this name
- * @param layout as in {@link Reach}, like {@code fixedTypes}
+ * @param layout as in {@link Reach}, like {@code fixedTypes} and {@code paths}
  */
 record Node(
     int effects,
@@ -30,7 +31,8 @@ record Node(
     List<Analysis> quoted,
     int copies,
     long layout,
-    Map<String, String> fixedTypes) {
+    Map<String, String> fixedTypes,
+    Set<String> paths) {
 
   /** A routine is marked IMMUTABLE, so that the planner replaces its call by its result. */
   static final int FOLDS = 1;
@@ -56,12 +58,17 @@ record Node(
           "search_path|row_security|work_mem|jit|plan_cache_mode|enable_\\w+|\\w+_cost");
 
   static final Node NOTHING =
-      new Node(0, 0, SettingUses.NONE, List.of(), List.of(), List.of(), 0, 0, Map.of());
+      new Node(0, 0, SettingUses.NONE, List.of(), List.of(), List.of(), 0, 0, Map.of(), Set.of());
+
+  /** Returns the value in an entry of a routine's SET clause. */
+  static String valueOf(String entry) {
+    return entry.substring(entry.indexOf('=') + 1);
+  }
 
   /** Returns roughly how many bytes this retains, with its place in a cache. */
   int weight() {
     return 200
-        + 80 * (settings.size() + sequences.size() + names.size())
+        + 80 * (settings.size() + sequences.size() + names.size() + paths.size())
         + fixedTypes.values().stream().mapToInt(String::length).sum()
         + quoted.stream().mapToInt(Analysis::weight).sum();
   }
@@ -85,6 +92,7 @@ record Node(
     private final Set<String> names = new LinkedHashSet<>();
     private final List<Analysis> quoted = new ArrayList<>();
     private final Map<String, String> fixedTypes = new HashMap<>(0);
+    private final Set<String> paths = new HashSet<>(0);
 
     void add(int bits) {
       effects |= bits;
@@ -151,6 +159,7 @@ record Node(
       mark(node.marks & PARTIAL);
       layout += node.layout;
       fixedTypes.putAll(node.fixedTypes);
+      paths.addAll(node.paths);
       settings.addAll(node.settings, 0);
       node.sequences.forEach(this::sequence);
       quoted.addAll(node.quoted);
@@ -161,12 +170,19 @@ record Node(
       layout(bySchema.hashCode());
     }
 
+    void path(String path) {
+      paths.add(path);
+    }
+
     void layout(long hash) {
       layout += hash;
     }
 
     /** A routine's SET clause ends with the call, but a custom setting then exists for good. */
-    void configures(String name) {
+    void configures(String name, String entry) {
+      if (name.equals("search_path")) {
+        path(valueOf(entry));
+      }
       String lower = Use.isAscii(name) ? name.toLowerCase(Locale.ROOT) : SettingUses.ANY;
       settings.add(lower, SettingUses.CHANGED | SettingUses.MAYBE);
       add(PRIVATE_SETTING.matcher(lower).matches() ? 0 : Effects.SETS_LOCAL);
@@ -218,7 +234,8 @@ record Node(
               List.copyOf(quoted),
               copies,
               layout,
-              Map.copyOf(fixedTypes));
+              Map.copyOf(fixedTypes),
+              Set.copyOf(paths));
       return node.equals(NOTHING) ? NOTHING : node;
     }
 
@@ -235,6 +252,7 @@ record Node(
           advances ? List.copyOf(sequences) : List.of(),
           layout,
           Map.copyOf(fixedTypes),
+          fixedTypes.isEmpty() ? Set.of() : Set.copyOf(paths),
           (marks & PARTIAL) != 0);
     }
   }

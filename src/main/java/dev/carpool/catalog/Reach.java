@@ -6,6 +6,7 @@ import dev.carpool.sql.Effects;
 import dev.carpool.sql.SettingUses;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /**
  * What a text may do, itself and through all that it names.
@@ -18,6 +19,7 @@ import java.util.Map;
  * @param layout a hash of the users' types and tables that its routines declare variables by, or 0
  * @param fixedTypes for each column or scalar type that gives such a variable its type for good, a
  *     line for each schema: a hash of the type, a space, and the schema's name
+ * @param paths the search paths that its routines set for themselves, if it has fixed types
  * @param partial there was no time or room to read it all, so that it may lack {@link
  *     Effects#UNVERIFIABLE} effects
  */
@@ -27,6 +29,7 @@ public record Reach(
     List<Long> sequences,
     long layout,
     Map<String, String> fixedTypes,
+    Set<String> paths,
     boolean partial) {
   /** Returns this with other {@link Effects#UNVERIFIABLE} effects. */
   Reach pinnedBy(int bits) {
@@ -36,6 +39,7 @@ public record Reach(
         sequences,
         layout,
         fixedTypes,
+        paths,
         partial);
   }
 

@@ -105,6 +105,12 @@ final class Walk {
     }
   }
 
+  /** Counts the text's own declared names as those of routines with so many copies. */
+  void declaredBy(Map<String, Integer> copies, Set<String> paths) {
+    routines.putAll(copies);
+    paths.forEach(total::path);
+  }
+
   private static boolean isDeclared(String name) {
     return Use.withLetter(name.charAt(0)) == Use.DECLARED;
   }

@@ -9,6 +9,7 @@ import dev.carpool.protocol.Sink;
 import dev.carpool.session.ParseContext;
 import dev.carpool.session.Rewrite;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Command;
 import io.netty.buffer.ByteBuf;
 import java.util.BitSet;
@@ -65,6 +66,11 @@ final class QueryRelay implements Reply {
     Set<String> mentioned = new HashSet<>();
     boolean wiped = false;
     int added = 0;
+    int second = statements.owesPlanDiscard(analysis) ? Analyzer.afterFirstStatement(text) : -1;
+    if (second >= 0) {
+      rewrite.replace(second, second, "DISCARD PLANS;");
+      spliced.set(++added);
+    }
     for (Command command : analysis.commands()) {
       String prepare = mentioned.add(command.name()) && !wiped ? sqlNames.inline(command) : null;
       wiped |= command.kind() == Command.Kind.DEALLOCATE_ALL;

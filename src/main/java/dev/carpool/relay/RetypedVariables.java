@@ -87,7 +87,8 @@ final class RetypedVariables {
                 pipeline.helper(
                     row -> {
                       if (row[0] != null
-                          && types.contradicts(Map.of(name, Sql.fromHex(row[0])), session)) {
+                          && types.contradicts(
+                              Map.of(name, Sql.fromHex(row[0])), reach.paths(), session)) {
                         refuse();
                       } else {
                         known.add(name);

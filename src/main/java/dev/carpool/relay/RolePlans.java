@@ -35,6 +35,7 @@ final class RolePlans {
   private final PoolGroup group;
   private final Set<String> used = new HashSet<>(0);
   private String role = PlanRoles.OF_SESSION;
+  private boolean owed;
 
   /** A statement that had no verdict may have changed the role through a routine. */
   private boolean doubted;
@@ -48,20 +49,25 @@ final class RolePlans {
   void transactionBegins() {
     doubted = false;
     role = PlanRoles.OF_SESSION;
+    owed = false;
   }
 
   /** Sends the helper that must end before a statement runs, and says whether it sent one. */
   boolean sendFor(Analysis analysis) {
     ServerConnection server = pipeline.server();
     Reach reach = group.catalog.lastKnown(analysis);
+    owed = false;
     if (session.isSessionMode()
         || !mayRunRoutines(analysis, reach)
-        || server.status() == ServerMessage.FAILED_TRANSACTION
         || server.state.localRoles.areAmong(
             used,
             doubted && server.state.hasStrangersPlansFor(session)
                 ? unknown()
                 : roleOf(analysis, reach, SettingUses.NONE, Unpooled.EMPTY_BUFFER, 0, 0))) {
+      return false;
+    }
+    if (server.status() == ServerMessage.FAILED_TRANSACTION) {
+      owed = endsMidway(analysis);
       return false;
     }
     group.stats.count(Restore.PLAN_DISCARDS);
@@ -74,6 +80,15 @@ final class RolePlans {
         },
         pipeline.helper());
     return true;
+  }
+
+  /** Whether the Query must carry the discard, since a failed transaction takes no helper. */
+  boolean owesDiscard() {
+    return owed;
+  }
+
+  private static boolean endsMidway(Analysis analysis) {
+    return analysis.statements() > 1 && (analysis.flow() & (Flow.COMMITS | Flow.ROLLS_BACK)) != 0;
   }
 
   /**
@@ -108,7 +123,7 @@ final class RolePlans {
       Analysis analysis, @Nullable Reach reach, SettingUses bound, ByteBuf bind, int at, int end) {
     SettingUses uses = reach == null ? analysis.settings() : reach.settings();
     if (!uses.mayHave("role", SettingUses.CHANGED) && !bound.mayHave("role", SettingUses.CHANGED)) {
-      return role;
+      return endsMidway(analysis) && !role.equals(PlanRoles.OF_SESSION) ? unknown() : role;
     }
     String taken = null;
     int changes = 0;

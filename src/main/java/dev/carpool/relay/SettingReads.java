@@ -99,12 +99,18 @@ final class SettingReads {
               session.unseen.mayHaveLost(number, here)
                   || (traits.definesByData() && traits.mayHaveOfStranger(number, session));
           return name.equals(SettingUses.ANY)
-              || analysis.settings().has(name, SettingUses.READ)
               || (!isUndecided(name) && (session.defines(name) || !doubtful));
         };
-    var unused =
-        session.premises.assume(
-            analysis, READS_KNOWN, text -> usesOf(text).allMatch(SettingUses.READ, isKnown));
+    session.premises.require(
+        analysis,
+        READS_KNOWN,
+        text ->
+            group
+                .catalog
+                .settingsAtWorst(text)
+                .allMatch(
+                    SettingUses.READ,
+                    name -> text.settings().has(name, SettingUses.READ) || isKnown.test(name)));
   }
 
   /** A connection is lent with a stranger's setting to a request that begins by setting it. */

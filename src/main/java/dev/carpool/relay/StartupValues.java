@@ -129,7 +129,7 @@ final class StartupValues {
       return;
     }
     if (!analysis.names().isEmpty()) {
-      var unused = session.premises.assume(analysis, RESETS_NONE, isAccountedFor);
+      session.premises.require(analysis, RESETS_NONE, isAccountedFor);
     }
     SettingUses uses = usesOf(analysis);
     if (uses.has(SettingUses.RESET_UNSEEN) || bound.has(SettingUses.RESET_UNSEEN)) {
@@ -225,8 +225,8 @@ final class StartupValues {
 
   /** Whether each reset that a statement can make, by its latest verdict, has been looked at. */
   private boolean isAccountedFor(Analysis analysis) {
-    SettingUses uses = usesOf(analysis);
-    if (!uses.has(SettingUses.RESET_UNSEEN) || !observes(analysis)) {
+    SettingUses uses = group.catalog.settingsAtWorst(analysis);
+    if (!uses.has(SettingUses.RESET_UNSEEN) || !(analysis.isUnread() || observes(analysis))) {
       return true;
     }
     for (String name : lacking()) {

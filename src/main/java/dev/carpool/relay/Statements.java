@@ -143,14 +143,20 @@ final class Statements {
     startupValues.sent(analysis, arguments);
     rolePlans.sent(analysis, arguments, Unpooled.EMPTY_BUFFER, 0, 0);
     settingReads.sent(analysis, arguments);
-    VariableTypes.sent(analysis, pipeline.server().state.traits.types, session, catalog);
+    noteTypes(analysis);
   }
 
   /** Whether the text may need {@link #edit}. */
   boolean isEdited(Analysis analysis) {
     return !analysis.sequenceCalls().isEmpty()
         || !analysis.processCalls().isEmpty()
-        || startupValues.edits();
+        || startupValues.edits()
+        || owesPlanDiscard(analysis);
+  }
+
+  /** Whether a Query needs DISCARD PLANS behind its first statement. */
+  boolean owesPlanDiscard(Analysis analysis) {
+    return rolePlans.owesDiscard() && analysis.statements() > 1;
   }
 
   /** Adds the edits that answer, for this client, what the text asks of its backend. */
@@ -170,13 +176,23 @@ final class Statements {
     rolePlans.sent(analysis, bound, bind, at, end);
     settingReads.sent(analysis, bound);
     retyped.sent(analysis);
-    VariableTypes.sent(analysis, pipeline.server().state.traits.types, session, catalog);
+    noteTypes(analysis);
 
     if (session.isSessionMode() || mayNotify(analysis)) {
       notifiers.mayNotify(pipeline.server(), session.processId());
     }
     if ((analysis.effects() & Effects.LISTEN) != 0 && session.isSessionMode()) {
       notifiers.willListen(pipeline.server(), true);
+    }
+  }
+
+  /**
+   * Comes behind a statement's other premises. Without room for them, all routines are surveyed.
+   */
+  private void noteTypes(Analysis analysis) {
+    VariableTypes.sent(analysis, pipeline.server().state.traits.types, session, catalog);
+    if (session.premises.isFull()) {
+      effects.noteDropped();
     }
   }
 

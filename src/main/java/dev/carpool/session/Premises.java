@@ -3,6 +3,7 @@ package dev.carpool.session;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Analyzer;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -28,13 +29,14 @@ public final class Premises {
   private record Premise(Analysis statement, Kind kind) {}
 
   private final Map<Premise, Predicate<Analysis>> tests = new LinkedHashMap<>(0);
+  private @Nullable Analysis any;
   private long bytes;
   private boolean holdsAnswer;
   private boolean overdue;
 
   /** Records a premise, and returns false if there is no room for it. */
   public boolean assume(Analysis statement, Kind kind, Predicate<Analysis> holds) {
-    if (bytes > MAX_BYTES) {
+    if (isFull()) {
       return tests.containsKey(new Premise(statement, kind));
     }
     if (tests.putIfAbsent(new Premise(statement, kind), holds) == null) {
@@ -42,6 +44,19 @@ public final class Premises {
     }
     holdsAnswer |= kind.holdsAnswer;
     return true;
+  }
+
+  /** The same, but without room the test gets a text that {@link Analysis#isUnread is unread}. */
+  public void require(Analysis statement, Kind kind, Predicate<Analysis> holds) {
+    if (!assume(statement, kind, holds)) {
+      any = any == null ? Analyzer.unread() : any;
+      tests.putIfAbsent(new Premise(any, kind), holds);
+      holdsAnswer |= kind.holdsAnswer;
+    }
+  }
+
+  public boolean isFull() {
+    return bytes > MAX_BYTES;
   }
 
   long bytes() {

@@ -1,7 +1,9 @@
 package dev.carpool.sql;
 
 import java.nio.charset.StandardCharsets;
+import java.util.Set;
 import java.util.function.LongConsumer;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -85,6 +87,34 @@ public final class Analyzer {
   public static Analysis routine(String language, String body, boolean utf8) {
     Findings found = new Findings(utf8, body.length());
     return nested(found, () -> BodyScanner.INSTANCE.routine(found, language, body, 1));
+  }
+
+  /** Returns the offset behind the semicolon of a first ROLLBACK or the like, or -1. */
+  public static int afterFirstStatement(byte[] text) {
+    Lexer lexer = new Lexer();
+    lexer.reset(text, 0, text.length, true);
+    boolean begun = false;
+    for (int kind = lexer.next(); kind != Lexer.END; kind = lexer.next()) {
+      if (kind == ';' && begun) {
+        return lexer.end();
+      }
+      if (!begun && kind != ';' && kind != Lexer.COMMENT) {
+        begun =
+            Stream.of("rollback", "abort", "commit", "end")
+                .anyMatch(verb -> Lexer.matches(text, lexer.start(), lexer.end(), verb));
+        if (!begun) {
+          return -1;
+        }
+      }
+    }
+    return -1;
+  }
+
+  /** Returns a text that only has these {@link Analysis#names}. Safe on any thread. */
+  public static Analysis naming(Set<String> names) {
+    Findings found = new Findings(true, 0);
+    names.stream().limit(Findings.MAX_NAMES).forEach(found.names::add);
+    return found.finish(0, "");
   }
 
   /** Returns what is assumed of a text that could not be read. Safe on any thread. */

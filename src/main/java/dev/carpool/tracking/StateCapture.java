@@ -1,5 +1,6 @@
 package dev.carpool.tracking;
 
+import dev.carpool.backend.BackendTraits;
 import dev.carpool.backend.CompiledTypes;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
@@ -275,6 +276,7 @@ public final class StateCapture {
                         reaches,
                         session.pins.isEmpty() && effects.keepsPath() ? session.settings() : null,
                         server))
+        .compose(reaches -> judgeDeclarations(server).map(reaches))
         .compose(
             reaches ->
                 server.isOpen()
@@ -282,6 +284,15 @@ public final class StateCapture {
                     : Future.failedFuture("the connection is closed"))
         .onSuccess(left -> group.customSettings.learn(left.settings()))
         .compose(left -> group.notifiers.settle(server, left.effects()).map(left));
+  }
+
+  private Future<?> judgeDeclarations(ServerConnection server) {
+    if (!server.isOpen() || !effects.mayCallAnything()) {
+      return Future.succeededFuture();
+    }
+    Future<Void> checked =
+        effects.hasNames() ? Future.succeededFuture() : group.catalog.checkForDdl(server);
+    return checked.compose(done -> group.catalog.judgeDeclarations(server));
   }
 
   /** The outer future is the probe's; the inner one is the handover of the client's channels. */
@@ -360,39 +371,49 @@ public final class StateCapture {
       server.state.traits.mayDefineOthers(session, -1, true);
     }
     noteTypes(server, left);
-    noteLayouts(server);
+    noteLayouts(server, left.effects());
   }
 
-  private void noteLayouts(ServerConnection server) {
+  private void noteLayouts(ServerConnection server, int left) {
     List<Analysis> texts = effects.analyses();
     for (int i = 0; i < texts.size(); i++) {
-      Reach reach = group.catalog.lastKnown(texts.get(i));
-      if (reach != null && reach.layout() != 0) {
-        server.state.traits.types.add(
-            reach.layout(), texts.get(i), group.catalog.factsSince(server), session);
-        CompiledTypes types = server.state.traits.types;
-        for (Map.Entry<String, String> type : reach.fixedTypes().entrySet()) {
-          if (!types.hasFixed(type.getKey())) {
-            types.fix(
-                type.getKey(),
-                type.getValue(),
-                effects.expectedType(type.getKey(), type.getValue()));
-          }
+      noteLayout(server, texts.get(i));
+    }
+    if ((left & Effects.OPAQUE) != 0 && effects.mayCallAnything()) {
+      noteLayout(server, group.catalog.declarations.text());
+    }
+  }
+
+  private void noteLayout(ServerConnection server, Analysis text) {
+    Reach reach = group.catalog.lastKnown(text);
+    if (reach != null && reach.layout() != 0) {
+      CompiledTypes types = server.state.traits.types;
+      types.add(reach.layout(), text, group.catalog.factsSince(server), session);
+      for (Map.Entry<String, String> type : reach.fixedTypes().entrySet()) {
+        if (!types.hasFixed(type.getKey())) {
+          types.fix(
+              type.getKey(), type.getValue(), effects.expectedType(type.getKey(), type.getValue()));
         }
       }
     }
   }
 
   private void noteTypes(ServerConnection server, TransactionEffects.Summary left) {
+    BackendTraits traits = server.state.traits;
     if (left.has(Effects.KEEPS_TYPES)) {
-      boolean moved =
-          left.has(Effects.OPAQUE)
-              || Stream.of("search_path", "role")
-                  .anyMatch(
-                      name ->
-                          left.settings().mayHave(name, SettingUses.CHANGED | SettingUses.LASTING));
-      server.state.traits.compiledTypes(session, moved);
+      traits.compiledTypes(session, left.has(Effects.OPAQUE) || changesPath(left));
+    } else if (left.has(Effects.OPAQUE) && effects.mayCallAnything()) {
+      Reach declared = group.catalog.declarations.reach();
+      boolean keeps = declared != null && (declared.effects() & Effects.KEEPS_TYPES) != 0;
+      if (keeps || group.catalog.declarations.isPartial()) {
+        traits.compiledTypes(session, keeps && changesPath(left));
+      }
     }
+  }
+
+  private static boolean changesPath(TransactionEffects.Summary left) {
+    return Stream.of("search_path", "role")
+        .anyMatch(name -> left.settings().mayHave(name, SettingUses.CHANGED | SettingUses.LASTING));
   }
 
   private void pinForGood(Pin pin, boolean caused) {
@@ -404,7 +425,7 @@ public final class StateCapture {
       server.state.noteUnknownCode();
     }
     if ((left & (Effects.UNKNOWN | Effects.OPAQUE | Effects.RUNS_ROUTINE)) != 0) {
-      noteLayouts(server);
+      noteLayouts(server, left);
     }
     if ((left & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS)) {
       server.state.traits.noteTemp();

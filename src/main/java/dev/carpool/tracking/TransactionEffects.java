@@ -86,6 +86,10 @@ public final class TransactionEffects {
   /** What the texts do not show: the parameters' part. */
   private SettingUses settings = SettingUses.NONE;
 
+  /** What the database's declarations reached when the first statement was sent. */
+  private @Nullable Reach declared;
+
+  private boolean dropped;
   private @Nullable Analysis latest;
   private int argumentEffects;
   private int effects;
@@ -120,6 +124,7 @@ public final class TransactionEffects {
     effects |= analysis.effects();
     flow = Flow.then(flow, analysis.flow());
     commands |= !analysis.commands().isEmpty();
+    declared = latest == null ? group.catalog.declarations.reach() : declared;
     latest = analysis;
     if (analyses.isEmpty() || analyses.get(analyses.size() - 1) != analysis) {
 
@@ -150,6 +155,12 @@ public final class TransactionEffects {
 
   public void note(int bits) {
     effects |= bits;
+  }
+
+  /** Records that there was no room to keep some statement. */
+  public void noteDropped() {
+    dropped = true;
+    effects |= UNREAD;
   }
 
   /** Records which statement follows the latest. */
@@ -296,6 +307,8 @@ public final class TransactionEffects {
     earlier.clear();
     prepared.clear();
     latest = null;
+    declared = null;
+    dropped = false;
     settings = SettingUses.NONE;
     argumentEffects = 0;
     effects = 0;
@@ -314,7 +327,19 @@ public final class TransactionEffects {
 
   /** Whether a verdict that stood when its statement was sent had this among its fixed types. */
   boolean expectedType(String name, String bySchema) {
-    return earlier.stream().anyMatch(reach -> bySchema.equals(reach.fixedTypes().get(name)));
+    return (declared != null && bySchema.equals(declared.fixedTypes().get(name)))
+        || earlier.stream().anyMatch(reach -> bySchema.equals(reach.fixedTypes().get(name)));
+  }
+
+  /** Whether a statement may have called routines that its latest verdict does not know of. */
+  boolean mayCallAnything() {
+    return dropped
+        || analyses.stream()
+            .anyMatch(
+                text -> {
+                  Reach reach = text.onlyDefines() ? null : group.catalog.lastKnown(text);
+                  return reach != null && (reach.effects() & Effects.OPAQUE) != 0;
+                });
   }
 
   /** Whether all ran under the session's search path, unless some routine changed that. */
@@ -448,7 +473,7 @@ public final class TransactionEffects {
     bytes = distinct.stream().mapToLong(Analysis::weight).sum();
     if (distinct.size() > MAX_ANALYSES || bytes > MAX_BYTES) {
       bytes = 0;
-      effects |= UNREAD;
+      noteDropped();
       distinct.forEach(analysis -> addSettings(analysis.settings()));
     } else {
       analyses.addAll(distinct);

@@ -291,7 +291,8 @@ facts (n, kind, subject, detail) AS (
     LATERAL (SELECT nspname FROM @pg_namespace WHERE oid = t.namespace OFFSET 0) s
   WHERE w.use = 'f' AND t.type IS NOT NULL GROUP BY w.n
   UNION
-  SELECT n, 'configures', @split_part(entry, '=', 1), NULL FROM routines, @unnest(proconfig) entry
+  SELECT n, 'configures', @split_part(entry, '=', 1), CASE WHEN entry ~ '^search_path='::@text THEN entry END
+  FROM routines, @unnest(proconfig) entry
   UNION
   SELECT s.n, 'cached', NULL, NULL
   FROM sequences s, LATERAL (SELECT FROM @pg_sequence WHERE seqrelid = s.oid AND seqcache > 1::@int8 OFFSET 0) c

@@ -21,6 +21,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.AfterEach;
@@ -70,7 +71,14 @@ class CatalogTest {
       Analysis analysis = analyze(sql);
       assertThat(catalog.lastKnown(analysis))
           .isEqualTo(
-              new Reach(analysis.effects(), analysis.settings(), List.of(), 0, Map.of(), false));
+              new Reach(
+                  analysis.effects(),
+                  analysis.settings(),
+                  List.of(),
+                  0,
+                  Map.of(),
+                  Set.of(),
+                  false));
       assertThat(catalog.reach(analysis, clock.incrementAndGet())).isNotNull();
       resolve(analysis);
     }

@@ -74,12 +74,19 @@ class BackendCachesTest {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
       String function =
           "CREATE FUNCTION %s.balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE r account; BEGIN SELECT * INTO r FROM account; RETURN r.balance; END$$";
-      pooler.direct().execute(TENANTS, function.formatted("east"), function.formatted("west"));
+      pooler
+          .direct()
+          .execute(
+              TENANTS,
+              DISPATCH,
+              function.formatted("east"),
+              function.formatted("west").replace("END", "NULL; END"));
       Wire east = pooler.client("search_path", "east");
       Wire west = pooler.client("search_path", "west");
       for (int round = 0; round < 3; round++) {
-        assertThat(east.value("SELECT balance()") + west.value("SELECT balance()"))
-            .isEqualTo("10twenty");
+        for (String call : List.of("SELECT balance()", "SELECT public.run('balance')")) {
+          assertThat(east.value(call) + west.value(call)).isEqualTo("10twenty");
+        }
       }
       assertThat(pooler.count(PoolFiller.OPENED)).isEqualTo(1);
     }
@@ -495,5 +502,108 @@ class BackendCachesTest {
       // The first, one after a call that had no verdict, and the ration.
       assertThat(pooler.count(PoolFiller.OPENED)).isLessThanOrEqualTo(12);
     }
+  }
+
+  private static final String DISPATCH =
+      "CREATE FUNCTION public.run(f text) RETURNS text LANGUAGE plpgsql AS $$DECLARE v text; BEGIN EXECUTE format('SELECT %I()', f) INTO v; RETURN v; END$$";
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void anUnseenRoutinesTypesFollowTheCallersSearchPath(boolean hidden) {
+    sameAsDirect(
+        s -> {
+          s.given(TENANTS, DISPATCH);
+          Wire east = s.client("search_path", "east, public");
+          east.sql("SELECT run('now') IS NULL");
+          s.given(
+              "SET search_path = east",
+              "CREATE FUNCTION public.balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE r account%ROWTYPE; BEGIN SELECT * INTO r FROM account; RETURN r.balance; END$$");
+          if (hidden) {
+            s.inspect("REVOKE SELECT ON pg_proc FROM PUBLIC");
+          }
+          Wire west = s.client("search_path", "west, public");
+          for (int round = 0; round < 2; round++) {
+            assertThat(east.value("SELECT run('balance')") + west.value("SELECT run('balance')"))
+                .isEqualTo("10twenty");
+          }
+        });
+  }
+
+  @Test
+  void anUnseenRoutineGetsAColumnsNewType() {
+    sameAsDirect(
+        s -> {
+          s.given(BALANCE, DISPATCH);
+          s.client().sql("SELECT run('balance')");
+          s.client().sql("SELECT run('balance')");
+          s.given(WIDEN);
+          assertThat(s.client().value("SELECT run('balance')")).isEqualTo("10.75");
+        });
+  }
+
+  @Test
+  void unseenCodeCostsNoBackendsWhileTypesStay() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(BALANCE, DISPATCH);
+      Runnable work =
+          () ->
+              pooler
+                  .clients(3)
+                  .forEach(
+                      client ->
+                          client.sql(
+                              "SELECT run('balance')",
+                              "ANALYZE account",
+                              "CREATE TEMP TABLE scratch ()",
+                              "DROP TABLE scratch"));
+      work.run();
+      assertThat(pooler.growth(PoolFiller.OPENED, work)).isZero();
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      quoteCharacter = '`',
+      value = {
+        "run('balance') | " + WIDEN,
+        "balance()      | CREATE TABLE early.account AS SELECT 10.75 balance",
+        "run('balance') | CREATE TABLE early.account AS SELECT 10.75 balance"
+      })
+  void anUnseenOrHiddenTypeIsNeverUsedSilently(String call, String ddl) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler
+          .direct()
+          .execute(
+              BALANCE,
+              DISPATCH,
+              "CREATE SCHEMA early; ALTER FUNCTION balance SET search_path = early, public");
+      pooler.client().sql("SELECT " + call);
+      pooler.client().sql("SELECT " + call);
+      Wire late = pooler.client();
+      late.sql("BEGIN; SELECT 1");
+      pooler.direct().execute(ddl);
+      late.sql("SELECT " + call);
+      late.send(query("COMMIT"));
+      assertThat(late.drain().expect("0A000").types()).doesNotContain("Z");
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"ROLLBACK TO p", "; /* ; */ ROLLBACK; SET LOCAL ROLE pg_monitor"})
+  void anotherRolesPlanIsNotLentBehindARollback(String rollback) {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given(SECRET);
+              s.client().fails("22012", "SELECT 1 / 0");
+              s.client().sql("BEGIN", "SET LOCAL ROLE pg_read_all_data", "SELECT peek()", "COMMIT");
+              Wire low = s.client();
+              low.sql("BEGIN", "SET LOCAL ROLE pg_monitor", "SAVEPOINT p");
+              low.fails("22012", "SELECT 1 / 0");
+              low.fails("42501", rollback + ";PREPARE q AS SELECT 2; EXECUTE q; SELECT peek()");
+              low.sql("ROLLBACK", "EXECUTE q");
+            });
   }
 }

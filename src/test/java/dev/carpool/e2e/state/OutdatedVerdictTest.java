@@ -8,6 +8,8 @@ import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
 import dev.carpool.stats.ServerCloseReason;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -138,6 +140,38 @@ class OutdatedVerdictTest {
         assertDisconnectedBeforeReady(a);
       } else {
         assertThat(a.ready().value()).isEqualTo("4MB");
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aResetIsNoticedBehindMoreStatementsThanAreKept(boolean resets) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(function("RETURN 0"));
+      Wire a = pooler.client("work_mem", "9MB");
+      a.sql("BEGIN");
+      String calls =
+          IntStream.range(0, 1000).mapToObj(i -> "pg_am.c" + i).collect(Collectors.joining(","));
+      String columns =
+          IntStream.range(0, 1000).mapToObj(i -> "0 c" + i).collect(Collectors.joining(","));
+      for (int i = 0; i < 50; i++) {
+        a.sql("SELECT " + calls + " AS n" + i + " FROM (SELECT " + columns + ") pg_am");
+      }
+      pooler
+          .direct()
+          .execute(
+              function(
+                  resets
+                      ? "SET LOCAL work_mem TO DEFAULT; RETURN current_setting('work_mem')"
+                      : "RETURN 1"));
+      a.sql("SELECT f() FROM pg_am LIMIT 1");
+      a.send(query("COMMIT"));
+      if (resets) {
+        a.drain().expect("0A000");
+      } else {
+        a.ready();
+        assertThat(a.value("SELECT f()")).isEqualTo("1");
       }
     }
   }
