@@ -90,7 +90,7 @@ class LoginTriggerTest {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 2")) {
       pooler.direct().execute("CREATE TABLE t (n int)");
       Wire client = pooler.client();
-      client.sql("INSERT INTO t VALUES (1)");
+      client.sql("INSERT INTO t VALUES (1)", "SELECT 1");
       pooler.inspect(
           "CREATE FUNCTION hello() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN SET app.region = 'eu'; END$$",
           "CREATE EVENT TRIGGER hello ON login EXECUTE FUNCTION hello()");
