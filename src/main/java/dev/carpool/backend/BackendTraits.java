@@ -23,6 +23,9 @@ public final class BackendTraits {
   /** What {@link #pathOf} gave when a routine's variables got their types, if any have. */
   private @Nullable String typesPath;
 
+  /** The client that is known to have given them types that follow the path, if any has. */
+  private long typesBy;
+
   private boolean hadTemp;
 
   /** The client, if any, whose code may have defined settings under names that were not known. */
@@ -87,6 +90,15 @@ public final class BackendTraits {
    */
   public void compiledTypes(Session session, boolean pathChanged) {
     typesPath = pathChanged ? ownPathOf(session) : typesPath == null ? pathOf(session) : typesPath;
+  }
+
+  public void pathTypesBy(Session session) {
+    typesBy = typesBy == 0 || typesBy == session.id() ? session.id() : SEVERAL;
+  }
+
+  /** Whether the client must keep its path, if it is to call routines here. */
+  public boolean hasStrangersPathTypes(Session session) {
+    return typesBy != 0 && typesBy != session.id();
   }
 
   public boolean hasTypesFor(Session session) {

@@ -23,7 +23,6 @@ import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
 import java.util.function.ToLongFunction;
 import java.util.stream.Collectors;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -110,9 +109,7 @@ public final class PathVerdicts {
 
   /** Whether code with these effects finds all its names under the path that it began with. */
   public static boolean keepsPath(int effects, SettingUses settings) {
-    return (effects & (Effects.DDL | Effects.TEMP)) == 0
-        && Stream.of("search_path", "role")
-            .noneMatch(name -> settings.mayHave(name, SettingUses.CHANGED | SettingUses.LASTING));
+    return (effects & (Effects.DDL | Effects.TEMP)) == 0 && !settings.mayChangePath();
   }
 
   /**

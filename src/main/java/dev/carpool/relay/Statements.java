@@ -34,6 +34,7 @@ final class Statements {
   private final SqlNamedStatements sqlNames;
   private final StartupValues startupValues;
   private final RolePlans rolePlans;
+  private final PathTypes pathTypes;
   private final RetypedVariables retyped;
   private final SettingReads settingReads;
   private final SequenceCalls sequenceCalls;
@@ -60,6 +61,7 @@ final class Statements {
     this.sqlNames = sqlNames;
     startupValues = new StartupValues(pipeline, session, group);
     rolePlans = new RolePlans(pipeline, session, group);
+    pathTypes = new PathTypes(pipeline, session, group);
     retyped = new RetypedVariables(pipeline, session, group);
     settingReads = new SettingReads(pipeline, session, group, effects);
     sequenceCalls = new SequenceCalls(session, group, effects);
@@ -72,6 +74,7 @@ final class Statements {
     startupValues.transactionBegins();
     rolePlans.transactionBegins();
     retyped.transactionBegins();
+    pathTypes.transactionBegins();
     processCalls.transactionBegins();
   }
 
@@ -143,6 +146,7 @@ final class Statements {
     startupValues.sent(analysis, arguments);
     rolePlans.sent(analysis, arguments, Unpooled.EMPTY_BUFFER, 0, 0);
     settingReads.sent(analysis, arguments);
+    pathTypes.sent(analysis, arguments);
     noteTypes(analysis);
   }
 
@@ -176,6 +180,7 @@ final class Statements {
     rolePlans.sent(analysis, bound, bind, at, end);
     settingReads.sent(analysis, bound);
     retyped.sent(analysis);
+    pathTypes.sent(analysis, bound);
     noteTypes(analysis);
 
     if (session.isSessionMode() || mayNotify(analysis)) {
@@ -209,6 +214,7 @@ final class Statements {
       if (runs) {
         startupValues.admit(analysis);
         settingReads.admit(analysis);
+        pathTypes.admit(analysis);
       }
       if (pipeline.hasFailed()) {
         return false;

@@ -8,6 +8,7 @@ import dev.carpool.catalog.Reach;
 import dev.carpool.pool.Waiter.Fit;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.session.DeferredBegin;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.Premises;
 import dev.carpool.session.RequestPreview;
@@ -253,9 +254,22 @@ public final class ConnectionNeeds {
       }
     }
     return traits.hasTypesFor(session)
+        && !(traits.hasStrangersPathTypes(session) && mayChangePath())
         && !(traits.types.hasStrangersFor(session) && (mayChangeTypes() || migrates()))
         && (!traits.hasUncheckedNames(group.customSettings.count())
             || traits.areUncheckedNamesOf(session));
+  }
+
+  private boolean mayChangePath() {
+    DeferredBegin begin = session.deferredBegin();
+    Reach reach = statement == null ? null : group.catalog.lastKnown(statement);
+    boolean mayGoOn =
+        session.isInTransaction() || statement == null || (statement.flow() & Flow.OPENS) != 0;
+    return (mayGoOn && group.changesPathLate())
+        || (reach == null ? text : reach.settings()).mayChangePath()
+        || bound.mayChangePath()
+        || (begin != null
+            && begin.settings().stream().anyMatch(set -> set.name().equals("search_path")));
   }
 
   /** ALTER and DROP can outdate the types of variables for the rest of their own transaction. */

@@ -79,6 +79,7 @@ public final class PoolGroup {
   private int admitting;
   private long usedAt;
   private long charged;
+  private boolean changesPathLate;
 
   /** Makes a group that has no connection yet. {@code disconnectAll} ends all its clients. */
   public PoolGroup(
@@ -267,5 +268,17 @@ public final class PoolGroup {
   private void charge(long bytes) {
     loop.memory.charge(Holding.POOLS, bytes - charged);
     charged = bytes;
+  }
+
+  /**
+   * Whether some transaction has changed its search path midway, and then needed its own variable
+   * types.
+   */
+  public boolean changesPathLate() {
+    return changesPathLate;
+  }
+
+  public void notePathChangedLate() {
+    changesPathLate = true;
   }
 }

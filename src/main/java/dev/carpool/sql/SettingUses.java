@@ -115,4 +115,9 @@ public final class SettingUses {
   public int hashCode() {
     return uses.hashCode();
   }
+
+  /** Whether names may come to be looked for in other schemas. */
+  public boolean mayChangePath() {
+    return mayHave("search_path", CHANGED | LASTING) || mayHave("role", CHANGED | LASTING);
+  }
 }

@@ -30,7 +30,6 @@ import java.util.Map;
 import java.util.Set;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -401,19 +400,15 @@ public final class StateCapture {
   private void noteTypes(ServerConnection server, TransactionEffects.Summary left) {
     BackendTraits traits = server.state.traits;
     if (left.has(Effects.KEEPS_TYPES)) {
-      traits.compiledTypes(session, left.has(Effects.OPAQUE) || changesPath(left));
+      traits.compiledTypes(session, left.has(Effects.OPAQUE) || left.settings().mayChangePath());
+      traits.pathTypesBy(session);
     } else if (left.has(Effects.OPAQUE) && effects.mayCallAnything()) {
       Reach declared = group.catalog.declarations.reach();
       boolean keeps = declared != null && (declared.effects() & Effects.KEEPS_TYPES) != 0;
       if (keeps || group.catalog.declarations.isPartial()) {
-        traits.compiledTypes(session, keeps && changesPath(left));
+        traits.compiledTypes(session, keeps && left.settings().mayChangePath());
       }
     }
-  }
-
-  private static boolean changesPath(TransactionEffects.Summary left) {
-    return Stream.of("search_path", "role")
-        .anyMatch(name -> left.settings().mayHave(name, SettingUses.CHANGED | SettingUses.LASTING));
   }
 
   private void pinForGood(Pin pin, boolean caused) {

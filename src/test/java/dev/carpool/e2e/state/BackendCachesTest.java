@@ -69,6 +69,39 @@ class BackendCachesTest {
         });
   }
 
+  private static final String ROW_BALANCE =
+      "CREATE FUNCTION public.balance() RETURNS text LANGUAGE plpgsql AS $$DECLARE r account%ROWTYPE; BEGIN SELECT * INTO r FROM account; RETURN r.balance; END$$";
+  private static final String GO_WEST = "SET LOCAL search_path = west, public";
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aLocalPathGetsItsOwnTypes(boolean answeredAtOnce) {
+    sameAsDirect(
+        s -> {
+          s.given(TENANTS + ROW_BALANCE);
+          Wire local = s.client("search_path", "east, public");
+          local.sql("BEGIN", answeredAtOnce ? GO_WEST : "SELECT 1", "COMMIT");
+          s.client("search_path", "east, public").sql("SELECT balance()", "SELECT balance()");
+          local.send(query("BEGIN"), query(GO_WEST)).ready();
+          local.ready();
+          assertThat(local.value("SELECT balance()")).isEqualTo("twenty");
+          local.sql("COMMIT");
+        });
+  }
+
+  @Test
+  void aPathThatChangesInMidTransactionFailsOnceRatherThanMeetAStrangersTypes() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(TENANTS + ROW_BALANCE);
+      Wire local = pooler.client("search_path", "east, public");
+      pooler.client("search_path", "east, public").sql("SELECT balance()", "SELECT balance()");
+      local.sql("BEGIN; SELECT 1", GO_WEST);
+      local.fails("0A000", "SELECT balance()");
+      local.sql("ROLLBACK", "BEGIN; SELECT 1", GO_WEST);
+      assertThat(local.value("SELECT balance()")).isEqualTo("twenty");
+    }
+  }
+
   @Test
   void tenantsWithTheirOwnCopiesOfARoutineShareABackend() {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
