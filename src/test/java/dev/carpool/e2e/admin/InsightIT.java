@@ -158,6 +158,7 @@ class InsightIT {
         Wire waiter = site.client("application_name", "victim")) {
       String pid = open.sql("BEGIN", "SELECT pg_backend_pid() WHERE 'secret' <> ''").value();
       locker.sql("SELECT pg_advisory_lock(987654)");
+      site.awaitClients("pinned", 1);
       waiter.send(query("SELECT pg_sleep(0), 'secret'"));
       site.awaitClients("waiting", 1);
 
