@@ -256,7 +256,19 @@ public final class Pool<M extends PoolEntry> {
     grow();
   }
 
-  /** Whether waiters are kept waiting by {@code max_server_connections}. */
+  /** The limit that keeps the waiters waiting, if there are any and a limit is the cause. */
+  public @Nullable Limit heldBy() {
+    if (waiters.isEmpty() || paused) {
+      return null;
+    }
+    if (filler.isClaiming()) {
+      return new Limit("max_server_connections", filler.cap().limit());
+    }
+    return entries.size() >= config.maxPoolSize()
+        ? new Limit("max_pool_size", config.maxPoolSize())
+        : null;
+  }
+
   public boolean isAtCap() {
     return filler.isClaiming();
   }

@@ -97,7 +97,8 @@ final class Inspector {
             copy,
             held,
             waited,
-            maxConnections);
+            maxConnections,
+            group.pool().heldBy());
     previous.put(group, next);
     return next;
   }

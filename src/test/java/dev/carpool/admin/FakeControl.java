@@ -40,7 +40,7 @@ final class FakeControl implements Control {
     counts.count(ClientStatus.IDLE, 1);
     Stats stats = new Stats();
     stats.count(Stats.REQUESTS_COMPLETED, requests);
-    return new PoolSnapshot(id, config.pool(database, "ann"), counts, stats, 0, 0, 100);
+    return new PoolSnapshot(id, config.pool(database, "ann"), counts, stats, 0, 0, 100, null);
   }
 
   @Override

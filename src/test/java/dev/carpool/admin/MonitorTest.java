@@ -59,7 +59,14 @@ class MonitorTest {
           0,
           List.of(
               new PoolSnapshot(
-                  1, control.config.pool("app", "ann"), counts, stats.copy(), held, waited, 100)));
+                  1,
+                  control.config.pool("app", "ann"),
+                  counts,
+                  stats.copy(),
+                  held,
+                  waited,
+                  100,
+                  null)));
       pass(1);
     }
   }

@@ -1,7 +1,9 @@
 package dev.carpool.admin.snapshot;
 
 import dev.carpool.config.PoolConfig;
+import dev.carpool.pool.Limit;
 import dev.carpool.stats.Stats;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One pool of one pooler.
@@ -11,6 +13,7 @@ import dev.carpool.stats.Stats;
  * @param heldNanos the time for which connections have been lent, unfinished loans included
  * @param waitedNanos the time for which requests have waited, unfinished waits included
  * @param maxConnections the server's max_connections, or 0 if no connection is open to tell
+ * @param heldBy the limit that keeps its waiters waiting; null if none wait, or for another cause
  */
 public record PoolSnapshot(
     long id,
@@ -19,7 +22,8 @@ public record PoolSnapshot(
     Stats stats,
     long heldNanos,
     long waitedNanos,
-    int maxConnections) {
+    int maxConnections,
+    @Nullable Limit heldBy) {
   public PoolKey key() {
     return new PoolKey(config.database(), config.user());
   }
