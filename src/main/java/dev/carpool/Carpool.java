@@ -5,6 +5,7 @@ import dev.carpool.admin.metrics.Metrics;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.login.Security;
+import dev.carpool.pooler.HostWatch;
 import dev.carpool.pooler.LoginMetrics;
 import dev.carpool.pooler.Operations;
 import dev.carpool.pooler.Operations.Owner;
@@ -52,17 +53,20 @@ public final class Carpool implements AutoCloseable {
     this.security = security;
     Config config = security.config();
     poolers = new PoolerBus(vertx, config.poolers());
+    Backends backends = new Backends();
+    HostWatch hosts = new HostWatch(backends, this::config);
     admin =
         new AdminVerticle(
-            new Operations(poolers, this::config, () -> ready, owner), metrics, VERSION);
+            new Operations(poolers, this::config, () -> ready, owner, hosts), metrics, VERSION);
     LoginMetrics logins = new LoginMetrics(meters());
     vertx.deployVerticle(admin).await();
     listeners = Listeners.bind(vertx, config).await();
     PoolerServices services =
-        new PoolerServices(listeners, new Backends(), admin.console(), meters(), logins);
+        new PoolerServices(listeners, backends, admin.console(), meters(), logins);
     for (int index = 0; index < config.poolers(); index++) {
       vertx.deployVerticle(new PoolerVerticle(index, security, poolers, services)).await();
     }
+    hosts.start(admin.context());
     ready = true;
   }
 

@@ -8,6 +8,7 @@ import dev.carpool.admin.snapshot.Control;
 import dev.carpool.config.ConfigException;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.Settings;
+import io.vertx.core.Context;
 import io.vertx.core.Future;
 import io.vertx.core.VerticleBase;
 import io.vertx.core.http.HttpConnection;
@@ -81,6 +82,11 @@ public final class AdminVerticle extends VerticleBase {
   /** The console, once started. */
   public Console console() {
     return Objects.requireNonNull(console);
+  }
+
+  /** The admin event loop's context, once started. */
+  public Context context() {
+    return context;
   }
 
   /** The HTTP port, once started. */

@@ -246,6 +246,34 @@ public final class Config {
         !setting.needsRestart());
   }
 
+  /** Every backend that some database and user leads to. */
+  public Set<BackendConfig> backends() {
+    Set<BackendConfig> all = new LinkedHashSet<>();
+    List<Section> byUser = backendChoices(users);
+    for (Section database : backendChoices(databases)) {
+      byUser.forEach(user -> all.add(backend(top.with(database).with(user))));
+    }
+    return all;
+  }
+
+  /** Whether a host is only there by default, while the entries name backends of their own. */
+  public boolean isLeftOver(HostPort host) {
+    List<HostPort> named =
+        Stream.concat(databases.values().stream(), users.values().stream())
+            .filter(entry -> entry.has(BACKEND))
+            .flatMap(entry -> entry.get(BACKEND).stream())
+            .toList();
+    return !top.has(BACKEND) && !named.isEmpty() && !named.contains(host);
+  }
+
+  /** No entry, and one of each group of entries that say the same about the backend. */
+  private List<Section> backendChoices(Map<String, Section> entries) {
+    Map<List<?>, Section> distinct = new LinkedHashMap<>();
+    Stream.concat(Stream.of(Section.EMPTY), entries.values().stream())
+        .forEach(s -> distinct.putIfAbsent(List.of(backend(top.with(s)), s.keys()), s));
+    return List.copyOf(distinct.values());
+  }
+
   private static BackendConfig backend(Section s) {
     Optional<Path> rootCert = s.get(BACKEND_SSLROOTCERT);
     BackendTls tls =

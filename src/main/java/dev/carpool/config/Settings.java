@@ -76,6 +76,13 @@ public final class Settings {
           "5s",
           POOL,
           "The longest wait to connect and log in to one host.");
+  public static final Setting<Duration> BACKEND_CHECK_INTERVAL =
+      key(
+          "backend_check_interval",
+          TIME,
+          "5s",
+          GLOBAL,
+          "How often a host with no new logins is checked, for `SHOW HOSTS`. 0 is off, which lets a serverless database sleep.");
   public static final Setting<Optional<SslMode>> BACKEND_SSLMODE =
       key(
           "backend_sslmode",

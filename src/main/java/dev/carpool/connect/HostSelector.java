@@ -234,10 +234,12 @@ final class HostSelector {
         .andThen(
             result -> {
               if (result.failed()) {
+                backend.health(host).loginFailed(PgError.from(result.cause()));
                 load.merge(host, -weight, Integer::sum);
                 return;
               }
               backend.reached(config.backend());
+              backend.health(host).loggedIn(result.result().parameters().get("in_hot_standby"));
               var open = HostConnection.of(result.result(), began, loop.now(), probe);
               connections.add(open);
               var unused =

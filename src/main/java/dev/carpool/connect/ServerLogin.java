@@ -8,6 +8,7 @@ import dev.carpool.config.BackendConfig;
 import dev.carpool.config.BackendTls;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.SslMode;
+import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.protocol.StartupPacket;
@@ -164,6 +165,54 @@ public final class ServerLogin {
         .run();
   }
 
+  /**
+   * Succeeds if a server answers. It is asked for GSS encryption and then left, which needs no
+   * login and which it does not log, as it would an abandoned TLS handshake.
+   */
+  public Future<?> knock(HostPort address, BackendConfig backend) {
+    return new Call<ByteBuf>(
+            address,
+            backend,
+            wire -> {
+              wire.send(out -> out.writeInt(8).writeInt(StartupPacket.GSS_CODE));
+              return wire.take(1).andThen(done -> close(wire));
+            })
+        .inPlainText();
+  }
+
+  /**
+   * Succeeds if a server gets as far as deciding on a login, as pg_isready does: it is not starting
+   * or stopping, and TLS works. No password is sent. The server may log a line.
+   */
+  public Future<?> ping(HostPort address, BackendConfig backend) {
+    return new Call<ByteBuf>(
+            address,
+            backend,
+            wire -> {
+              wire.send(out -> StartupPacket.write(out, 0, "carpool", "postgres", Map.of()));
+              return wire.take(Messages.HEADER)
+                  .compose(header -> readiness(wire, header))
+                  .andThen(done -> close(wire));
+            })
+        .run();
+  }
+
+  private static Future<ByteBuf> readiness(Handshake wire, ByteBuf header) {
+    int length = header.getInt(1) - 4;
+    if (header.getByte(0) != 'E' || length < 0 || length > ServerStartup.MAX_LENGTH) {
+      return Future.succeededFuture();
+    }
+    return wire.take(length)
+        .map(
+            body -> {
+              PgError error = PgError.read(body, 0, length);
+              if (error.sqlState().equals(SqlState.CANNOT_CONNECT_NOW)) {
+                throw error;
+              }
+              return body;
+            });
+  }
+
   /** The queue in which the login checks of all this loop's pools wait for one backend. */
   Turns checks(Backend backend) {
     return checks.computeIfAbsent(
@@ -240,6 +289,12 @@ public final class ServerLogin {
     Future<T> run() {
       return attempt(mode != SslMode.DISABLE && mode != SslMode.ALLOW)
           .recover(this::tryWithTls)
+          .recover(cause -> Future.failedFuture(explain(SqlState.CONNECTION_FAILURE, cause)));
+    }
+
+    /** For a conversation that has nothing to hide. */
+    Future<T> inPlainText() {
+      return dial(false)
           .recover(cause -> Future.failedFuture(explain(SqlState.CONNECTION_FAILURE, cause)));
     }
 

@@ -2,6 +2,7 @@ package dev.carpool.pooler;
 
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.HostSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
 import dev.carpool.config.Config;
@@ -27,9 +28,12 @@ public final class Operations implements Control {
   private final Supplier<Config> config;
   private final BooleanSupplier ready;
   private final Owner owner;
+  private final HostWatch hosts;
   private Pauses pauses = Pauses.NONE;
 
-  public Operations(PoolerBus bus, Supplier<Config> config, BooleanSupplier ready, Owner owner) {
+  public Operations(
+      PoolerBus bus, Supplier<Config> config, BooleanSupplier ready, Owner owner, HostWatch hosts) {
+    this.hosts = hosts;
     this.bus = bus;
     this.config = config;
     this.ready = ready;
@@ -74,6 +78,11 @@ public final class Operations implements Control {
   @Override
   public Future<List<ServerSnapshot>> servers() {
     return gather(new PoolerCommand.ListServers());
+  }
+
+  @Override
+  public List<HostSnapshot> hosts() {
+    return hosts.snapshots();
   }
 
   @Override

@@ -11,6 +11,7 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Function;
 import java.util.stream.Stream;
 
 /** What all poolers know in common about one list of hosts. Safe on any thread. */
@@ -30,6 +31,7 @@ public final class Backend {
   public final Topology topology;
   public final Addresses addresses;
 
+  private final Function<HostPort, HostHealth> health;
   private final ConnectionCap cap = new ConnectionCap(UNKNOWN_ALLOWANCE, System::nanoTime);
 
   /** For each number given as {@code max_server_connections}, how many pools have it. */
@@ -40,13 +42,18 @@ public final class Backend {
   private boolean probed;
   private volatile boolean unwatchedStandby;
 
-  Backend(List<HostPort> hosts) {
+  Backend(List<HostPort> hosts, Function<HostPort, HostHealth> health) {
+    this.health = health;
     topology = new Topology(hosts, System::nanoTime, changes::incrementAndGet);
     addresses = new Addresses(hosts, System.nanoTime(), changes::incrementAndGet);
   }
 
   public ConnectionCap cap() {
     return cap;
+  }
+
+  public HostHealth health(HostPort host) {
+    return health.apply(host);
   }
 
   /** Says that the cap keeps someone waiting. */

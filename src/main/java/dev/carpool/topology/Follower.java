@@ -70,6 +70,10 @@ final class Follower {
     return lineage;
   }
 
+  Duration lag() {
+    return Duration.ofNanos(lag);
+  }
+
   /** A limit of zero is none. */
   boolean isLaterThan(Duration limit) {
     return !limit.isZero() && lag > limit.toNanos();

@@ -174,6 +174,23 @@ public final class Topology {
     return roles.get(host) instanceof Standby == standby;
   }
 
+  /** What the probes last found at a host, if they have ever reached it. */
+  public synchronized @Nullable ProbedRole roleOf(HostPort host) {
+    HostStatus role = roles.get(host);
+    Follower follower = standbys.get(host);
+    if (role instanceof Standby seen && follower != null) {
+      return new ProbedRole(
+          true,
+          seen.wal() == null ? null : seen.wal().timeline(),
+          isCurrent() && !unreachable.contains(host) ? follower.lag() : null,
+          follower.lineage() == Lineage.FORKED);
+    }
+    return role instanceof Primary seen
+        ? new ProbedRole(
+            false, seen.wal() == null ? null : seen.wal().timeline(), null, !isEligible(host))
+        : null;
+  }
+
   /** Each host's state, for an error message. */
   public synchronized String describe(BackendConfig config) {
     List<String> states = new ArrayList<>();

@@ -3,6 +3,7 @@ package dev.carpool.admin;
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.HostSnapshot;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
@@ -25,6 +26,7 @@ final class FakeControl implements Control {
   private final Map<Integer, Consumer<PoolerSnapshot>> readers = new ConcurrentHashMap<>();
   volatile Config config;
   volatile List<ClientSnapshot> clients = List.of();
+  volatile List<HostSnapshot> hosts = List.of();
   volatile boolean ready = true;
   volatile boolean paused;
   volatile boolean stuck;
@@ -92,6 +94,11 @@ final class FakeControl implements Control {
   @Override
   public Future<List<ServerSnapshot>> servers() {
     return Future.succeededFuture(List.of());
+  }
+
+  @Override
+  public List<HostSnapshot> hosts() {
+    return hosts;
   }
 
   @Override

@@ -52,7 +52,9 @@ class PoolerBusTest {
   @BeforeEach
   void deploy() {
     var owner = new Operations.Owner(Future::succeededFuture, () -> {});
-    Control control = new Operations(bus, () -> config, () -> true, owner);
+    Control control =
+        new Operations(
+            bus, () -> config, () -> true, owner, new HostWatch(new Backends(), () -> config));
     Monitor monitor = new Monitor(control, System::nanoTime, (pooler, lag) -> {});
     Console console = new Console(vertx.getOrCreateContext(), control, monitor, "1");
     MeterRegistry meters = new SimpleMeterRegistry();

@@ -3,14 +3,23 @@ package dev.carpool.admin.console;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.netty.buffer.ByteBuf;
+import java.time.Instant;
+import java.time.ZoneOffset;
+import java.time.format.DateTimeFormatter;
 import java.util.ArrayDeque;
 import java.util.Deque;
+import java.util.Locale;
+import java.util.Optional;
 import java.util.function.Function;
 import java.util.function.ToLongFunction;
 import org.jspecify.annotations.Nullable;
 
 /** A result column, and how to get its value from a row. */
 record Column<R>(String name, Type type, Function<R, @Nullable Object> value) {
+
+  private static final DateTimeFormatter TIME =
+      DateTimeFormatter.ofPattern("uuuu-MM-dd HH:mm:ss 'UTC'", Locale.ROOT)
+          .withZone(ZoneOffset.UTC);
 
   /** The PostgreSQL types that PgBouncer's console uses, and float8. */
   enum Type {
@@ -65,6 +74,10 @@ record Column<R>(String name, Type type, Function<R, @Nullable Object> value) {
 
   static <R> Column<R> numeric(String name, ToLongFunction<R> value) {
     return new Column<>(name, Type.NUMERIC, value::applyAsLong);
+  }
+
+  static <R> Column<R> time(String name, Function<R, @Nullable Instant> value) {
+    return text(name, row -> Optional.ofNullable(value.apply(row)).map(TIME::format).orElse(null));
   }
 
   /** Shows nanoseconds as seconds, to the millisecond. */

@@ -59,6 +59,8 @@ final class ConsoleParser {
     show("STATS_AVERAGES", StatsReports.averages(monitor), "Only the averages");
     show("CLIENTS", SocketReports.clients(control), "Every client");
     show("SERVERS", SocketReports.servers(control), "Every server connection");
+    show(
+        "HOSTS", HostReport.of(control), "Each PostgreSQL host's role, health, lag and last error");
     show("WAITS", SocketReports.waits(control), "Who waits, and who holds the connections");
     show("ADVICE", pools.advice(), "Pool sizes and max_connections for the measured load");
     show("DATABASES", pools.databases(), "The databases that are configured or in use");

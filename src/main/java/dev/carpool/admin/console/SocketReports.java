@@ -4,6 +4,7 @@ import static dev.carpool.admin.console.Column.bigint;
 import static dev.carpool.admin.console.Column.integer;
 import static dev.carpool.admin.console.Column.seconds;
 import static dev.carpool.admin.console.Column.text;
+import static dev.carpool.admin.console.Column.time;
 
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.ClientStatus;
@@ -12,17 +13,11 @@ import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.admin.snapshot.ServerSnapshot;
 import dev.carpool.admin.snapshot.SocketInfo;
 import java.time.Instant;
-import java.time.ZoneOffset;
-import java.time.format.DateTimeFormatter;
 import java.util.Comparator;
 import java.util.List;
-import java.util.Locale;
 
 /** The reports on single connections. */
 final class SocketReports {
-  private static final DateTimeFormatter TIME =
-      DateTimeFormatter.ofPattern("uuuu-MM-dd HH:mm:ss 'UTC'", Locale.ROOT)
-          .withZone(ZoneOffset.UTC);
 
   /** A client or a server connection, for which PgBouncer has one set of columns. */
   private record Row(
@@ -49,8 +44,8 @@ final class SocketReports {
           integer("port", r -> SocketInfo.port(r.socket.remote())),
           text("local_addr", r -> SocketInfo.host(r.socket.local())),
           integer("local_port", r -> SocketInfo.port(r.socket.local())),
-          text("connect_time", r -> TIME.format(r.socket.connected())),
-          text("request_time", r -> TIME.format(r.lastRequest)),
+          time("connect_time", r -> r.socket.connected()),
+          time("request_time", Row::lastRequest),
           integer("wait", r -> wholeSeconds(r.waited)),
           integer("wait_us", r -> extraMicros(r.waited)),
           integer("close_needed", r -> r.retired ? 1 : 0),

@@ -64,6 +64,8 @@ public final class Metrics implements AutoCloseable {
   public void report(Monitor monitor, Control control, String version) {
     MultiCollector pools = () -> new PoolCollector(monitor).collect(control);
     registry.getPrometheusRegistry().register(pools);
+    MultiCollector hosts = () -> new HostMetrics(control.hosts()).collect();
+    registry.getPrometheusRegistry().register(hosts);
     Gauge.builder("carpool.build.info", () -> 1)
         .description("Always 1; the label names the release.")
         .tag("version", version)

@@ -35,6 +35,9 @@ public interface Control {
   /** Lists the server connections of every pooler. */
   Future<List<ServerSnapshot>> servers();
 
+  /** The configured hosts as they are now. This asks no pooler. */
+  List<HostSnapshot> hosts();
+
   /** Whether requests for this database are being held back. */
   boolean paused(String database);
 

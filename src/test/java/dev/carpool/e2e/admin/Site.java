@@ -76,6 +76,10 @@ final class Site implements AutoCloseable {
 
   /** Returns a report's rows, by column name. */
   List<Map<String, String>> show(String report) {
+    return show(console, report);
+  }
+
+  static List<Map<String, String>> show(Wire console, String report) {
     ServerMessages reply = console.sql("SHOW " + report);
     List<String> names = columns(reply);
     var rows = new ArrayList<Map<String, String>>();

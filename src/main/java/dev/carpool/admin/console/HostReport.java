@@ -1,0 +1,32 @@
+package dev.carpool.admin.console;
+
+import static dev.carpool.admin.console.Column.integer;
+import static dev.carpool.admin.console.Column.text;
+import static dev.carpool.admin.console.Column.time;
+
+import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.HostSnapshot;
+import io.vertx.core.Future;
+import java.util.List;
+
+/** SHOW HOSTS. Admin event loop only. */
+final class HostReport {
+  private HostReport() {}
+
+  static Report<HostSnapshot> of(Control control) {
+    return new Report<>(
+        List.of(
+            text("host", h -> h.host().host()),
+            integer("port", h -> h.host().port()),
+            text("role", h -> h.role().label()),
+            text("health", h -> h.health().label()),
+            time("since", HostSnapshot::since),
+            integer("chosen", h -> h.chosen() ? 1 : 0),
+            new Column<>(
+                "lag", Column.Type.FLOAT8, h -> h.lag() == null ? null : h.lag().toMillis() / 1e3),
+            new Column<>("timeline", Column.Type.INT8, HostSnapshot::timeline),
+            text("last_error", HostSnapshot::lastError),
+            time("last_error_time", HostSnapshot::lastErrorAt)),
+        () -> Future.succeededFuture(control.hosts()));
+  }
+}

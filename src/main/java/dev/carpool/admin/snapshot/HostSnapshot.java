@@ -1,0 +1,61 @@
+package dev.carpool.admin.snapshot;
+
+import dev.carpool.config.HostPort;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.Locale;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One PostgreSQL host of the configuration.
+ *
+ * @param role the last that it was seen in, also while it is down
+ * @param since when it last came up or went down
+ * @param chosen whether new connections of some pool would go to it
+ * @param lag how far behind a standby is; null unless it is being probed
+ * @param timeline null unless it has been probed
+ * @param lastError the latest failure to connect, or empty; it stays when the host is up again
+ */
+public record HostSnapshot(
+    HostPort host,
+    Role role,
+    Health health,
+    Instant since,
+    boolean chosen,
+    @Nullable Duration lag,
+    @Nullable Long timeline,
+    String lastError,
+    @Nullable Instant lastErrorAt) {
+
+  /** Whether a host takes writes. That is unknown until somebody has logged in there. */
+  public enum Role {
+    PRIMARY,
+    STANDBY,
+    UNKNOWN;
+
+    public String label() {
+      return name().toLowerCase(Locale.ROOT);
+    }
+  }
+
+  /** Whether a host can be used. */
+  public enum Health {
+    UP,
+    /** It answers, but is a standby past {@code backend_max_lag}. */
+    LAGGING,
+    /** It answers, but is not on the primary's timeline. */
+    OUTDATED,
+    DOWN,
+    /** It has not been tried yet. */
+    UNKNOWN;
+
+    public String label() {
+      return name().toLowerCase(Locale.ROOT);
+    }
+
+    /** Whether the host takes connections. */
+    public boolean answers() {
+      return this != DOWN && this != UNKNOWN;
+    }
+  }
+}
