@@ -21,17 +21,18 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
+import java.util.function.Predicate;
 import java.util.function.ToLongFunction;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Says what a read reaches under one search path, for reads that are not plain under all. Belongs
- * to one event loop.
+ * Says what a text reaches under one search path, for reads that are not plain under all, and for
+ * statements that may leave state under some. Belongs to one event loop.
  *
  * <p>A client's settings only suggest a path: schemas are renamed, and privileges change, unseen by
- * the check for DDL. So a verdict counts only once a {@link Check}, in the read's own transaction,
- * has found the same schemas. A plain read cannot have changed the path in between.
+ * the check for DDL. So a verdict counts only once a {@link Check}, sent behind the text, has found
+ * the same schemas, and if nothing can have changed the path in between.
  */
 public final class PathVerdicts {
   private static final String SQL = Lookup.load("schemas.sql");
@@ -40,7 +41,7 @@ public final class PathVerdicts {
   private static final int MAX_PATH = 512;
   private static final int MAX_WEIGHT = 2 << 20;
 
-  /** How long a verdict against sharing stands. */
+  /** How long a verdict that gains nothing stands. */
   private static final long RETRY_NANOS = TimeUnit.SECONDS.toNanos(10);
 
   /** Learning takes at most one part in this many of one connection's time. */
@@ -62,8 +63,16 @@ public final class PathVerdicts {
     }
   }
 
-  /** Has a reach only if that is a plain read's. */
-  private record Verdict(String words, String schemas, @Nullable Reach reach, long checked) {}
+  /**
+   * Has no reach if that could not be learned. {@code checked} is when its oldest fact was asked
+   * for.
+   */
+  private record Verdict(
+      String words, String schemas, @Nullable Reach reach, long checked, long madeAt) {
+    static Verdict none(String words, long now) {
+      return new Verdict(words, Schemas.ALL, null, now, now);
+    }
+  }
 
   private final Resolver resolver;
   private final LongSupplier clock;
@@ -90,19 +99,26 @@ public final class PathVerdicts {
 
   /** Returns the reach of a text that was a plain read when last judged under these settings. */
   public @Nullable Reach lastKnown(Analysis text, Parameters settings) {
+    Reach reach = narrowed(text, settings);
+    return reach != null && Effects.isPlainRead(reach.effects()) ? reach : null;
+  }
+
+  /** The same, whatever the text does. */
+  public @Nullable Reach narrowed(Analysis text, Parameters settings) {
     Verdict verdict = verdicts.get(new Key(text, settings));
     return verdict == null ? null : verdict.reach;
   }
 
-  /** Whether {@link #learn} is due for a text that is not a plain read under all paths. */
-  public boolean isWanted(Analysis text, Parameters settings, ServerConnection server) {
+  /** Whether {@link #learn} is due for a text that is not {@code good} under all paths. */
+  public boolean isWanted(
+      Analysis text, Parameters settings, ServerConnection server, Predicate<Reach> good) {
     long now = clock.getAsLong();
     if (now - nextLesson < 0) {
       return false;
     }
     Verdict known = verdicts.get(new Key(text, settings));
     if (known != null) {
-      return known.reach == null && now - known.checked > RETRY_NANOS;
+      return (known.reach == null || !good.test(known.reach)) && now - known.madeAt > RETRY_NANOS;
     }
     return canAsk(text, settings, server);
   }
@@ -166,15 +182,14 @@ public final class PathVerdicts {
   public Future<Void> learn(Analysis text, Parameters settings, ServerConnection server) {
     long began = clock.getAsLong();
     nextLesson = began + InternalQuery.DEADLINE_NANOS;
-    Verdict none = new Verdict(words(text), Schemas.ALL, null, began);
-    return new Check(new Key(text, settings), none, server)
+    return new Check(new Key(text, settings), Verdict.none(words(text), began), server)
         .resolve()
         .andThen(done -> nextLesson = began + SHARE * (clock.getAsLong() - began))
         .<Void>mapEmpty()
         .otherwiseEmpty();
   }
 
-  /** Adds a check to the open batch, behind the reads. Returns null if there is no verdict. */
+  /** Adds a check to the open batch, behind the text. Returns null if there is no verdict. */
   public @Nullable Check check(Analysis text, Parameters settings, ServerConnection server) {
     Key key = new Key(text, settings);
     Verdict verdict = verdicts.get(key);
@@ -228,6 +243,15 @@ public final class PathVerdicts {
           : null;
     }
 
+    /** Whether it gives this reach. If it has refuted its verdict, that is forgotten. */
+    public boolean confirms(Reach claimed) {
+      if (hasRun() && reach() == null && verdicts.remove(key, expected)) {
+        weight -= key.weight();
+        charge.accept(-key.weight());
+      }
+      return reach() == claimed;
+    }
+
     public boolean hasRun() {
       return found != null;
     }
@@ -236,9 +260,7 @@ public final class PathVerdicts {
     public Future<Reach> resolve() {
       return schemas()
           .compose(this::judge)
-          .onFailure(
-              failure ->
-                  keep(key, new Verdict(expected.words, Schemas.ALL, null, clock.getAsLong())));
+          .onFailure(failure -> keep(key, Verdict.none(expected.words, clock.getAsLong())));
     }
 
     private Future<String> schemas() {
@@ -257,13 +279,9 @@ public final class PathVerdicts {
           .map(
               done -> {
                 Reach reach = walk.reach();
-                boolean plain = Effects.isPlainRead(reach.effects());
-
                 keep(
                     key,
-                    plain
-                        ? new Verdict(expected.words, schemas, reach, walk.checked())
-                        : new Verdict(expected.words, schemas, null, clock.getAsLong()));
+                    new Verdict(expected.words, schemas, reach, walk.checked(), clock.getAsLong()));
                 return reach;
               });
     }

@@ -92,6 +92,7 @@ public final class ClientConnection
   private final ServerLease lease;
   private final PendingRequest pending;
   private final EarlyAnswers early;
+  private final EarlyParse earlyParse;
   private final ClientMemory memory;
   private ClientState state = READY;
   private long activeAt;
@@ -124,6 +125,7 @@ public final class ClientConnection
     lease = new ServerLease(this, group, session, preview, requests, responses);
     pending = new PendingRequest(this, group, session, preview, lease, responses.out);
     early = new EarlyAnswers(group, session, preview, responses);
+    earlyParse = new EarlyParse(group, session, requests, responses.out);
     memory = new ClientMemory(this, group, session, lease, channel, requests, responses.out);
   }
 
@@ -438,8 +440,26 @@ public final class ClientConnection
       discard();
     } else if (ClientMessage.isCopy(requests.type()) || requests.type() == ClientMessage.FLUSH) {
       requests.drop();
-    } else {
+    } else if (session.deferredBegin() == null || !answerPreparation()) {
       route();
+    }
+    return true;
+  }
+
+  /** Answers a message of a deferred transaction that runs nothing; false if a server must. */
+  private boolean answerPreparation() {
+    if (session.isInFailedTransaction() || cancelWanted) {
+      return false;
+    }
+    if (requests.type() == ClientMessage.SYNC) {
+      requests.drop();
+      responses.requestContinues(activeAt);
+      onRequestEnd(ServerMessage.IN_TRANSACTION, null);
+      awaitFirstStatement();
+    } else if (earlyParse.answer()) {
+      lease.unnamedDisplaced();
+    } else {
+      return false;
     }
     return true;
   }
@@ -479,6 +499,10 @@ public final class ClientConnection
     } else {
       onRequestEnd(status, statement);
     }
+    awaitFirstStatement();
+  }
+
+  private void awaitFirstStatement() {
     if (!beginTimer && session.isInTransaction()) {
       beginTimer = true;
       group.loop.within(BEGIN_MILLIS, this::sendLoneBegin);

@@ -69,15 +69,10 @@ final class NamedStatements {
 
   /** Why the client may not have one more statement of this size, if it may not. */
   @Nullable PgError overLimit(boolean named, int bytes) {
-    int limit = group.maxClientStatements();
-    if (named && names.size() >= limit) {
-      return PgError.error(
-          SqlState.CONFIGURATION_LIMIT_EXCEEDED,
-          "too many prepared statements (max_client_statements is %d)".formatted(limit));
-    }
-    PgError refusal =
-        group.loop.memory.refusal(session.ownBytes() + bytes + (named ? names.bytes() : 0));
-    group.stats.count(PoolGroup.OUT_OF_MEMORY, refusal == null ? 0 : 1);
+    PgError refusal = group.statementRefusal(session, named, bytes);
+    group.stats.count(
+        PoolGroup.OUT_OF_MEMORY,
+        refusal != null && refusal.sqlState().equals(SqlState.OUT_OF_MEMORY) ? 1 : 0);
     return refusal;
   }
 

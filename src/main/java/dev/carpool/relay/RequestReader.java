@@ -74,7 +74,7 @@ public final class RequestReader {
   }
 
   /** The length of the message, with its header. */
-  int length() {
+  public int length() {
     return length;
   }
 
@@ -83,7 +83,7 @@ public final class RequestReader {
   }
 
   /** The end of the message, or of what has arrived of it. */
-  int end() {
+  public int end() {
     return inbox.start() + Math.min(length, inbox.available());
   }
 
@@ -144,6 +144,11 @@ public final class RequestReader {
       at += 1L + Math.max(4, in().getInt((int) at + 1));
     }
     return false;
+  }
+
+  /** Whether a message of this type has begun to arrive behind the present one. */
+  public boolean isFollowedBy(byte next) {
+    return inbox.available() > length && in().getByte(inbox.start() + length) == next;
   }
 
   /** Whether nothing has arrived behind the present message. */

@@ -3,9 +3,11 @@ package dev.carpool.routing;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.catalog.Reach;
 import dev.carpool.session.DeferredBegin;
+import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
 import dev.carpool.session.SessionDefaults;
+import dev.carpool.session.SettingReplies;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingStatement;
@@ -16,6 +18,7 @@ import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Knows which statements cannot fail, so that they may be answered before a server has seen them.
@@ -115,6 +118,22 @@ public final class CertainStatements {
       }
     }
     return true;
+  }
+
+  /**
+   * What a statement sets, if PostgreSQL is sure to parse it and nobody could tell when it does.
+   */
+  public @Nullable SettingStatement parses(PreparedStatement statement, Session session) {
+    if (statement.kind() != PreparedStatement.Kind.COMMON
+        || !SettingStatement.mayBe(statement.analysis())) {
+      return null;
+    }
+    SettingStatement setting = SettingStatement.readUnbound(statement.sql());
+    return setting != null
+            && SettingReplies.takesText(statement.types(), setting.parameters())
+            && (!setting.isCall() || isBuiltIn(statement.analysis(), session))
+        ? setting
+        : null;
   }
 
   private void accept(String name) {

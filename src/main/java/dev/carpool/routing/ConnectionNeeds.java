@@ -95,6 +95,7 @@ public final class ConnectionNeeds {
                 || ((first.flow() & Flow.CLOSES) != 0 && first.statements() == 1))
             && first.commands().stream()
                 .noneMatch(command -> command.kind() == Command.Kind.EXECUTE);
+    oneRequest |= first == null && !session.isInTransaction() && request.onlyPrepares();
     // Nothing could be repeated elsewhere for a client that never leaves its connection.
     ownStartup = session.isSessionMode() && session.resetValues() != Parameters.NONE;
     if (!ownStartup && !oneRequest && session.resetValues() != Parameters.NONE) {

@@ -36,6 +36,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
 /**
  * All that one pooler has for one database and user, but for its clients. Belongs to the pooler's
@@ -134,8 +135,16 @@ public final class PoolGroup {
     return stats;
   }
 
-  public int maxClientStatements() {
-    return maxClientStatements;
+  /** Why a client may not have one more statement of this size, if it may not. */
+  public @Nullable PgError statementRefusal(Session session, boolean named, int bytes) {
+    int limit = maxClientStatements;
+    if (named && session.statements.size() >= limit) {
+      return PgError.error(
+          SqlState.CONFIGURATION_LIMIT_EXCEEDED,
+          "too many prepared statements (max_client_statements is %d)".formatted(limit));
+    }
+    return loop.memory.refusal(
+        session.ownBytes() + bytes + (named ? session.statements.bytes() : 0));
   }
 
   /** Checks a client's credential and startup parameters with PostgreSQL. */

@@ -8,16 +8,13 @@ import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.SettingStatement;
-import dev.carpool.sql.SettingStatement.Assignment;
 import dev.carpool.sql.SettingUses;
 import dev.carpool.sql.StatementKind;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
-import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
-import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,9 +25,11 @@ import org.jspecify.annotations.Nullable;
 public final class RequestPreview {
   private static final int MAX_BYTES = 64 * 1024;
   private static final int MAX_BEGIN_BYTES = 256;
-  private static final int TEXT = 25;
-  private static final int VARCHAR = 1043;
+
   private static final byte[] UNNAMED = new byte[0];
+
+  /** Parse, Describe and Close. */
+  private static final String PREPARATIONS = "PDC";
 
   /** Where a request's statement comes from. */
   public enum Source {
@@ -94,6 +93,17 @@ public final class RequestPreview {
       clear();
     }
     return analysis;
+  }
+
+  /** Whether the request has arrived whole, and runs nothing. */
+  public boolean onlyPrepares() {
+    ByteBuf in = inbox.buffer();
+    int limit = inbox.start() + Math.min(inbox.available(), MAX_BYTES);
+    int at = inbox.start();
+    while (at >= 0 && at < limit && PREPARATIONS.indexOf(in.getByte(at)) >= 0) {
+      at = end(in, at, limit, in.getByte(at));
+    }
+    return end(in, at, limit, ClientMessage.SYNC) >= 0;
   }
 
   /** Whether more of the request follows the statement that was read. */
@@ -164,7 +174,7 @@ public final class RequestPreview {
     }
     PlainBind bind = PlainBind.read(in, head + bindNamesEnd, head + bindEnd);
     SettingStatement found =
-        bind == null || !takesText(statement.types(), bind.parameters().size())
+        bind == null || !SettingReplies.takesText(statement.types(), bind.parameters().size())
             ? null
             : SettingStatement.read(statement.sql(), bind.parameters());
     // A limit of one row would suspend the portal.
@@ -186,7 +196,10 @@ public final class RequestPreview {
       Messages.empty(out, ServerMessage.BIND_COMPLETE);
     }
     if (setting != null && setting.isCall()) {
-      writeResult(out, setting.assignments());
+      if (describes()) {
+        SettingReplies.columns(out, setting, binary && source != Source.QUERY);
+      }
+      SettingReplies.row(out, setting);
     } else if (source != Source.QUERY && describes) {
       Messages.empty(out, ServerMessage.NO_DATA);
     }
@@ -296,37 +309,6 @@ public final class RequestPreview {
     int comment = text.indexOf("/*");
     return comment < 0
         || (comment == text.lastIndexOf("/*") && text.indexOf("*/", comment + 2) > 0);
-  }
-
-  private void writeResult(ByteBuf out, List<Assignment> calls) {
-    if (describes()) {
-      int start = Messages.begin(out, ServerMessage.ROW_DESCRIPTION);
-      out.writeShort(calls.size());
-      for (Assignment call : calls) {
-        Messages.string(out, Objects.requireNonNull(call.column())).writeZero(6).writeInt(TEXT);
-        out.writeShort(-1).writeInt(-1).writeShort(binary && source != Source.QUERY ? 1 : 0);
-      }
-      Messages.end(out, start);
-    }
-    int start = Messages.begin(out, ServerMessage.DATA_ROW);
-    out.writeShort(calls.size());
-    for (Assignment call : calls) {
-      out.writeInt(call.value().length())
-          .writeCharSequence(call.value(), StandardCharsets.US_ASCII);
-    }
-    Messages.end(out, start);
-  }
-
-  /** Whether no more than so many types are declared, and each is a string's or left open. */
-  private static boolean takesText(byte[] types, int parameters) {
-    ByteBuffer declared = ByteBuffer.wrap(types);
-    int count = declared.getShort();
-    boolean text = count <= parameters && declared.remaining() == 4 * count;
-    while (text && declared.hasRemaining()) {
-      int type = declared.getInt();
-      text = type == 0 || type == TEXT || type == VARCHAR;
-    }
-    return text;
   }
 
   /** The end of the whole message of this type at {@code at}, or -1 if there is none. */

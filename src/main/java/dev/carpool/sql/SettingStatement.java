@@ -9,7 +9,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param isCall it is such a SELECT, which takes a snapshot and returns the values
  */
-public record SettingStatement(boolean isCall, List<Assignment> assignments) {
+public record SettingStatement(boolean isCall, List<Assignment> assignments, int parameters) {
   /**
    * One value, in ASCII.
    *
@@ -30,5 +30,10 @@ public record SettingStatement(boolean isCall, List<Assignment> assignments) {
   /** Returns null unless PostgreSQL is sure to read the text as one, with all these parameters. */
   public static @Nullable SettingStatement read(byte[] sql, List<String> parameters) {
     return new SettingStatementParser(sql, parameters).parse();
+  }
+
+  /** The same, before it is bound: each parameter stands for the empty string. */
+  public static @Nullable SettingStatement readUnbound(byte[] sql) {
+    return new SettingStatementParser(sql, null).parse();
   }
 }

@@ -36,12 +36,12 @@ final class SettingStatementParser {
 
   private final Lexer lexer = new Lexer();
   private final byte[] sql;
-  private final List<String> parameters;
+  private final @Nullable List<String> parameters;
   private final BitSet used = new BitSet();
   private int kind;
   private boolean failed;
 
-  SettingStatementParser(byte[] sql, List<String> parameters) {
+  SettingStatementParser(byte[] sql, @Nullable List<String> parameters) {
     this.sql = sql;
     this.parameters = parameters;
   }
@@ -64,9 +64,10 @@ final class SettingStatementParser {
       assignments.add(set());
     }
     accept(";");
-    return failed || kind != Lexer.END || used.cardinality() != parameters.size()
+    int count = parameters == null ? used.length() : parameters.size();
+    return failed || kind != Lexer.END || used.cardinality() != count
         ? null
-        : new SettingStatement(isCall, assignments);
+        : new SettingStatement(isCall, assignments, count);
   }
 
   private Assignment set() {
@@ -124,12 +125,12 @@ final class SettingStatementParser {
   private String parameter() {
     String token = take();
     int index = token.length() > 3 ? -1 : Integer.parseInt(token.substring(1)) - 1;
-    failed |= index < 0 || index >= parameters.size();
+    failed |= index < 0 || (parameters != null && index >= parameters.size());
     if (failed) {
       return "";
     }
     used.set(index);
-    return parameters.get(index);
+    return parameters == null ? "" : parameters.get(index);
   }
 
   /** Only a number that PostgreSQL writes as it was given. */

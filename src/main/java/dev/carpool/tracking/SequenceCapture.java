@@ -40,7 +40,7 @@ final class SequenceCapture {
   /** May add a statement to the batch that follows a transaction's last request. */
   void follow(ServerConnection server) {
     clear();
-    TransactionEffects.Summary known = effects.lastKnown();
+    TransactionEffects.Summary known = effects.foreseen();
     if (known == null || !known.has(Effects.ADVANCES_SEQUENCE)) {
       return;
     }

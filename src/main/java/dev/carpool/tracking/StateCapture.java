@@ -130,6 +130,7 @@ public final class StateCapture {
    * Adds, behind the end of a transaction, the questions that would otherwise cost a round trip.
    */
   public void follow(ServerConnection server) {
+    effects.claims.follow(server);
     server.checkForDdl();
     sequences.follow(server);
   }
@@ -176,6 +177,7 @@ public final class StateCapture {
     if (effects.hasNames() && (!server.ddl.isCurrent() || server.ddl.lacksAudit())) {
       return false;
     }
+    effects.narrow();
     int known = effects.knownEffects(group.catalog.factsSince(server));
     if ((known & ~TransactionEffects.STATELESS) != 0
         || sequences.mustAsk(server, known)
@@ -317,14 +319,15 @@ public final class StateCapture {
                   .map(
                       probed -> {
                         Analysis read = unjudgedRead(server);
+                        Analysis text = read != null ? read : unjudgedStatement(server);
                         noteTypes(server, left);
                         conclude(server, left.effects());
                         Future<Void> listening = listen(server, probe.channels(), left);
-                        return read == null
+                        return text == null
                             ? listening
                             : listening.compose(
                                 done ->
-                                    group.catalog.paths.learn(read, session.settings(), server));
+                                    group.catalog.paths.learn(text, session.settings(), server));
                       });
             });
   }
@@ -341,9 +344,29 @@ public final class StateCapture {
     Reach reach = group.catalog.lastKnown(text);
     return reach != null
             && !Effects.isPlainRead(reach.effects())
-            && group.catalog.paths.isWanted(text, session.settings(), server)
+            && group.catalog.paths.isWanted(
+                text, session.settings(), server, here -> Effects.isPlainRead(here.effects()))
         ? text
         : null;
+  }
+
+  /** Returns a statement that the client's search path may spare its probe. */
+  private @Nullable Analysis unjudgedStatement(ServerConnection server) {
+    if (!session.pins.isEmpty()
+        || !effects.keepsPath()
+        || effects.shows(~TransactionEffects.STATELESS)) {
+      return null;
+    }
+    for (Analysis text : effects.analyses()) {
+      Reach reach = group.catalog.lastKnown(text);
+      if (reach != null
+          && (reach.effects() & ~TransactionEffects.STATELESS) != 0
+          && group.catalog.paths.isWanted(
+              text, session.settings(), server, PathClaims::leavesNothing)) {
+        return text;
+      }
+    }
+    return null;
   }
 
   /** Code that was not read may have set what only some routine that has not yet run reads. */

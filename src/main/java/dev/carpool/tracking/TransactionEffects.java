@@ -76,6 +76,7 @@ public final class TransactionEffects {
   private final Session session;
   private final PoolGroup group;
   final Predicate<String> isNothingNew;
+  final PathClaims claims;
   private final ArrayList<Analysis> analyses = new ArrayList<>(0);
 
   /** The verdicts that stood when the statements were sent. DDL may since have removed what ran. */
@@ -90,6 +91,7 @@ public final class TransactionEffects {
   private @Nullable Reach declared;
 
   private boolean dropped;
+  private boolean narrowed;
   private @Nullable Analysis latest;
   private int argumentEffects;
   private int effects;
@@ -106,6 +108,7 @@ public final class TransactionEffects {
   public TransactionEffects(Session session, PoolGroup group) {
     this.session = session;
     this.group = group;
+    claims = new PathClaims(group.catalog.paths, session);
     isNothingNew =
         name ->
             !name.equals(SettingUses.ANY) && (!SettingUses.isCustom(name) || session.defines(name));
@@ -121,6 +124,7 @@ public final class TransactionEffects {
       noteOversized();
     }
     noteNext(analysis);
+    claims.expire();
     effects |= analysis.effects();
     flow = Flow.then(flow, analysis.flow());
     commands |= !analysis.commands().isEmpty();
@@ -138,6 +142,7 @@ public final class TransactionEffects {
         unjudgedInBlock |= reach == null && (flow & Flow.OPENS) != 0;
         if (reach != null) {
           earlier.add(reach);
+          claims.note(analysis, reach);
           // A backend hears of DDL only when it takes a lock, so it may run a routine's former
           // body.
           if (routineChanges != group.catalog.routineChanges()
@@ -247,15 +252,35 @@ public final class TransactionEffects {
 
   /** Goes by the latest verdicts, however old; null if some statement has had none. */
   public @Nullable Summary lastKnown() {
+    return lastKnown(narrowed);
+  }
+
+  /** The same, if the claims will be confirmed. */
+  @Nullable Summary foreseen() {
+    return lastKnown(true);
+  }
+
+  private @Nullable Summary lastKnown(boolean byClaims) {
     List<Reach> reaches = new ArrayList<>();
     for (Analysis analysis : analyses) {
-      Reach reach = group.catalog.lastKnown(analysis);
+      Reach claimed = byClaims ? claims.claimed(analysis) : null;
+      Reach reach = claimed != null ? claimed : group.catalog.lastKnown(analysis);
       if (reach == null) {
         return null;
       }
       reaches.add(reach);
     }
-    return summarize(reaches);
+    return summarize(reaches, byClaims);
+  }
+
+  /** Goes by the claims from now on, if they hold for a transaction that has ended. */
+  void narrow() {
+    Summary foreseen = claims.isEmpty() || !claims.hold() ? null : foreseen();
+    narrowed =
+        foreseen != null
+            && !commands
+            && session.pins.isEmpty()
+            && PathVerdicts.keepsPath(foreseen.effects(), foreseen.settings());
   }
 
   /**
@@ -309,6 +334,8 @@ public final class TransactionEffects {
     latest = null;
     declared = null;
     dropped = false;
+    narrowed = false;
+    claims.clear();
     settings = SettingUses.NONE;
     argumentEffects = 0;
     effects = 0;
@@ -416,10 +443,12 @@ public final class TransactionEffects {
   int knownEffects(long since) {
     int all = settings.allMatch(SettingUses.CHANGED, isNothingNew) ? effects : Effects.UNRESOLVED;
     for (int i = 0; i < analyses.size() && all != Effects.UNRESOLVED; i++) {
-      all |= effectsOf(group.catalog.reach(analyses.get(i), since), 0);
+      Reach reach = group.catalog.reach(analyses.get(i), since);
+      Reach claimed = narrowed && reach != null ? claims.claimed(analyses.get(i)) : null;
+      all |= effectsOf(claimed != null ? claimed : reach, 0);
     }
     for (int i = 0; i < earlier.size(); i++) {
-      all |= effectsOf(earlier.get(i), Effects.UNVERIFIABLE);
+      all |= effectsOf(earlier(i, narrowed), Effects.UNVERIFIABLE);
     }
     return withFormerBodies(all);
   }
@@ -435,12 +464,16 @@ public final class TransactionEffects {
 
   /** {@code reaches} has one for each of {@link #analyses}. */
   Summary summarize(List<Reach> reaches) {
+    return summarize(reaches, false);
+  }
+
+  private Summary summarize(List<Reach> reaches, boolean byClaims) {
     int all = effects;
     SettingUses uses = new SettingUses();
     uses.addAll(settings, 0);
     Set<Long> sequences = new HashSet<>();
     for (int i = 0; i < reaches.size() + earlier.size(); i++) {
-      Reach reach = i < reaches.size() ? reaches.get(i) : earlier.get(i - reaches.size());
+      Reach reach = i < reaches.size() ? reaches.get(i) : earlier(i - reaches.size(), byClaims);
       all |= reach.effects() & ~(i < reaches.size() ? 0 : Effects.UNVERIFIABLE);
       uses.addAll(reach.settings(), 0);
       sequences.addAll(reach.sequences());
@@ -448,6 +481,10 @@ public final class TransactionEffects {
     all |= (all & Effects.OPAQUE) == 0 ? 0 : Effects.ofArguments(argumentEffects, all);
     return new Summary(
         withFormerBodies(all), uses, sequences, failed || (flow & Flow.ROLLS_BACK) != 0);
+  }
+
+  private Reach earlier(int index, boolean byClaims) {
+    return byClaims ? claims.insteadOf(earlier.get(index)) : earlier.get(index);
   }
 
   private int effectsOf(@Nullable Reach reach, int ignored) {

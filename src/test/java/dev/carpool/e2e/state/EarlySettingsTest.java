@@ -3,7 +3,9 @@ package dev.carpool.e2e.state;
 import static dev.carpool.fixture.ClientMessages.bindBinary;
 import static dev.carpool.fixture.ClientMessages.call;
 import static dev.carpool.fixture.ClientMessages.describePortal;
+import static dev.carpool.fixture.ClientMessages.describeStatement;
 import static dev.carpool.fixture.ClientMessages.execute;
+import static dev.carpool.fixture.ClientMessages.flush;
 import static dev.carpool.fixture.ClientMessages.join;
 import static dev.carpool.fixture.ClientMessages.parse;
 import static dev.carpool.fixture.ClientMessages.query;
@@ -240,6 +242,58 @@ class EarlySettingsTest {
       tap.cut("FROM tenant");
       assertThat(a.sql("BEGIN", "SET LOCAL app.tenant = 7", "SELECT id FROM tenant").value())
           .isEqualTo("7");
+    }
+  }
+
+  @Test
+  void aSettingIsPreparedAsItIsDirectly() {
+    sameAsDirect(
+        s -> {
+          s.given(VIEW);
+          Wire a = s.client();
+          a.sql(TEACH);
+          int count = 0;
+          for (String sql :
+              List.of(
+                  "SELECT set_config('app.tenant', $1::text, true)",
+                  "select set_config('role', 'none', true) AS r, set_config($2, $1, true)",
+                  "SELECT set_config('app.tenant', $2, true)",
+                  "SET LOCAL app.tenant = 5",
+                  "SET LOCAL no_such = 5")) {
+            for (int[] types : new int[][] {{}, {1043}, {0, 25}, {23}}) {
+              for (String name : List.of("", "s" + count++, "s0")) {
+                a.sql("BEGIN", "ROLLBACK", "BEGIN");
+                a.send(parse(name, sql, types), describeStatement(name), flush()).until("TnE");
+                a.send(describeStatement(name), sync()).until("Z");
+                a.send(call(name, "app.tenant"), sync()).until("Z");
+                a.send(query(READ)).until("Z");
+                a.sql("ROLLBACK");
+              }
+            }
+          }
+          a.sql("SELECT name, statement, parameter_types FROM pg_prepared_statements ORDER BY 1");
+        });
+  }
+
+  @Test
+  void tenantsThatPrepareTheirSettingUseUpNoBackends() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(VIEW);
+      pooler.client().sql(TEACH);
+      long opened = 0;
+      for (int i = 0; i < 10; i++) {
+        opened = i == 3 ? pooler.count(PoolFiller.OPENED) : opened;
+        try (Wire client = pooler.client()) {
+          client.batch(parse("b", "BEGIN"), parse("r", "SELECT id FROM tenant"));
+          client.batch(call("b"));
+          client.batch(
+              parse("s", "SELECT set_config('app.tenant', $1, true)"), describeStatement("s"));
+          client.batch(call("s", "" + i));
+          assertThat(client.batch(call("r")).value()).isEqualTo("" + i);
+          client.sql("COMMIT");
+        }
+      }
+      assertThat(pooler.count(PoolFiller.OPENED)).isEqualTo(opened);
     }
   }
 }

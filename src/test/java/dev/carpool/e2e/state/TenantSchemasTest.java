@@ -1,10 +1,12 @@
 package dev.carpool.e2e.state;
 
+import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Wire;
 import dev.carpool.session.Pin;
+import dev.carpool.tracking.StateCapture;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -110,6 +112,42 @@ class TenantSchemasTest {
         .client()
         .sql("SET search_path = " + path, "BEGIN", "SELECT " + call, "COMMIT", "SELECT 1");
     assertThat(pinsForGood()).isEqualTo(pins);
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "ALTER SCHEMA calm RENAME TO old; ALTER SCHEMA t101 RENAME TO calm",
+        "CREATE OR REPLACE FUNCTION calm.post() RETURNS void LANGUAGE sql AS 'SET work_mem = $$101MB$$'"
+      })
+  void aCopyThatLeavesNothingNeedsNoProbeUntilItChanges(String change) {
+    Wire client = callerOfCalmCopy();
+    pooler.direct().execute(change);
+    client.sql("SELECT post()", "SELECT 1");
+    assertThat(pooler.holder().value("SHOW work_mem")).isEqualTo("4MB");
+    assertThat(client.value("SHOW work_mem")).isEqualTo("101MB");
+  }
+
+  @Test
+  void aPathForOneTransactionIsNotTheSessions() {
+    Wire client = callerOfCalmCopy();
+    client.sql("BEGIN", "SET LOCAL search_path = t101", "SELECT post()", "COMMIT", "SELECT 1");
+    assertThat(pooler.holder().value("SHOW work_mem")).isEqualTo("4MB");
+    assertThat(client.value("SHOW work_mem")).isEqualTo("101MB");
+  }
+
+  private Wire callerOfCalmCopy() {
+    pooler
+        .direct()
+        .execute(
+            "CREATE SCHEMA calm; CREATE TABLE calm.log (id serial)",
+            "CREATE FUNCTION calm.post() RETURNS void LANGUAGE sql AS 'INSERT INTO calm.log DEFAULT VALUES'");
+    Wire client = pooler.client();
+    client.sql("SET search_path = calm");
+    Runnable calls =
+        () -> client.sql("SELECT post()", "BEGIN", "SELECT post()", "COMMIT", "SELECT 1");
+    eventually().until(() -> pooler.growth(StateCapture.PROBES, calls) == 0);
+    return client;
   }
 
   private long pinsForGood() {
