@@ -8,11 +8,12 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
 /**
- * The types that routines' variables got when one backend compiled them, which DDL does not change.
- * Each {@code layout} of a reach is kept with a text that has it, so that it can be looked up
- * again. Belongs to the connection's event loop.
+ * The types that routines' variables got when one backend compiled them, which neither DDL nor
+ * another search path changes. Each {@code layout} of a reach is kept with a text that has it, so
+ * that it can be looked up again. Belongs to the connection's event loop.
  */
 public final class CompiledTypes {
   private static final int MAX_LAYOUTS = 256;
@@ -23,15 +24,20 @@ public final class CompiledTypes {
   /** As a reach has them, from when each was first compiled. */
   private final Map<String, String> fixed = new HashMap<>(0);
 
-  /** The one client that has run them all, or zero. */
-  private long owner;
+  private final Authors authors = new Authors();
+
+  /** The search path and roles that they were compiled under, if that may matter. */
+  private @Nullable String path;
+
+  /** It is known to matter. */
+  private boolean followPath;
 
   private long confirmedAt;
   private boolean outdated;
 
   /** Records a text that has run, and its layout by facts from this time. */
   public void add(long layout, Analysis text, long since, Session client) {
-    owner = layouts.isEmpty() || owner == client.id() ? client.id() : 0;
+    authors.add(client.id());
     confirmedAt = layouts.isEmpty() ? since : confirmedAt;
     if (layouts.size() < MAX_LAYOUTS) {
       layouts.putIfAbsent(layout, text);
@@ -56,9 +62,26 @@ public final class CompiledTypes {
     return fixed.containsKey(name);
   }
 
-  /** Whether another client may have given a variable its type. */
+  /**
+   * Records that variables may have got the types that a client's search path gives their names.
+   *
+   * @param known some routine is known to have such variables
+   * @param moved the path may have changed on the way, so that they suit this client alone
+   */
+  public void addPath(Session client, boolean known, boolean moved) {
+    authors.add(client.id());
+    followPath |= known;
+    path = moved ? Long.toString(client.id()) : path == null ? pathOf(client) : path;
+  }
+
+  /** Whether another client may have given a variable a type that DDL can outdate. */
   public boolean hasStrangersFor(Session client) {
-    return !fixed.isEmpty() && owner != client.id();
+    return !fixed.isEmpty() && authors.hasStrangersFor(client);
+  }
+
+  /** Whether the client must keep its path, if it is to call routines here. */
+  public boolean bindsPathOf(Session client) {
+    return followPath && authors.hasStrangersFor(client);
   }
 
   /**
@@ -114,9 +137,19 @@ public final class CompiledTypes {
     return layouts.isEmpty();
   }
 
-  /** Whether a backend of the client's own might have compiled something differently. */
-  boolean isOutdatedFor(Session client) {
-    return outdated && owner != client.id();
+  /** Whether a backend of the client's own would have compiled the same, as far as is known. */
+  public boolean suit(Session client) {
+    return (!outdated || authors.isOnly(client))
+        && (path == null || path.equals(pathOf(client)) || path.equals(Long.toString(client.id())));
+  }
+
+  /** The role decides what $user is, and which schemas of the path count. */
+  private static String pathOf(Session client) {
+    return String.join(
+        "\0",
+        client.value("search_path"),
+        client.value("role"),
+        client.value("session_authorization"));
   }
 
   public boolean isConfirmedSince(long time) {

@@ -38,11 +38,8 @@ public final class ServerSessionState {
   /** The client for which alone some cached plan is right, or zero. */
   private long plansOwner;
 
-  /**
-   * The one client whose routines have left plans: zero for none, {@link #SHARED_READS} for
-   * several.
-   */
-  private long plansMaker;
+  /** Those whose routines have left plans. */
+  private final Authors planners = new Authors();
 
   /** The settings under which routines' cached plans read their literals, if any did. */
   private @Nullable Map<String, String> planLiterals;
@@ -126,7 +123,7 @@ public final class ServerSessionState {
       planRoles = session.settings();
       if ((effects & Effects.RUNS_ROUTINE) != 0
           || (effects & (Effects.OPAQUE | Effects.DDL)) == Effects.OPAQUE) {
-        plansMaker = plansMaker == 0 || plansMaker == owner ? owner : SHARED_READS;
+        planners.add(owner);
       }
       if ((effects & Effects.SETS_LOCAL) == 0) {
         localRoles.add(PlanRoles.OF_SESSION);
@@ -163,11 +160,11 @@ public final class ServerSessionState {
 
   /** Whether routines that another client ran may have left plans. */
   public boolean hasStrangersPlansFor(Session session) {
-    return plansMaker != 0 && plansMaker != session.id();
+    return planners.hasStrangersFor(session);
   }
 
   public void plansDiscarded() {
-    plansMaker = 0;
+    planners.clear();
     plansOwner = 0;
     planLiterals = null;
     planRoles = null;

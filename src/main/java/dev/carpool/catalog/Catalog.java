@@ -95,6 +95,12 @@ public final class Catalog {
     return reach(analysis, createdAt);
   }
 
+  /** What a text does to settings by the latest verdict, or else by itself. */
+  public SettingUses settingsOf(Analysis analysis) {
+    Reach reach = lastKnown(analysis);
+    return reach == null ? analysis.settings() : reach.settings();
+  }
+
   /** What a text that has run does to settings. One that was never judged may call any routine. */
   public SettingUses settingsAtWorst(Analysis analysis) {
     Reach reach = analysis.isUnread() ? null : lastKnown(analysis);

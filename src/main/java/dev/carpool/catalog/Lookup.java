@@ -39,9 +39,10 @@ final class Lookup {
 
   private static Node unseen(boolean partial) {
     Node.Builder node = new Node.Builder();
-    node.add(Effects.RUNS_UNSEEN_CODE | Effects.KEEPS_LITERALS);
     if (partial) {
       node.leaveUnread();
+    } else {
+      node.mark(Node.HIDDEN);
     }
     return node.build();
   }

@@ -49,6 +49,9 @@ record Node(
   /** A routine's plans may check USAGE of a schema, once, under the role that calls it first. */
   static final int CHECKS_CALLER = 1 << 4;
 
+  /** The server keeps its facts from the role, so that it may lead to any code. */
+  static final int HIDDEN = 1 << 5;
+
   /** More than this are not worth asking about after each statement. */
   static final int MAX_SEQUENCES = 64;
 
@@ -156,7 +159,7 @@ record Node(
     /** Adds a node, but not the names that it leads to. */
     void add(Node node) {
       add(node.effects);
-      mark(node.marks & PARTIAL);
+      mark(node.marks & (PARTIAL | HIDDEN));
       layout += node.layout;
       fixedTypes.putAll(node.fixedTypes);
       paths.addAll(node.paths);
@@ -215,7 +218,7 @@ record Node(
 
     /** Returns the string arguments that count, now that something may run them, once each. */
     Collection<Analysis> takeQuoted() {
-      if ((effects & Effects.OPAQUE) == 0) {
+      if ((effects & Effects.OPAQUE) == 0 && (marks & HIDDEN) == 0) {
         return List.of();
       }
       List<Analysis> taken = List.copyOf(quoted);
@@ -240,6 +243,8 @@ record Node(
     }
 
     Reach reach() {
+      boolean hidden = (marks & HIDDEN) != 0 && (effects & Effects.OPAQUE) == 0;
+      add((marks & HIDDEN) == 0 ? 0 : Effects.RUNS_UNSEEN_CODE | Effects.KEEPS_LITERALS);
       add(Effects.ofArguments(argumentEffects, effects));
       // Only a connection that was chosen for its client has the right types compiled.
       add(layout == 0 ? 0 : Effects.UNSHAREABLE);
@@ -253,7 +258,8 @@ record Node(
           layout,
           Map.copyOf(fixedTypes),
           fixedTypes.isEmpty() ? Set.of() : Set.copyOf(paths),
-          (marks & PARTIAL) != 0);
+          (marks & PARTIAL) != 0,
+          hidden);
     }
   }
 }

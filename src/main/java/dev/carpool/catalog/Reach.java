@@ -22,6 +22,7 @@ import java.util.Set;
  * @param paths the search paths that its routines set for themselves, if it has fixed types
  * @param partial there was no time or room to read it all, so that it may lack {@link
  *     Effects#UNVERIFIABLE} effects
+ * @param hidden it is {@link Effects#OPAQUE} only because the server hides its catalogs
  */
 public record Reach(
     int effects,
@@ -30,7 +31,8 @@ public record Reach(
     long layout,
     Map<String, String> fixedTypes,
     Set<String> paths,
-    boolean partial) {
+    boolean partial,
+    boolean hidden) {
   /** Returns this with other {@link Effects#UNVERIFIABLE} effects. */
   Reach pinnedBy(int bits) {
     return new Reach(
@@ -40,7 +42,20 @@ public record Reach(
         layout,
         fixedTypes,
         paths,
-        partial);
+        partial,
+        hidden);
+  }
+
+  /** Whether it has dynamic SQL, or other code that may call any routine. */
+  public boolean runsUnreadCode() {
+    return (effects & Effects.OPAQUE) != 0 && !hidden;
+  }
+
+  /** Whether it may change the search path or the role. ALTER counts as unread, and does not. */
+  public boolean mayChangePath() {
+    return settings.mayChangePath()
+        || (effects & Effects.RUNS_DATA) != 0
+        || (runsUnreadCode() && !Effects.mayChangeTypes(effects));
   }
 
   /** Whether each custom setting that it reads exists under these settings. */

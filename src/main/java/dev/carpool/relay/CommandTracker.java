@@ -61,13 +61,15 @@ final class CommandTracker {
 
   /** Hands on each statement that the text's EXECUTE commands may run. */
   void forEachExecuted(Analysis analysis, byte[] text, Consumer<Analysis> runs) {
-    for (Command command : analysis.commands()) {
-      PreparedStatement target = session.statements.get(command.name());
-      if (command.kind() == Command.Kind.EXECUTE && target != null) {
-        runs.accept(target.analysis());
-      } else if (command.kind() == Command.Kind.EXECUTE) {
+    for (Analysis target : session.statements.executedBy(analysis)) {
+      if (target == null) {
         effects.noteUnknownStatement();
-      } else if (command.kind() == Command.Kind.PREPARE && analysis.statements() > 1) {
+      } else {
+        runs.accept(target);
+      }
+    }
+    for (Command command : analysis.commands()) {
+      if (command.kind() == Command.Kind.PREPARE && analysis.statements() > 1) {
         runs.accept(body(command, analysis, text, session.parseContext()));
       }
     }

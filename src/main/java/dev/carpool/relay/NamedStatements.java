@@ -157,7 +157,7 @@ final class NamedStatements {
 
   private void withholdRows(Analysis read) {
     pipeline.failSent(Reparse.resultTypeChanged());
-    var unused = session.premises.assume(read, ONLY_READS, this::isPlainRead);
+    session.premises.require(read, ONLY_READS, this::isPlainRead);
   }
 
   /**

@@ -61,9 +61,9 @@ final class RolePlans {
         || !mayRunRoutines(analysis, reach)
         || server.state.localRoles.areAmong(
             used,
-            doubted && server.state.hasStrangersPlansFor(session)
+            (doubted || reach == null) && server.state.hasStrangersPlansFor(session)
                 ? unknown()
-                : roleOf(analysis, reach, SettingUses.NONE, Unpooled.EMPTY_BUFFER, 0, 0))) {
+                : roleOf(analysis, SettingUses.NONE, Unpooled.EMPTY_BUFFER, 0, 0))) {
       return false;
     }
     if (server.status() == ServerMessage.FAILED_TRANSACTION) {
@@ -96,7 +96,7 @@ final class RolePlans {
    */
   void sent(Analysis analysis, SettingUses bound, ByteBuf bind, int at, int end) {
     Reach reach = group.catalog.lastKnown(analysis);
-    role = roleOf(analysis, reach, bound, bind, at, end);
+    role = roleOf(analysis, bound, bind, at, end);
     doubted |= reach == null;
     if (mayRunRoutines(analysis, reach)) {
       pipeline.server().state.localRoles.add(role);
@@ -119,9 +119,8 @@ final class RolePlans {
   }
 
   /** The role under which a statement's code runs, and which it leaves. */
-  private String roleOf(
-      Analysis analysis, @Nullable Reach reach, SettingUses bound, ByteBuf bind, int at, int end) {
-    SettingUses uses = reach == null ? analysis.settings() : reach.settings();
+  private String roleOf(Analysis analysis, SettingUses bound, ByteBuf bind, int at, int end) {
+    SettingUses uses = group.catalog.settingsOf(analysis);
     if (!uses.mayHave("role", SettingUses.CHANGED) && !bound.mayHave("role", SettingUses.CHANGED)) {
       return endsMidway(analysis) && !role.equals(PlanRoles.OF_SESSION) ? unknown() : role;
     }

@@ -15,10 +15,8 @@ import dev.carpool.session.Rewrite;
 import dev.carpool.session.Sequences;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
-import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
 import dev.carpool.tracking.TransactionEffects;
-import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
@@ -277,14 +275,8 @@ final class SequenceCalls {
 
   /** A text and what it executes; null for each statement that is not on record. */
   private List<@Nullable Analysis> texts(Analysis analysis) {
-    List<@Nullable Analysis> texts = new ArrayList<>(1);
-    texts.add(analysis);
-    for (Command command : analysis.commands()) {
-      if (command.kind() == Command.Kind.EXECUTE) {
-        PreparedStatement target = session.statements.get(command.name());
-        texts.add(target == null ? null : target.analysis());
-      }
-    }
+    List<@Nullable Analysis> texts = session.statements.executedBy(analysis);
+    texts.add(0, analysis);
     return texts;
   }
 }

@@ -2,7 +2,6 @@ package dev.carpool.relay;
 
 import dev.carpool.backend.BackendTraits;
 import dev.carpool.backend.Sql;
-import dev.carpool.catalog.Reach;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
@@ -46,7 +45,7 @@ final class SettingReads {
     if (!session.unseen.hasDoubts()) {
       return;
     }
-    SettingUses uses = usesOf(analysis);
+    SettingUses uses = group.catalog.settingsOf(analysis);
     for (String name : uses.names(SettingUses.READ)) {
       if (isLost(name) && isInherited(name, uses)) {
         throw doubtAbout(name).asFatal();
@@ -59,7 +58,7 @@ final class SettingReads {
 
   /** Asks about names that are newer than a stranger's code, and says whether there were any. */
   boolean sendFor(Analysis analysis) {
-    SettingUses uses = usesOf(analysis);
+    SettingUses uses = group.catalog.settingsOf(analysis);
     if (!uses.has(SettingUses.READ)
         || uses.allMatch(SettingUses.READ, name -> !mayBeStrangers(name))) {
       return false;
@@ -172,10 +171,5 @@ final class SettingReads {
             SqlState.NOT_IN_PREREQUISITE_STATE,
             "cannot tell whether this session has set \"" + name + "\"")
         .withHint("Set it before reading it, or give it a default with ALTER ROLE.");
-  }
-
-  private SettingUses usesOf(Analysis analysis) {
-    Reach reach = group.catalog.lastKnown(analysis);
-    return reach == null ? analysis.settings() : reach.settings();
   }
 }

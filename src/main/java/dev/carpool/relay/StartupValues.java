@@ -2,7 +2,6 @@ package dev.carpool.relay;
 
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.backend.Sql;
-import dev.carpool.catalog.Reach;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
@@ -80,7 +79,7 @@ final class StartupValues {
 
   /** Refuses a statement that spells out a reset, or after which nothing could be undone. */
   void admit(Analysis analysis) {
-    SettingUses uses = isLacking() ? usesOf(analysis) : SettingUses.NONE;
+    SettingUses uses = isLacking() ? group.catalog.settingsOf(analysis) : SettingUses.NONE;
     byte status = pipeline.status(session);
     if (!uses.has(SettingUses.RESET_UNSEEN)
         || !observes(analysis)
@@ -131,7 +130,7 @@ final class StartupValues {
     if (!analysis.names().isEmpty()) {
       session.premises.require(analysis, RESETS_NONE, isAccountedFor);
     }
-    SettingUses uses = usesOf(analysis);
+    SettingUses uses = group.catalog.settingsOf(analysis);
     if (uses.has(SettingUses.RESET_UNSEEN) || bound.has(SettingUses.RESET_UNSEEN)) {
       for (String name : lacking()) {
         if (uses.has(name, SettingUses.RESET_UNSEEN)) {
@@ -250,11 +249,6 @@ final class StartupValues {
         .filter(own -> !own.getValue().equals(there.get(own.getKey())))
         .map(Map.Entry::getKey)
         .toList();
-  }
-
-  private SettingUses usesOf(Analysis analysis) {
-    Reach reach = group.catalog.lastKnown(analysis);
-    return reach == null ? analysis.settings() : reach.settings();
   }
 
   /** Whether a statement may run something after a reset of its own. */

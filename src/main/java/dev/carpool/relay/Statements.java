@@ -34,8 +34,7 @@ final class Statements {
   private final SqlNamedStatements sqlNames;
   private final StartupValues startupValues;
   private final RolePlans rolePlans;
-  private final PathTypes pathTypes;
-  private final RetypedVariables retyped;
+  private final VariableTypes variableTypes;
   private final SettingReads settingReads;
   private final SequenceCalls sequenceCalls;
   private final ProcessCalls processCalls;
@@ -61,8 +60,7 @@ final class Statements {
     this.sqlNames = sqlNames;
     startupValues = new StartupValues(pipeline, session, group);
     rolePlans = new RolePlans(pipeline, session, group);
-    pathTypes = new PathTypes(pipeline, session, group);
-    retyped = new RetypedVariables(pipeline, session, group);
+    variableTypes = new VariableTypes(pipeline, session, group);
     settingReads = new SettingReads(pipeline, session, group, effects);
     sequenceCalls = new SequenceCalls(session, group, effects);
     processCalls = new ProcessCalls(pipeline, requests, responses, session, group, sqlNames);
@@ -73,8 +71,7 @@ final class Statements {
   void transactionBegins() {
     startupValues.transactionBegins();
     rolePlans.transactionBegins();
-    retyped.transactionBegins();
-    pathTypes.transactionBegins();
+    variableTypes.transactionBegins();
     processCalls.transactionBegins();
   }
 
@@ -141,13 +138,8 @@ final class Statements {
   /** Records a statement that an EXECUTE may run. */
   void executed(Analysis analysis) {
     SettingUses arguments = BoundSettings.unread(analysis);
-    effects.note(analysis);
+    record(analysis, arguments, Unpooled.EMPTY_BUFFER, 0, 0);
     effects.noteBound(arguments);
-    startupValues.sent(analysis, arguments);
-    rolePlans.sent(analysis, arguments, Unpooled.EMPTY_BUFFER, 0, 0);
-    settingReads.sent(analysis, arguments);
-    pathTypes.sent(analysis, arguments);
-    noteTypes(analysis);
   }
 
   /** Whether the text may need {@link #edit}. */
@@ -174,14 +166,8 @@ final class Statements {
 
   private void sent(Analysis analysis, SettingUses bound, ByteBuf bind, int at, int end) {
     pipeline.runs(analysis);
-    effects.note(analysis);
     startupValues.findFallbacks(analysis, bind, at, end);
-    startupValues.sent(analysis, bound);
-    rolePlans.sent(analysis, bound, bind, at, end);
-    settingReads.sent(analysis, bound);
-    retyped.sent(analysis);
-    pathTypes.sent(analysis, bound);
-    noteTypes(analysis);
+    record(analysis, bound, bind, at, end);
 
     if (session.isSessionMode() || mayNotify(analysis)) {
       notifiers.mayNotify(pipeline.server(), session.processId());
@@ -191,11 +177,13 @@ final class Statements {
     }
   }
 
-  /**
-   * Comes behind a statement's other premises. Without room for them, all routines are surveyed.
-   */
-  private void noteTypes(Analysis analysis) {
-    VariableTypes.sent(analysis, pipeline.server().state.traits.types, session, catalog);
+  private void record(Analysis analysis, SettingUses bound, ByteBuf bind, int at, int end) {
+    effects.note(analysis);
+    startupValues.sent(analysis, bound);
+    rolePlans.sent(analysis, bound, bind, at, end);
+    settingReads.sent(analysis, bound);
+    variableTypes.sent(analysis, bound);
+    // Without room for the premises, all routines are surveyed.
     if (session.premises.isFull()) {
       effects.noteDropped();
     }
@@ -214,7 +202,7 @@ final class Statements {
       if (runs) {
         startupValues.admit(analysis);
         settingReads.admit(analysis);
-        pathTypes.admit(analysis);
+        variableTypes.admit(analysis);
       }
       if (pipeline.hasFailed()) {
         return false;
@@ -222,7 +210,7 @@ final class Statements {
       sent = startupValues.sendFor();
       sent |= runs && rolePlans.sendFor(analysis);
       sent |= runs && settingReads.sendFor(analysis);
-      sent |= runs && retyped.sendFor(analysis);
+      sent |= runs && variableTypes.sendFor(analysis);
       sent |= sqlNames.sendFor(analysis);
       sent |= runs && listing.sendFor(analysis);
       sent |= runs && processCalls.sendFor(analysis);

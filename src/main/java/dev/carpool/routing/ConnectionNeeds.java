@@ -18,7 +18,6 @@ import dev.carpool.sql.Command;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingUses;
-import dev.carpool.sql.StatementKind;
 import io.vertx.core.Future;
 import java.util.List;
 import java.util.Map;
@@ -99,11 +98,10 @@ public final class ConnectionNeeds {
     // Nothing could be repeated elsewhere for a client that never leaves its connection.
     ownStartup = session.isSessionMode() && session.resetValues() != Parameters.NONE;
     if (!ownStartup && !oneRequest && session.resetValues() != Parameters.NONE) {
-      Reach reach = first == null ? null : group.catalog.lastKnown(first);
       ownStartup =
           resets(group.catalog.survey.uses())
               || resets(group.customSettings.resetLate())
-              || resets(reach == null ? text : reach.settings())
+              || (first != null && resets(group.catalog.settingsOf(first)))
               || resets(bound);
     }
   }
@@ -143,7 +141,9 @@ public final class ConnectionNeeds {
         statement != null && SequenceUsage.needsFacts(statement, session, server, group.catalog);
     boolean unjudged =
         statement != null
-            && (server.state.traits.definesByData() || session.unseen.hasDoubts())
+            && (server.state.traits.definesByData()
+                || session.unseen.hasDoubts()
+                || server.state.traits.types.bindsPathOf(session))
             && group.catalog.lastKnown(statement) == null;
     if (sequences || unjudged || doubtsTypes(server) || session.premises.areOverdue()) {
       return true;
@@ -254,9 +254,9 @@ public final class ConnectionNeeds {
         }
       }
     }
-    return traits.hasTypesFor(session)
-        && !(traits.hasStrangersPathTypes(session) && mayChangePath())
-        && !(traits.types.hasStrangersFor(session) && (mayChangeTypes() || migrates()))
+    return traits.types.suit(session)
+        && !(traits.types.bindsPathOf(session) && mayChangePath())
+        && !(traits.types.hasStrangersFor(session) && migrates())
         && (!traits.hasUncheckedNames(group.customSettings.count())
             || traits.areUncheckedNamesOf(session));
   }
@@ -267,47 +267,17 @@ public final class ConnectionNeeds {
     boolean mayGoOn =
         session.isInTransaction() || statement == null || (statement.flow() & Flow.OPENS) != 0;
     return (mayGoOn && group.changesPathLate())
-        || (reach == null ? text : reach.settings()).mayChangePath()
+        || (reach == null ? text.mayChangePath() : reach.mayChangePath())
         || bound.mayChangePath()
         || (begin != null
             && begin.settings().stream().anyMatch(set -> set.name().equals("search_path")));
   }
 
-  /** ALTER and DROP can outdate the types of variables for the rest of their own transaction. */
-  private boolean mayChangeTypes() {
-    int both = Effects.DDL | Effects.OPAQUE;
-    return statement != null && (statement.effects() & both) == both;
-  }
-
-  /** A migration keeps its connection from its lock or its BEGIN until after its ALTER. */
   private boolean migrates() {
     if (migrates == null) {
-      long now = group.loop.now();
-      Migrations.Sign sign = signOfMigration(now);
-      migrates = sign != null && group.migrations.grant(sign, now);
+      migrates = group.migrations.claims(session, statement, loggedInAt, ranDdl, group.loop.now());
     }
     return migrates;
-  }
-
-  private Migrations.@Nullable Sign signOfMigration(long now) {
-    boolean isNew = now - loggedInAt < Migrations.MINUTE;
-    if (isNew && statement != null && (statement.effects() & Effects.ADVISORY) != 0) {
-      return Migrations.Sign.ADVISORY_LOCK;
-    }
-    if (!session.isInTransaction() && statement != null && (statement.flow() & Flow.OPENS) == 0) {
-      return null;
-    }
-    if (group.migrations.mayRetry(session, isNew, now)) {
-      return Migrations.Sign.RETRY;
-    }
-    if (isNew && ranDdl) {
-      return Migrations.Sign.EARLIER_DDL;
-    }
-    boolean unread =
-        statement == null
-            ? session.isInTransaction()
-            : statement.kind() == StatementKind.BEGIN && statement.statements() == 1;
-    return isNew && unread ? Migrations.Sign.UNREAD_BLOCK : null;
   }
 
   private boolean changesTempBuffers(ServerConnection server) {

@@ -1,8 +1,13 @@
 package dev.carpool.routing;
 
 import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Effects;
+import dev.carpool.sql.Flow;
+import dev.carpool.sql.StatementKind;
 import java.util.Arrays;
 import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Rations the connections without other clients' compiled types that one pool gives to what looks
@@ -10,15 +15,15 @@ import java.util.concurrent.TimeUnit;
  * pool's event loop.
  */
 public final class Migrations {
-  static final long MINUTE = TimeUnit.MINUTES.toNanos(1);
+  private static final long MINUTE = TimeUnit.MINUTES.toNanos(1);
   private static final int PER_MINUTE = 10;
 
   /** Why a request may be a migration's. Each has a ration of its own. */
-  enum Sign {
+  private enum Sign {
     ADVISORY_LOCK,
+    RETRY,
     EARLIER_DDL,
-    UNREAD_BLOCK,
-    RETRY
+    BLOCK
   }
 
   private final int[] granted = new int[Sign.values().length];
@@ -32,15 +37,36 @@ public final class Migrations {
     refusedAt = now;
   }
 
-  /** Whether this may be that client, or its next run. */
-  boolean mayRetry(Session session, boolean isNew, long now) {
-    return refusedClient != 0
+  /**
+   * Whether a transaction that opens with this statement gets such a connection. A migration keeps
+   * its own from its lock or its BEGIN until after its ALTER.
+   */
+  boolean claims(
+      Session session, @Nullable Analysis first, long loggedInAt, boolean ranDdl, long now) {
+    int effects = first == null ? 0 : first.effects();
+    boolean isNew = now - loggedInAt < MINUTE;
+    if (Effects.mayChangeTypes(effects)) {
+      return true;
+    }
+    if (isNew && (effects & Effects.ADVISORY) != 0) {
+      return grant(Sign.ADVISORY_LOCK, now);
+    }
+    if (!session.isInTransaction() && first != null && (first.flow() & Flow.OPENS) == 0) {
+      return false;
+    }
+    if (refusedClient != 0
         && now - refusedAt < 10 * MINUTE
-        && (isNew || refusedClient == session.id());
+        && (isNew || refusedClient == session.id())) {
+      return grant(Sign.RETRY, now);
+    }
+    boolean begins =
+        session.isInTransaction()
+            || (first != null && first.kind() == StatementKind.BEGIN && first.statements() == 1);
+    return isNew && (ranDdl || begins) && grant(ranDdl ? Sign.EARLIER_DDL : Sign.BLOCK, now);
   }
 
   @SuppressWarnings("EnumOrdinal")
-  boolean grant(Sign sign, long now) {
+  private boolean grant(Sign sign, long now) {
     if (now - countedSince > MINUTE || now - countedSince < 0) {
       countedSince = now;
       Arrays.fill(granted, 0);

@@ -1,10 +1,13 @@
 package dev.carpool.session;
 
 import dev.carpool.session.StatementNames.Named;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Command;
 import io.netty.buffer.ByteBuf;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
@@ -109,5 +112,17 @@ public final class NameTable {
       }
     }
     return ~low;
+  }
+
+  /** What the text's EXECUTE commands run; null for each statement that is not on record. */
+  public List<@Nullable Analysis> executedBy(Analysis text) {
+    List<@Nullable Analysis> executed = new ArrayList<>(1);
+    for (Command command : text.commands()) {
+      if (command.kind() == Command.Kind.EXECUTE) {
+        PreparedStatement target = get(command.name());
+        executed.add(target == null ? null : target.analysis());
+      }
+    }
+    return executed;
   }
 }

@@ -215,6 +215,11 @@ public final class Effects {
     return arguments & ~CLOCK_LITERAL & ~((code & RUNS_DATA) == 0 ? UNVERIFIABLE : 0);
   }
 
+  /** Whether it may be an ALTER or a DROP, which can outdate the types of routines' variables. */
+  public static boolean mayChangeTypes(int effects) {
+    return (effects & (DDL | OPAQUE)) == (DDL | OPAQUE);
+  }
+
   /** Returns the bits with those that they imply. */
   public static int implied(int effects) {
     boolean routineLeaves = (effects & RUNS_ROUTINE) != 0 && (effects & LASTING) != 0;

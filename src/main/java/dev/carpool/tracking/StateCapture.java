@@ -1,6 +1,5 @@
 package dev.carpool.tracking;
 
-import dev.carpool.backend.BackendTraits;
 import dev.carpool.backend.CompiledTypes;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
@@ -421,16 +420,16 @@ public final class StateCapture {
   }
 
   private void noteTypes(ServerConnection server, TransactionEffects.Summary left) {
-    BackendTraits traits = server.state.traits;
-    if (left.has(Effects.KEEPS_TYPES)) {
-      traits.compiledTypes(session, left.has(Effects.OPAQUE) || left.settings().mayChangePath());
-      traits.pathTypesBy(session);
-    } else if (left.has(Effects.OPAQUE) && effects.mayCallAnything()) {
-      Reach declared = group.catalog.declarations.reach();
-      boolean keeps = declared != null && (declared.effects() & Effects.KEEPS_TYPES) != 0;
-      if (keeps || group.catalog.declarations.isPartial()) {
-        traits.compiledTypes(session, keeps && left.settings().mayChangePath());
-      }
+    Reach declared =
+        left.has(Effects.OPAQUE) && effects.mayCallAnything()
+            ? group.catalog.declarations.reach()
+            : null;
+    boolean known =
+        left.has(Effects.KEEPS_TYPES)
+            || (declared != null && (declared.effects() & Effects.KEEPS_TYPES) != 0);
+    if (known || (declared != null && group.catalog.declarations.isPartial())) {
+      server.state.traits.types.addPath(
+          session, known, known && (left.settings().mayChangePath() || effects.runsUnreadCode()));
     }
   }
 

@@ -369,6 +369,14 @@ public final class TransactionEffects {
                 });
   }
 
+  /** Whether that is for another reason than hidden catalogs. */
+  boolean runsUnreadCode() {
+    return dropped
+        || analyses.stream()
+            .map(group.catalog::lastKnown)
+            .anyMatch(reach -> reach != null && reach.runsUnreadCode());
+  }
+
   /** Whether all ran under the session's search path, unless some routine changed that. */
   boolean keepsPath() {
     return PathVerdicts.keepsPath(effects, settings) && !commands;

@@ -78,6 +78,7 @@ class CatalogTest {
                   0,
                   Map.of(),
                   Set.of(),
+                  false,
                   false));
       assertThat(catalog.reach(analysis, clock.incrementAndGet())).isNotNull();
       resolve(analysis);

@@ -18,6 +18,7 @@ import dev.carpool.pool.PoolFiller;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -89,16 +90,18 @@ class BackendCachesTest {
         });
   }
 
-  @Test
-  void aPathThatChangesInMidTransactionFailsOnceRatherThanMeetAStrangersTypes() {
+  @ParameterizedTest
+  @ValueSource(strings = {"SELECT balance()", "SELECT run('balance')"})
+  void aPathThatChangesInMidTransactionFailsOnceRatherThanMeetAStrangersTypes(String call) {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
-      pooler.direct().execute(TENANTS + ROW_BALANCE);
+      pooler.direct().execute(TENANTS + ROW_BALANCE, DISPATCH);
       Wire local = pooler.client("search_path", "east, public");
+      local.sql(call);
       pooler.client("search_path", "east, public").sql("SELECT balance()", "SELECT balance()");
       local.sql("BEGIN; SELECT 1", GO_WEST);
-      local.fails("0A000", "SELECT balance()");
+      local.fails("0A000", call);
       local.sql("ROLLBACK", "BEGIN; SELECT 1", GO_WEST);
-      assertThat(local.value("SELECT balance()")).isEqualTo("twenty");
+      assertThat(local.value(call)).isEqualTo("twenty");
     }
   }
 
@@ -637,6 +640,94 @@ class BackendCachesTest {
               low.fails("22012", "SELECT 1 / 0");
               low.fails("42501", rollback + ";PREPARE q AS SELECT 2; EXECUTE q; SELECT peek()");
               low.sql("ROLLBACK", "EXECUTE q");
+            });
+  }
+
+  @Test
+  void aMigrationThatReadsFirstFiresATriggerWithTheNewType() {
+    sameAsDirect(
+        s -> {
+          s.given(
+              BALANCE,
+              "CREATE FUNCTION copy() RETURNS trigger LANGUAGE plpgsql AS $$DECLARE b account.balance%TYPE := new.balance; BEGIN new.balance := b; RETURN new; END$$",
+              "CREATE TRIGGER copy BEFORE UPDATE ON account FOR EACH ROW EXECUTE FUNCTION copy()");
+          Wire application = s.client();
+          application.sql("BEGIN", "SELECT 1", "COMMIT", "UPDATE account SET balance = 1");
+          application.sql("UPDATE account SET balance = 2");
+          s.client().sql("UPDATE account SET balance = 3", "UPDATE account SET balance = 4");
+          Wire migration = s.client();
+          migration.send(query("BEGIN"), query("TABLE account")).ready();
+          migration.ready();
+          migration.sql(
+              "ALTER TABLE account ALTER balance TYPE numeric",
+              "UPDATE account SET balance = 10.75",
+              "COMMIT");
+          assertThat(migration.value("SELECT balance FROM account")).isEqualTo("10.75");
+        });
+  }
+
+  private static final String IN_WEST =
+      "CREATE FUNCTION public.in_west() RETURNS text LANGUAGE plpgsql AS $$BEGIN "
+          + GO_WEST
+          + "; RETURN balance(); END$$";
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {"SELECT in_west()", "SELECT run('in_west')", GO_WEST + "; SELECT run('balance')"})
+  void aPathThatChangesOutOfSightGetsItsOwnTypesAndKeepsThem(String call) {
+    sameAsDirect(
+        s -> {
+          s.given(TENANTS + ROW_BALANCE, DISPATCH, IN_WEST);
+          for (int round = 0; round < 2; round++) {
+            assertThat(s.client("search_path", "east, public").value("SELECT balance()"))
+                .isEqualTo("10");
+            assertThat(s.client("search_path", "east, public").value(call)).isEqualTo("twenty");
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        GO_WEST + "|SELECT run('balance')",
+        "SELECT run('in_west')",
+        "SELECT in_west()",
+        "SELECT go_west()|SELECT balance()"
+      })
+  void inMidTransactionThatFailsOnce(String steps) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler
+          .direct()
+          .execute(
+              TENANTS + ROW_BALANCE,
+              DISPATCH,
+              IN_WEST,
+              "CREATE FUNCTION public.go_west() RETURNS void LANGUAGE sql AS '" + GO_WEST + "'");
+      pooler.client("search_path", "east, public").sql("SELECT balance()", "SELECT balance()");
+      Wire first = pooler.client("search_path", "east, public");
+      first.sql("BEGIN; SELECT 1");
+      Stream.of((steps + "|COMMIT").split("\\|", -1)).forEach(step -> first.send(query(step)));
+      assertThat(first.drain().errors()).endsWith("0A000");
+
+      pooler.client("search_path", "east, public").sql("SELECT balance()", "SELECT balance()");
+      Wire retry = pooler.client("search_path", "east, public");
+      retry.sql("BEGIN; SELECT 1");
+      assertThat(retry.sql(steps.split("\\|", -1)).value()).isEqualTo("twenty");
+      retry.sql("COMMIT");
+    }
+  }
+
+  @Test
+  void aNewStatementThatChangesItsRoleBorrowsNoPlan() {
+    new Oracle()
+        .asSuperuser()
+        .compare(
+            s -> {
+              s.given(
+                  SECRET,
+                  "CREATE FUNCTION low() RETURNS text LANGUAGE plpgsql AS $$BEGIN SET LOCAL ROLE pg_monitor; RETURN peek(); END$$");
+              s.client().sql("SELECT peek()", "SELECT peek()");
+              s.client().fails("42501", "SELECT low()");
             });
   }
 }
