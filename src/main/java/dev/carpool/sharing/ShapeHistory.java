@@ -2,6 +2,7 @@ package dev.carpool.sharing;
 
 import dev.carpool.sql.Analysis;
 import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Whether one shape of read has lately been fast and small, and how much work it is. Belongs to its
@@ -23,6 +24,10 @@ final class ShapeHistory {
 
   private int probation = FIRST_PROBATION;
   private long lostAt;
+  private boolean isNew = true;
+
+  /** Whose trust it shares on, if it never ran alone. */
+  private @Nullable NewShapes sponsor;
 
   /** Near the low end of the measured times: the rest is other people's work. */
   private long cost = SLOW_NANOS;
@@ -44,8 +49,26 @@ final class ShapeHistory {
     return cost;
   }
 
-  void ranAlone(long nanos, long bytes) {
-    if (nanos > SLOW_NANOS || bytes > SMALL_BYTES) {
+  /** Spares a shape that has never run its probation, if its forerunners have earned that. */
+  void admit(NewShapes newShapes) {
+    if (isNew && newShapes.areTrusted()) {
+      isNew = false;
+      sponsor = newShapes;
+      owed = 0;
+      cost = Math.max(MIN_COST, newShapes.cost());
+    }
+  }
+
+  void ranAlone(long nanos, long bytes, NewShapes newShapes) {
+    boolean bad = nanos > SLOW_NANOS || bytes > SMALL_BYTES;
+    if (isNew && bad) {
+      newShapes.distrust();
+    } else if (isNew) {
+      newShapes.ranWell(nanos);
+    }
+    isNew = false;
+    if (bad) {
+      disappoint();
       owed = Math.max(owed, FIRST_PROBATION);
     } else {
       owed = Math.max(owed - 1, 0);
@@ -60,11 +83,13 @@ final class ShapeHistory {
 
   /** It was in a slow batch, and nothing shows whose fault that was. */
   void doubt() {
+    disappoint();
     owed = Math.max(owed, 1);
   }
 
   /** It spoiled a batch. Each further time, it takes longer to be trusted again. */
   void lose(long now) {
+    disappoint();
     if (lostAt == 0 || now - lostAt > FORGIVEN_NANOS) {
       probation = FIRST_PROBATION;
     }
@@ -73,5 +98,12 @@ final class ShapeHistory {
       owed = probation;
     }
     lostAt = now;
+  }
+
+  private void disappoint() {
+    if (sponsor != null) {
+      sponsor.distrust();
+      sponsor = null;
+    }
   }
 }

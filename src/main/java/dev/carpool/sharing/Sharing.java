@@ -31,6 +31,7 @@ public final class Sharing {
   private final Interner<Parameters> values;
   private final Interner<ReadQueue> queues = new Interner<>();
   private final RepeatBudget repeats = new RepeatBudget();
+  private final NewShapes newShapes = new NewShapes();
 
   public Sharing(ServerConnector connector, Catalog catalog, Interner<Parameters> values) {
     this.connector = connector;
@@ -46,6 +47,7 @@ public final class Sharing {
     if (!read.hasQueue()) {
       return NotShared.SESSION;
     }
+    read.history().admit(newShapes);
     if (!read.history().isGood()) {
       return NotShared.NO_STANDING;
     }
@@ -56,7 +58,7 @@ public final class Sharing {
   public void ranAlone(Analysis analysis, long nanos, long replyBytes) {
     connector.answeredIn(nanos);
     if (Effects.isPlainRead(analysis.effects())) {
-      ShapeHistory.of(analysis).ranAlone(nanos - connector.roundTrip(), replyBytes);
+      ShapeHistory.of(analysis).ranAlone(nanos - connector.roundTrip(), replyBytes, newShapes);
     }
   }
 

@@ -8,6 +8,7 @@ class ShapeHistoryTest {
   private static final long SECOND = 1_000_000_000;
   private static final long FAST = 100_000;
 
+  private final NewShapes newShapes = new NewShapes();
   private final ShapeHistory history = new ShapeHistory();
 
   @Test
@@ -19,9 +20,9 @@ class ShapeHistoryTest {
   @Test
   void aSlowOrLargeRunStartsOver() {
     runsToEarn();
-    history.ranAlone(ShapeHistory.SLOW_NANOS + 1, 0);
+    history.ranAlone(ShapeHistory.SLOW_NANOS + 1, 0, newShapes);
     assertThat(runsToEarn()).isEqualTo(3);
-    history.ranAlone(FAST, ShapeHistory.SMALL_BYTES + 1);
+    history.ranAlone(FAST, ShapeHistory.SMALL_BYTES + 1, newShapes);
     assertThat(runsToEarn()).isEqualTo(3);
     history.doubt();
     assertThat(runsToEarn()).isEqualTo(1);
@@ -51,8 +52,25 @@ class ShapeHistoryTest {
   private int runsToEarn() {
     int runs = 0;
     for (; !history.isGood(); runs++) {
-      history.ranAlone(FAST, 100);
+      history.ranAlone(FAST, 100, newShapes);
     }
     return runs;
+  }
+
+  @Test
+  void newShapesAreTrustedAfterALongRowUntilOneFails() {
+    int ranAlone = 0;
+    ShapeHistory next;
+    do {
+      next = new ShapeHistory();
+      next.admit(newShapes);
+      if (!next.isGood()) {
+        next.ranAlone(ranAlone++ == 99 ? ShapeHistory.SLOW_NANOS + 1 : FAST, 100, newShapes);
+      }
+    } while (!next.isGood() && ranAlone < 1000);
+    assertThat(ranAlone).isEqualTo(600);
+    next.doubt();
+    history.admit(newShapes);
+    assertThat(history.isGood()).isFalse();
   }
 }
