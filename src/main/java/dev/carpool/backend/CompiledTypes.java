@@ -58,6 +58,11 @@ public final class CompiledTypes {
     }
   }
 
+  /** Roughly what it would retain if no cache had the texts. */
+  long bytes() {
+    return 200L * fixed.size() + layouts.values().stream().mapToLong(Analysis::weight).sum();
+  }
+
   public boolean hasFixed(String name) {
     return fixed.containsKey(name);
   }

@@ -179,6 +179,11 @@ public final class DdlWatch implements OwnReply {
     return error.sqlState().startsWith("42") || error.sqlState().startsWith("3F");
   }
 
+  /** How many search paths have a copy of the check. */
+  int paths() {
+    return forms.size();
+  }
+
   /** A transaction is being sent that sets this search path for itself, or else null. */
   void expectPath(@Nullable String path) {
     localPath = path;

@@ -39,6 +39,9 @@ public final class ServerConnection extends PoolEntry {
 
   private static final int MIN_READ_BYTES = 32 * 1024;
 
+  private static final int BASE_BYTES = 10_000;
+  private static final int ENTRY_BYTES = 150;
+
   /** What a connection needs from whoever opened it. */
   public interface Listener {
     /** Sends a CancelRequest, and succeeds when the server has acted on it. */
@@ -117,6 +120,13 @@ public final class ServerConnection extends PoolEntry {
   /** The server's max_connections when this connection was opened. */
   public int maxConnections() {
     return maxConnections;
+  }
+
+  /** Roughly what it retains, but for its clients' statements. */
+  public long bytes() {
+    BackendTraits traits = state.traits;
+    int entries = ddl.paths() + traits.defined().size() + state.sequences.size();
+    return BASE_BYTES + (long) ENTRY_BYTES * entries + traits.types.bytes();
   }
 
   public HostPort address() {

@@ -181,4 +181,8 @@ public final class ServerSequences {
     own.forget(sequence);
     values.put(sequence, null);
   }
+
+  int size() {
+    return values.size();
+  }
 }

@@ -12,13 +12,14 @@ import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
-import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
@@ -41,7 +42,7 @@ public final class PoolClients implements ClientConnection.Owner {
   private final Collection<ClientConnection> all = byProcessId.values();
 
   /** Those that have sent a request lately, so that reports need not visit the idle. */
-  private final List<ClientConnection> recent = new ArrayList<>();
+  private final Set<ClientConnection> recent = new LinkedHashSet<>();
 
   private boolean draining;
 
@@ -76,7 +77,7 @@ public final class PoolClients implements ClientConnection.Owner {
   /** The clients that have a server connection or want one. */
   public List<ClientConnection> busy() {
     recent.removeIf(ClientConnection::checkIdle);
-    return Collections.unmodifiableList(recent);
+    return List.copyOf(recent);
   }
 
   /** Greets a client that has been admitted, and serves it. Releases {@code unread}. */
@@ -124,6 +125,7 @@ public final class PoolClients implements ClientConnection.Owner {
   @Override
   public void onClosed(ClientConnection client, ClientCloseReason reason, @Nullable PgError error) {
     byProcessId.remove(client.session.processId());
+    recent.remove(client);
     cancelKeys.revoke(client.cancelKey);
     group.stats.count(reason.counter);
     onClose.run();

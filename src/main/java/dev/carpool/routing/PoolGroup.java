@@ -52,8 +52,6 @@ public final class PoolGroup {
   /** By heap histograms on Java 25. A pool's includes the monitor's books on it. */
   private static final int BASE_BYTES = 21_000;
 
-  private static final int SERVER_BYTES = 10_000;
-
   /** An entry of a set, with the longest name of a setting. */
   private static final int NAME_BYTES = 350;
 
@@ -271,7 +269,8 @@ public final class PoolGroup {
   /** Roughly what it retains and cannot drop. */
   private long ownBytes() {
     long names = (long) customSettings.count() + router.certain.count() + sequenceUsage.failures();
-    return BASE_BYTES + (long) SERVER_BYTES * pool().entries().size() + NAME_BYTES * names;
+    long servers = pool().entries().stream().mapToLong(ServerConnection::bytes).sum();
+    return BASE_BYTES + servers + NAME_BYTES * names;
   }
 
   private void charge(long bytes) {
