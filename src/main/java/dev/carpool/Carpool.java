@@ -57,7 +57,15 @@ public final class Carpool implements AutoCloseable {
     HostWatch hosts = new HostWatch(backends, this::config);
     admin =
         new AdminVerticle(
-            new Operations(poolers, this::config, () -> ready, owner, hosts), metrics, VERSION);
+            new Operations(
+                poolers,
+                this::config,
+                () -> ready,
+                listener -> ready ? port(listener.name()) : listener.port(),
+                owner,
+                hosts),
+            metrics,
+            VERSION);
     LoginMetrics logins = new LoginMetrics(meters());
     vertx.deployVerticle(admin).await();
     listeners = Listeners.bind(vertx, config).await();

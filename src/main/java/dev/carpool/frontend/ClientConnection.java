@@ -273,6 +273,7 @@ public final class ClientConnection
       advance();
     } else if (expect(state.isWaiting(), "a wait's timeout")) {
       group.stats.count(WAIT_TIMEOUTS);
+      group.stats.waitTime.record(group.loop.now() - pending.since());
       if (requests.hasSecondRequest()) {
         close(ClientCloseReason.LIMIT, group.waitTimeout().asFatal());
       } else {

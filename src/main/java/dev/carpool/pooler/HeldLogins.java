@@ -1,5 +1,6 @@
 package dev.carpool.pooler;
 
+import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.protocol.PgError;
@@ -39,6 +40,13 @@ final class HeldLogins {
       }
     }
     held.removeIf(login -> login.turn.future().isComplete());
+  }
+
+  List<LoginSnapshot.Held> snapshot() {
+    long now = System.nanoTime();
+    return held.stream()
+        .map(login -> new LoginSnapshot.Held(login.database, now - login.since))
+        .toList();
   }
 
   private static PgError paused(String database) {

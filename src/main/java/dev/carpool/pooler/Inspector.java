@@ -2,6 +2,7 @@ package dev.carpool.pooler;
 
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.ClientStatus;
+import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
@@ -46,7 +47,7 @@ final class Inspector {
     this.index = index;
   }
 
-  PoolerSnapshot snapshot(int logins) {
+  PoolerSnapshot snapshot(LoginSnapshot logins) {
     long now = System.nanoTime();
     // A pool that nobody has got into is only a name that a stranger sent.
     return new PoolerSnapshot(
@@ -75,6 +76,8 @@ final class Inspector {
       if (client.isAwaitingConnection()) {
         waited += now - client.since();
         counts.waited(now - client.since());
+      } else if (client.server() != null) {
+        counts.holds(status(client), now - client.activeAt());
       }
     }
     counts.count(ClientStatus.IDLE, clients.all().size() - busy.size());

@@ -1,6 +1,7 @@
 package dev.carpool.pooler;
 
 import dev.carpool.admin.console.Console;
+import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.config.BackendConfig;
 import dev.carpool.config.Settings;
 import dev.carpool.connect.ServerLogin;
@@ -18,7 +19,9 @@ import dev.carpool.topology.DatabaseSite;
 import io.netty.channel.Channel;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
+import java.util.EnumMap;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Function;
 
 /**
@@ -34,6 +37,7 @@ final class LoginRouter implements LoginTarget {
   private final ConsoleGate console;
   private final CancelPeers peers;
   private final HeldLogins held = new HeldLogins();
+  private final Map<RefusalReason, Long> refused = new EnumMap<>(RefusalReason.class);
   private Security security;
   private Pauses pauses = Pauses.NONE;
 
@@ -73,6 +77,7 @@ final class LoginRouter implements LoginTarget {
   @Override
   public void refused(RefusalReason reason) {
     services.logins().refused(reason);
+    refused.merge(reason, 1L, Long::sum);
   }
 
   @Override
@@ -85,8 +90,8 @@ final class LoginRouter implements LoginTarget {
     return peers.cancel(key, pooler.config().get(Settings.CANCEL_PEERS), cancelInProcess);
   }
 
-  int inProgress() {
-    return logins.inProgress();
+  LoginSnapshot snapshot() {
+    return new LoginSnapshot(logins.inProgress(), held.snapshot(), Map.copyOf(refused));
   }
 
   void vacate(DatabaseSite site) {

@@ -6,6 +6,7 @@ import dev.carpool.admin.snapshot.HostSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
 import dev.carpool.config.Config;
+import dev.carpool.config.ListenerConfig;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import io.vertx.core.Future;
@@ -14,6 +15,7 @@ import java.util.List;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
+import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
 
 /** Carries out what operators ask of a running Carpool. Belongs to the admin event loop. */
@@ -27,16 +29,23 @@ public final class Operations implements Control {
   private final PoolerBus bus;
   private final Supplier<Config> config;
   private final BooleanSupplier ready;
+  private final ToIntFunction<ListenerConfig> ports;
   private final Owner owner;
   private final HostWatch hosts;
   private Pauses pauses = Pauses.NONE;
 
   public Operations(
-      PoolerBus bus, Supplier<Config> config, BooleanSupplier ready, Owner owner, HostWatch hosts) {
+      PoolerBus bus,
+      Supplier<Config> config,
+      BooleanSupplier ready,
+      ToIntFunction<ListenerConfig> ports,
+      Owner owner,
+      HostWatch hosts) {
     this.hosts = hosts;
     this.bus = bus;
     this.config = config;
     this.ready = ready;
+    this.ports = ports;
     this.owner = owner;
   }
 
@@ -48,6 +57,11 @@ public final class Operations implements Control {
   @Override
   public boolean ready() {
     return ready.getAsBoolean();
+  }
+
+  @Override
+  public int port(ListenerConfig listener) {
+    return ports.applyAsInt(listener);
   }
 
   @Override
@@ -86,7 +100,7 @@ public final class Operations implements Control {
   }
 
   @Override
-  public boolean paused(String database) {
+  public boolean paused(@Nullable String database) {
     return pauses.covers(database);
   }
 

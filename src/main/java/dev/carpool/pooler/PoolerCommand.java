@@ -58,7 +58,7 @@ sealed interface PoolerCommand<T> {
   record TakeSnapshot() implements PoolerCommand<PoolerSnapshot> {
     @Override
     public Future<PoolerSnapshot> runOn(Parts parts) {
-      return succeededFuture(parts.inspector.snapshot(parts.logins.inProgress()));
+      return succeededFuture(parts.inspector.snapshot(parts.logins.snapshot()));
     }
   }
 

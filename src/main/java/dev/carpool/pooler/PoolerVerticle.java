@@ -50,7 +50,7 @@ public final class PoolerVerticle extends VerticleBase {
           waits.check(pooler.groups(), pooler.config().get(Settings.LOG_WAIT_THRESHOLD));
         });
     vertx.setPeriodic(
-        SNAPSHOT_MILLIS, timer -> bus.publish(index, inspector.snapshot(logins.inProgress())));
+        SNAPSHOT_MILLIS, timer -> bus.publish(index, inspector.snapshot(logins.snapshot())));
     services.listeners().serve(context, logins::accept);
     return Future.succeededFuture();
   }

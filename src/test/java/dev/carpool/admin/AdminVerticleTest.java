@@ -63,10 +63,6 @@ class AdminVerticleTest {
     assertThat(scrape.sum("carpool_pools")).isEqualTo(1000);
     assertThat(scrape.sum("carpool_client_connections", "(other)", "\"idle\"")).isEqualTo(900);
     assertThat(scrape.sum("carpool_requests_completed_total")).isEqualTo(3000);
-
-    JsonObject pools = new JsonObject(Http.get(port, "/status.json").body()).getJsonObject("pools");
-    assertThat(pools.getInteger("total")).isEqualTo(1000);
-    assertThat(pools.getJsonArray("rows")).hasSize(50);
   }
 
   @Test
@@ -79,15 +75,20 @@ class AdminVerticleTest {
   }
 
   @Test
-  void hostileNamesStayTextInTheBrowser() throws IOException {
-    Path password = Files.writeString(directory.resolve("password"), "secret");
-    start("http_user: ops\nhttp_password_file: " + password);
-    control.pools.put(0, List.of(control.pool(1, HOSTILE, 3)));
-    String page =
-        Programs.render("http://ops:secret@127.0.0.1:" + port + "/", directory.resolve("profile"));
-    assertThat(page)
-        .contains(">live<", ">&lt;img src=x onerror")
-        .doesNotContain("<img src=\"x\"", "CONSOLE");
+  void aPageIsBoundedAndAnOddQueryDoesNoHarm() {
+    start("");
+    control.pools.put(
+        0, IntStream.range(0, 1000).mapToObj(i -> control.pool(i, "db" + i, 3)).toList());
+    assertThat(pools("").getJsonArray("rows")).hasSize(25);
+    assertThat(pools("pools=999999999").getInteger("from")).isEqualTo(975);
+    assertThat(pools("pools=-25").getInteger("from")).isZero();
+    assertThat(pools("pools=50&filter=ann+DB99").getJsonArray("rows")).hasSize(11);
+    assertThat(pools("filter=(%5B").getInteger("total")).isZero();
+    assertThat(Http.get(port, "/status.json?filter=%zz").status()).isEqualTo(400);
+  }
+
+  private JsonObject pools(String query) {
+    return new JsonObject(Http.get(port, "/status.json?" + query).body()).getJsonObject("pools");
   }
 
   @Test

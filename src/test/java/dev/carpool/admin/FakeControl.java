@@ -4,12 +4,14 @@ import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.HostSnapshot;
+import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
 import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.Config;
 import dev.carpool.config.ConfigLoader;
+import dev.carpool.config.ListenerConfig;
 import dev.carpool.memory.MemoryUse;
 import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
@@ -28,6 +30,7 @@ final class FakeControl implements Control {
   volatile List<ClientSnapshot> clients = List.of();
   volatile List<HostSnapshot> hosts = List.of();
   volatile boolean ready = true;
+  volatile LoginSnapshot logins = LoginSnapshot.NONE;
   volatile boolean paused;
   volatile boolean stuck;
   volatile LongSupplier clock = System::nanoTime;
@@ -55,13 +58,18 @@ final class FakeControl implements Control {
     return ready;
   }
 
+  @Override
+  public int port(ListenerConfig listener) {
+    return listener.port();
+  }
+
   /** Publishes a pooler's pools as they were at some time. */
   void publish(int pooler, long at) {
     readers.get(pooler).accept(taken(pooler, at));
   }
 
   private PoolerSnapshot taken(int pooler, long at) {
-    return new PoolerSnapshot(at, pools.getOrDefault(pooler, List.of()), 0, MemoryUse.NONE);
+    return new PoolerSnapshot(at, pools.getOrDefault(pooler, List.of()), logins, MemoryUse.NONE);
   }
 
   @Override

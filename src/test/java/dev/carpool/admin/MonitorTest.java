@@ -73,7 +73,7 @@ class MonitorTest {
 
   private Advice advice(String setting) {
     return monitor.advice().stream()
-        .filter(a -> a.setting().equals(setting))
+        .filter(a -> setting.equals(a.setting()))
         .findFirst()
         .orElseThrow();
   }
@@ -204,6 +204,7 @@ class MonitorTest {
     load(3, 30, 0, 0, 30);
     control.paused = true;
     load(3, 30, 10, 10, 20);
+    control.paused = false;
     assertThat(advice("max_pool_size"))
         .extracting(Advice::advised, Advice::verdict)
         .containsExactly(4, Verdict.OK);

@@ -8,6 +8,7 @@ import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.config.Config;
 import dev.carpool.config.ConfigLoader;
+import dev.carpool.config.ListenerConfig;
 import dev.carpool.login.Security;
 import dev.carpool.topology.Backends;
 import dev.carpool.transport.Listeners;
@@ -54,7 +55,12 @@ class PoolerBusTest {
     var owner = new Operations.Owner(Future::succeededFuture, () -> {});
     Control control =
         new Operations(
-            bus, () -> config, () -> true, owner, new HostWatch(new Backends(), () -> config));
+            bus,
+            () -> config,
+            () -> true,
+            ListenerConfig::port,
+            owner,
+            new HostWatch(new Backends(), () -> config));
     Monitor monitor = new Monitor(control, System::nanoTime, (pooler, lag) -> {});
     Console console = new Console(vertx.getOrCreateContext(), control, monitor, "1");
     MeterRegistry meters = new SimpleMeterRegistry();

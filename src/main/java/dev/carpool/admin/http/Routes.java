@@ -15,6 +15,8 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Supplier;
@@ -37,14 +39,20 @@ public final class Routes implements Handler<HttpServerRequest> {
 
   private record Reply(int status, String type, String body) {}
 
-  private final Map<String, Reply> assets =
-      Map.of(
-          "/", asset("index.html", "text/html; charset=utf-8"),
-          "/dashboard.css", asset("dashboard.css", "text/css; charset=utf-8"),
-          "/dashboard.js", asset("dashboard.js", SCRIPT),
-          "/chart.js", asset("chart.js", SCRIPT),
-          "/icon.svg", asset("icon.svg", "image/svg+xml"));
+  private static final List<String> MODULES =
+      List.of(
+          "chart",
+          "columns",
+          "dashboard",
+          "dom",
+          "format",
+          "health",
+          "incidents",
+          "overview",
+          "page",
+          "table");
 
+  private final Map<String, Reply> assets = new HashMap<>();
   private final Control control;
   private final Monitor monitor;
   private final Metrics metrics;
@@ -58,6 +66,10 @@ public final class Routes implements Handler<HttpServerRequest> {
     this.metrics = metrics;
     access = new Access(vertx, control);
     status = new Status(monitor, control, version);
+    assets.put("/", asset("index.html", "text/html; charset=utf-8"));
+    assets.put("/dashboard.css", asset("dashboard.css", "text/css; charset=utf-8"));
+    assets.put("/icon.svg", asset("icon.svg", "image/svg+xml"));
+    MODULES.forEach(name -> assets.put("/" + name + ".js", asset(name + ".js", SCRIPT)));
   }
 
   private static Reply asset(String name, String type) {
@@ -113,10 +125,7 @@ public final class Routes implements Handler<HttpServerRequest> {
       case "/healthz" ->
           monitor.silence().compareTo(STUCK) < 0 ? text(200, "ok") : text(503, "a pooler is stuck");
       case "/readyz" -> control.ready() ? text(200, "ok") : text(503, "starting or shutting down");
-      case "/status.json" ->
-          guarded(
-              request,
-              () -> status.read().map(json -> new Reply(200, "application/json", json.encode())));
+      case "/status.json" -> guarded(request, () -> status(request));
       default -> {
         Reply asset = assets.get(path);
         yield asset == null
@@ -124,6 +133,16 @@ public final class Routes implements Handler<HttpServerRequest> {
             : guarded(request, () -> Future.succeededFuture(asset));
       }
     };
+  }
+
+  private Future<Reply> status(HttpServerRequest request) {
+    Query query;
+    try {
+      query = new Query(request.params());
+    } catch (IllegalArgumentException malformed) {
+      return text(400, "malformed query");
+    }
+    return status.read(query).map(json -> new Reply(200, "application/json", json.encode()));
   }
 
   private Future<Reply> guarded(HttpServerRequest request, Supplier<Future<Reply>> reply) {

@@ -1,30 +1,30 @@
 package dev.carpool.admin.http;
 
-import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Advice;
-import dev.carpool.admin.monitor.Interval;
+import dev.carpool.admin.monitor.Incident;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.config.ListenerConfig;
 import dev.carpool.session.Pin;
-import dev.carpool.stats.Counter;
-import dev.carpool.stats.Stats;
+import io.netty.util.NetUtil;
 import io.vertx.core.Future;
-import io.vertx.core.json.JsonArray;
 import io.vertx.core.json.JsonObject;
-import java.util.ArrayList;
-import java.util.Comparator;
+import java.net.InetAddress;
 import java.util.List;
-import java.util.Locale;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Function;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /** Makes the document that the dashboard draws. Its size is bounded. Admin event loop only. */
 final class Status {
-  private static final int MAX_ROWS = 50;
+  private static final int LONG_PAGE = 25;
+  private static final int SHORT_PAGE = 10;
+  private static final int INCIDENTS_PAGE = 4;
 
   private final Monitor monitor;
   private final Control control;
@@ -37,109 +37,89 @@ final class Status {
     this.version = version;
   }
 
-  Future<JsonObject> read() {
-    return monitor
-        .refresh()
-        // The rest of the page matters most when a pooler is too busy to answer.
-        .compose(unused -> control.contenders().timeout(1, TimeUnit.SECONDS).otherwise(List.of()))
-        .map(this::document);
+  Future<JsonObject> read(Query query) {
+    Future<List<ClientSnapshot>> contenders = ask(control::contenders);
+    return Future.join(monitor.refresh(), contenders)
+        .transform(unused -> Future.succeededFuture(document(query, contenders.result())));
   }
 
-  private JsonObject document(List<ClientSnapshot> contenders) {
+  /** The rest of the page matters most when a pooler does not answer, so a list may be missing. */
+  private <T> Future<List<T>> ask(Supplier<Future<List<T>>> list) {
+    return monitor.silence().compareTo(Monitor.STUCK) >= 0
+        ? Future.failedFuture("a pooler is stuck")
+        : list.get().timeout(1, TimeUnit.SECONDS);
+  }
+
+  private JsonObject document(Query query, @Nullable List<ClientSnapshot> contenders) {
     long now = System.nanoTime();
-    List<Account> pools = new ArrayList<>(monitor.live());
-    pools.sort(
-        Comparator.<Account>comparingLong(pool -> pool.counts().longestWait())
-            .thenComparingDouble(pool -> pool.lastSecond().perSecond(Stats.REQUESTS_COMPLETED))
-            .reversed());
-    List<ClientSnapshot> holders =
-        contenders.stream()
-            .filter(c -> c.server() != null)
-            .sorted(ClientSnapshot.LONGEST_FIRST)
-            .toList();
-    List<Counter> pins =
-        Stream.of(Pin.values())
-            .map(pin -> pin.counter)
-            .filter(c -> monitor.total().get(c) > 0)
-            .toList();
-    return counts(Monitor.counts(pools))
+    List<Incident> incidents = monitor.incidents();
+    Trouble trouble = new Trouble(incidents);
+    Timeline timeline = new Timeline(monitor.timeline(), now);
+    List<ClientSnapshot> known = contenders == null ? List.of() : contenders;
+    return totals()
+        .mergeIn(timeline.json())
+        .mergeIn(addresses(query))
         .put("version", version)
         .put("poolers", control.config().poolers())
         .put("uptime", TimeUnit.NANOSECONDS.toSeconds(now - started))
         .put("ready", control.ready())
+        .put("incidents", trouble.incidents(query, INCIDENTS_PAGE, known))
         .put(
-            "timeline", new JsonArray(monitor.timeline().stream().map(p -> point(p, now)).toList()))
-        .put("pools", table(pools, this::pool))
-        .put("holders", table(holders, Status::holder))
-        .put("advice", table(monitor.advice(), Status::advice))
+            "pools",
+            query.filtered(
+                "pools",
+                LONG_PAGE,
+                trouble.pools(monitor.live()),
+                pool -> Rows.pool(pool, trouble.verdict(pool))))
         .put(
-            "pins",
-            table(
-                pins,
-                pin -> JsonObject.of("reason", pin.reason(), "count", monitor.total().get(pin))));
+            "holders",
+            contenders == null
+                ? null
+                : query.filtered("holders", LONG_PAGE, trouble.clients(known, true), Rows::client))
+        .put(
+            "waiters",
+            query.filtered("waiters", SHORT_PAGE, trouble.clients(known, false), Rows::client))
+        .put(
+            "statements", query.filtered("statements", SHORT_PAGE, List.<Advice>of(), Rows::advice))
+        .put("advice", query.filtered("advice", SHORT_PAGE, monitor.advice(), Rows::advice))
+        .put("errors", query.page("errors", LONG_PAGE, timeline.failures(), Rows::reason))
+        .put("pins", query.page("pins", LONG_PAGE, pins(), Rows::reason));
   }
 
-  private static <T> JsonObject table(List<T> all, Function<T, JsonObject> row) {
-    return JsonObject.of(
-        "total", all.size(), "rows", new JsonArray(all.stream().limit(MAX_ROWS).map(row).toList()));
+  /** A login that waits for RESUME is as much a wait as a request's. */
+  private JsonObject totals() {
+    StateCounts counts = Monitor.counts(monitor.live());
+    int held = monitor.logins().held().size();
+    return Rows.counts(counts)
+        .put("waiting", counts.of(ClientStatus.WAITING) + held)
+        .put("longestWait", monitor.longestWait() / 1e9)
+        .put("heldLogins", held)
+        .put("logins", monitor.logins().inProgress());
   }
 
-  private static JsonObject counts(StateCounts counts) {
+  private JsonObject addresses(Query query) {
+    List<ListenerConfig> listeners = control.config().listeners();
+    ListenerConfig main = listeners.get(0);
+    InetAddress address = NetUtil.createInetAddressFromIpAddressString(main.host());
+    boolean everywhere = address != null && address.isAnyLocalAddress();
     return new JsonObject()
-        .put("clients", counts.clients())
-        .put("waiting", counts.of(ClientStatus.WAITING))
-        .put("pinned", counts.of(ClientStatus.PINNED))
-        .put("longestWait", counts.longestWait() / 1e9)
-        .put("servers", counts.servers())
-        .put("busy", counts.busy());
+        .put("hosts", query.page("hosts", SHORT_PAGE, control.hosts(), Rows::host))
+        .put(
+            "listeners",
+            query.page(
+                "listeners",
+                SHORT_PAGE,
+                listeners,
+                listener -> Rows.listener(listener, control.port(listener))))
+        .put(
+            "connect",
+            JsonObject.of("host", everywhere ? null : main.host(), "port", control.port(main)));
   }
 
-  private static JsonObject point(Monitor.Point point, long now) {
-    Interval second = point.second();
-    Stats stats = second.stats();
-    double waitP99 = stats.waitTime.sum() == 0 ? 0 : stats.waitTime.quantile(0.99);
-    return new JsonObject()
-        .put("age", (float) ((now - point.at()) / 1e9))
-        .put("queries", (float) second.perSecond(Stats.REQUESTS_COMPLETED))
-        .put("transactions", (float) second.perSecond(Stats.TRANSACTIONS))
-        .put("shared", (float) second.perSecond(Stats.SHARED_READS))
-        .put("sharedShare", (float) second.sharedShare())
-        .put("batch", (float) stats.batchSize.mean())
-        .put("queryP50", (float) (stats.queryTime.quantile(0.5) / 1e9))
-        .put("queryP99", (float) (stats.queryTime.quantile(0.99) / 1e9))
-        .put("waitMean", (float) (stats.waitTime.mean() / 1e9))
-        .put("waitP99", (float) (waitP99 / 1e9));
-  }
-
-  private JsonObject pool(Account pool) {
-    return counts(pool.counts())
-        .put("database", pool.key().database())
-        .put("user", pool.key().user())
-        .put("mode", pool.config().poolMode().name().toLowerCase(Locale.ROOT))
-        .put("paused", control.paused(pool.key().database()))
-        .put("size", pool.size())
-        .put("queries", pool.lastSecond().perSecond(Stats.REQUESTS_COMPLETED))
-        .put("sharedShare", pool.lastSecond().sharedShare());
-  }
-
-  private static JsonObject holder(ClientSnapshot client) {
-    return new JsonObject()
-        .put("database", client.pool().database())
-        .put("user", client.pool().user())
-        .put("application", client.application())
-        .put("address", client.socket().peer())
-        .put("state", client.state().label() + (client.pin().isEmpty() ? "" : ": " + client.pin()))
-        .put("seconds", client.nanos() / 1e9)
-        .put("statement", client.statement());
-  }
-
-  private static JsonObject advice(Advice advice) {
-    return new JsonObject()
-        .put("subject", advice.subject())
-        .put("setting", advice.setting())
-        .put("current", advice.current())
-        .put("advised", advice.advised())
-        .put("verdict", advice.verdict().label())
-        .put("reason", advice.reason());
+  private List<Map.Entry<String, Long>> pins() {
+    return Stream.of(Pin.values())
+        .map(pin -> Map.entry(Rows.label(pin), monitor.total().get(pin.counter)))
+        .filter(pin -> pin.getValue() > 0)
+        .toList();
   }
 }

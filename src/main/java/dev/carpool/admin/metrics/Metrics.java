@@ -70,7 +70,7 @@ public final class Metrics implements AutoCloseable {
         .description("Always 1; the label names the release.")
         .tag("version", version)
         .register(registry);
-    Gauge.builder("carpool.logins.in.progress", monitor::logins)
+    Gauge.builder("carpool.logins.in.progress", monitor.logins()::inProgress)
         .description("Clients that have connected and not yet logged in.")
         .register(registry);
     for (Holding holding : Holding.values()) {

@@ -4,7 +4,10 @@ import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.PoolConfig;
+import dev.carpool.frontend.ClientConnection;
 import dev.carpool.stats.Stats;
+import java.util.Collection;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -37,6 +40,8 @@ public final class Account {
   private final StatsWindow minute = new StatsWindow();
   private PoolConfig config;
   private final Demand demand = new Demand();
+  private final Burst timeouts = new Burst();
+  private @Nullable Holdup lastHoldup;
   private long lastSeen;
   private int maxConnections;
 
@@ -75,6 +80,12 @@ public final class Account {
     return sum;
   }
 
+  static StateCounts counts(Collection<Account> accounts) {
+    StateCounts sum = new StateCounts();
+    accounts.forEach(account -> sum.add(account.counts()));
+    return sum;
+  }
+
   /** Everything counted so far. The caller does not change it. */
   public Stats total() {
     return total;
@@ -92,6 +103,30 @@ public final class Account {
     return demand;
   }
 
+  /** Why requests wait in the pooler where they have waited longest; null if none do. */
+  @Nullable Holdup holdup() {
+    return parts.values().stream()
+        .map(part -> part.latest)
+        .max(Comparator.comparingLong(pool -> pool.counts().longestWait()))
+        .map(Holdup::of)
+        .orElse(null);
+  }
+
+  /** Why they waited when they last did at the end of a second. */
+  @Nullable Holdup lastHoldup() {
+    return lastHoldup;
+  }
+
+  /** Waits that ended in query_wait_timeout. */
+  Burst timeouts() {
+    return timeouts;
+  }
+
+  /** The max_pool_size to advise if the pool is too small. */
+  int largerSize() {
+    return Math.max(demand.advisedSize(), config.maxPoolSize() + 1);
+  }
+
   /** The server's max_connections when last seen, or 0. */
   int maxConnections() {
     return maxConnections;
@@ -103,8 +138,8 @@ public final class Account {
 
   /** Takes in a pooler's report and returns what is new in it, if anything. */
   @Nullable Stats update(int pooler, PoolSnapshot pool, long at) {
-    if (pool.config().maxPoolSize() != config.maxPoolSize()) {
-      demand.resized();
+    if (!pool.config().equals(config)) {
+      demand.reconfigured();
     }
     config = pool.config();
     lastSeen = at;
@@ -125,6 +160,7 @@ public final class Account {
     total.add(delta);
     second.add(delta);
     minute.add(delta);
+    timeouts.add(delta.get(ClientConnection.WAIT_TIMEOUTS), at);
     return delta;
   }
 
@@ -135,6 +171,10 @@ public final class Account {
 
   void rollSecond(double seconds, boolean paused) {
     second.roll(seconds);
+    Holdup holdup = holdup();
+    if (holdup != null) {
+      lastHoldup = paused ? Holdup.PAUSED : holdup;
+    }
     for (Part part : parts.values()) {
       // A pause makes a queue that no pool size would remove.
       if (!paused) {

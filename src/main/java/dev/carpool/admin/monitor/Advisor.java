@@ -1,18 +1,19 @@
 package dev.carpool.admin.monitor;
 
+import static dev.carpool.admin.monitor.Phrases.text;
+
 import dev.carpool.admin.monitor.Advice.Verdict;
 import dev.carpool.config.BackendConfig;
-import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Comparator;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
-import java.util.stream.Collectors;
+import java.util.Set;
 
 /** Turns measured demand into advice on pool sizes and on PostgreSQL's max_connections. */
 final class Advisor {
@@ -26,47 +27,65 @@ final class Advisor {
 
   private Advisor() {}
 
-  /** Returns advice for each pool that has had work and for each backend, warnings first. */
-  static List<Advice> advise(Collection<Account> accounts, int poolers, int cpus) {
+  /**
+   * Returns the incidents, then advice for each pool that has had work and for each backend,
+   * warnings first. What an incident concerns gets no other verdict.
+   */
+  static List<Advice> advise(
+      List<Incident> incidents, Collection<Account> accounts, int poolers, int cpus) {
     List<Advice> advice = new ArrayList<>();
-    Map<List<HostPort>, List<Account>> backends = new LinkedHashMap<>();
+    Set<Account> victims = new HashSet<>();
+    Set<String> subjects = new HashSet<>();
+    for (Incident incident : incidents) {
+      advice.add(incident.inFull());
+      victims.addAll(incident.victims());
+      subjects.add(incident.advice().subject());
+    }
+    Map<String, List<Account>> backends = new LinkedHashMap<>();
     for (Account account : accounts) {
-      PoolConfig pool = account.config();
-      backends.computeIfAbsent(pool.backend().hosts(), unused -> new ArrayList<>()).add(account);
-      if (account.demand().peakBusy() > 0) {
-        advice.add(poolSize(account));
+      backends
+          .computeIfAbsent(Phrases.hosts(account.config().backend()), unused -> new ArrayList<>())
+          .add(account);
+      Demand demand = account.demand();
+      if (!victims.contains(account) && (demand.peakBusy() > 0 || demand.holdup() != null)) {
+        advice.add(pool(account));
       }
     }
+    backends.keySet().removeAll(subjects);
     backends.values().forEach(users -> advice.add(backend(users, poolers, cpus)));
     advice.sort(Comparator.comparing(Advice::verdict));
     return advice;
   }
 
-  private static Advice poolSize(Account account) {
+  private static Advice pool(Account account) {
     Demand demand = account.demand();
+    String subject = account.key().toString();
+    String use = text("In the busiest second, %.1f connections were in use.", demand.peakBusy());
+    Holdup holdup = demand.holdup();
+    if (holdup != null) {
+      return holdup.advice(
+          subject,
+          holdup.verdict() == Verdict.TOO_FEW ? account.largerSize() : null,
+          text(
+              "%s Up to %.1f requests queued in the last five minutes; the last cause: %s. %s",
+              use, demand.peakQueue(), holdup.cause(), holdup.remedy()));
+    }
     int size = account.config().maxPoolSize();
     int advised = demand.advisedSize();
-    Verdict verdict = Verdict.OK;
-    String reason = text("In the busiest second, %.1f connections were in use.", demand.peakBusy());
-    if (demand.peakQueue() > 0) {
-      verdict = Verdict.TOO_FEW;
-      advised = Math.max(advised, size + 1);
-      reason +=
-          text(
-              " Up to %.1f requests queued. A larger pool helps unless PostgreSQL is out of CPU or"
-                  + " the holders wait for locks.",
-              demand.peakQueue());
-    } else if (demand.reopened() > 0 && size > advised) {
-      verdict = Verdict.TOO_MANY;
-      reason +=
-          text(
-              " %d idled out and were opened again. Shrink the pool, or keep them with"
-                  + " min_pool_size.",
-              demand.reopened());
-    } else {
-      reason += " No queue lately.";
-    }
-    return new Advice(account.key().toString(), "max_pool_size", size, advised, verdict, reason);
+    boolean tooMany = demand.reopened() > 0 && size > advised;
+    String reason =
+        tooMany
+            ? text(
+                "%d idled out and were opened again. Shrink the pool, or keep them with min_pool_size.",
+                demand.reopened())
+            : "No queue at a full pool or a limit lately.";
+    return new Advice(
+        subject,
+        "max_pool_size",
+        size,
+        advised,
+        tooMany ? Verdict.TOO_MANY : Verdict.OK,
+        use + " " + reason);
   }
 
   private static Advice backend(List<Account> accounts, int poolers, int cpus) {
@@ -76,8 +95,8 @@ final class Advisor {
     long full = poolers * pools.stream().mapToLong(p -> p.maxPoolSize() + OWN_PER_POOL).sum();
     String reason =
         text(
-            "%d full pool(s) in %d pooler(s) take %d connections, with Carpool's own.",
-            pools.size(), poolers, full);
+            "When full, %s in %s can take %d connections, with Carpool's own.",
+            Phrases.plural(pools.size(), "pool"), Phrases.plural(poolers, "pooler"), full);
     long needed = full + RESERVED;
     int defaultSize = Integer.parseInt(Settings.MAX_POOL_SIZE.defaultText());
     int cap = backend.maxServerConnections();
@@ -90,15 +109,11 @@ final class Advisor {
       reason += text(" At the default pool size, allow %d for each of %d vCPUs.", PER_VCPU, cpus);
     }
     return new Advice(
-        backend.hosts().stream().map(HostPort::toString).collect(Collectors.joining(",")),
+        Phrases.hosts(backend),
         "max_connections",
         current > 0 ? current : null,
         (int) Math.min(needed, Integer.MAX_VALUE),
         current > 0 && current < needed ? Verdict.TOO_FEW : Verdict.OK,
         reason + " Add what other replicas and clients need.");
-  }
-
-  private static String text(String format, Object... arguments) {
-    return String.format(Locale.ROOT, format, arguments);
   }
 }

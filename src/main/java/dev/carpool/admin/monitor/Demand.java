@@ -1,12 +1,15 @@
 package dev.carpool.admin.monitor;
 
+import dev.carpool.admin.monitor.Advice.Verdict;
 import dev.carpool.admin.snapshot.PoolSnapshot;
-import dev.carpool.admin.snapshot.ServerStatus;
 import dev.carpool.pool.PoolFiller;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.ServerCloseReason;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * How many connections a pool has needed in the last hour, in its busiest pooler. Admin event loop
@@ -32,6 +35,7 @@ final class Demand {
   private final float[] clients = new float[MINUTES];
   private final float[] queue = new float[QUEUE_MINUTES];
   private final int[] reopened = new int[MINUTES];
+  private @Nullable Holdup holdup;
   private long idledOut;
   private int minute;
 
@@ -43,14 +47,19 @@ final class Demand {
     double inUse = Math.min(size, (double) (after.heldNanos() - before.heldNanos()) / nanos);
     double waiting = (double) (after.waitedNanos() - before.waitedNanos()) / nanos;
     // Requests also wait while connections open or the backend is down; only a full pool is small.
-    boolean full = Math.min(open(before), open(after)) >= size;
+    boolean full = Math.min(before.counts().open(), after.counts().open()) >= size;
     // Shared reads wait a moment for their batch to leave, however many connections are free.
     long waits = after.stats().waitTime.count() - before.stats().waitTime.count();
     boolean blocked = inUse >= size / 2.0 || waiting * nanos >= (double) waits * BRIEF_WAIT;
-    double queued = full && blocked && waiting >= SMALLEST_QUEUE ? waiting : 0;
+    Holdup other = otherCause(before, after);
+    if (waiting >= SMALLEST_QUEUE && (other != null || (full && blocked))) {
+      holdup = other == null ? Holdup.full(after.config()) : other;
+      raise(queue, waiting);
+    }
+    double queued = other == null && full && blocked && waiting >= SMALLEST_QUEUE ? waiting : 0;
     raise(busy, inUse);
     raise(wanted, inUse + queued);
-    raise(queue, queued);
+
     raise(clients, Math.max(after.counts().clients(), inUse + queued));
 
     idledOut += growth(before, after, ServerCloseReason.IDLE_TIMEOUT.counter);
@@ -59,8 +68,8 @@ final class Demand {
     reopened[minute % MINUTES] += (int) again;
   }
 
-  /** Forgets the symptoms of the old size. What the load needs is still known. */
-  void resized() {
+  /** Forgets the symptoms of the old settings. What the load needs is still known. */
+  void reconfigured() {
     Arrays.fill(queue, 0);
     Arrays.fill(reopened, 0);
     idledOut = 0;
@@ -79,7 +88,12 @@ final class Demand {
     return peak(busy);
   }
 
-  /** The longest recent queue at a full pool, as the mean of a second. */
+  /** Why requests last queued, unless that was long ago. */
+  @Nullable Holdup holdup() {
+    return peakQueue() > 0 ? holdup : null;
+  }
+
+  /** The longest recent queue, as the mean of a second. */
   double peakQueue() {
     return peak(queue);
   }
@@ -95,8 +109,15 @@ final class Demand {
         1, Math.min((int) Math.ceil(2 * peak(wanted)), (int) Math.round(peak(clients))));
   }
 
-  private static int open(PoolSnapshot pool) {
-    return pool.counts().servers() - pool.counts().of(ServerStatus.OPENING);
+  /** The reason, if there is one, why a larger pool would not have ended this second's queue. */
+  private static @Nullable Holdup otherCause(PoolSnapshot before, PoolSnapshot after) {
+    return Stream.of(after, before)
+        .map(Holdup::of)
+        .filter(Objects::nonNull)
+        .filter(
+            holdup -> holdup.verdict() != Verdict.TOO_FEW && holdup.verdict() != Verdict.CONNECTING)
+        .findFirst()
+        .orElse(null);
   }
 
   private static long growth(PoolSnapshot before, PoolSnapshot after, Counter counter) {

@@ -1,11 +1,13 @@
 package dev.carpool.admin.monitor;
 
 import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.PoolConfig;
+import dev.carpool.login.RefusalReason;
 import dev.carpool.memory.MemoryUse;
 import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
@@ -14,6 +16,7 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
+import java.util.Comparator;
 import java.util.Deque;
 import java.util.Iterator;
 import java.util.List;
@@ -35,6 +38,9 @@ public final class Monitor {
   /** The pools that get metric series of their own; the rest are summed. */
   public static final int MAX_LABELLED = 100;
 
+  /** A pooler that has not answered for this long is reported as stuck. */
+  public static final Duration STUCK = Duration.ofSeconds(2);
+
   private static final int TIMELINE_SECONDS = 300;
   private static final long MINUTE = TimeUnit.MINUTES.toNanos(1);
 
@@ -49,8 +55,15 @@ public final class Monitor {
   /** How long a second stays open for a pooler whose snapshot is late. */
   private static final long LONGEST_SECOND = TimeUnit.MILLISECONDS.toNanos(1500);
 
-  /** One second of the whole process, for the charts, and when it ended. */
-  public record Point(long at, Interval second) {}
+  /**
+   * One second of the whole process, for the charts.
+   *
+   * @param at when it ended
+   * @param longestWait the oldest wait that was still going on then
+   * @param refused the logins that were turned away in it
+   */
+  public record Point(
+      long at, Interval second, long longestWait, Map<RefusalReason, Long> refused) {}
 
   /** A question that is put to a pooler again and again, but never while it is still open. */
   private static final class Question {
@@ -64,6 +77,15 @@ public final class Monitor {
     final Question snapshot = new Question();
     @Nullable PoolerSnapshot latest;
     boolean published;
+
+    /** The age of the oldest question that it has not answered. */
+    Duration silence(long now) {
+      return Duration.ofNanos(
+          Stream.of(ping, snapshot)
+              .mapToLong(question -> question.answer.isComplete() ? 0 : now - question.askedAt)
+              .max()
+              .orElse(0));
+    }
   }
 
   private final Control control;
@@ -75,6 +97,7 @@ public final class Monitor {
   private final Stats unlabelled = new Stats();
   private final StatsWindow second = new StatsWindow();
   private final Deque<Point> timeline = new ArrayDeque<>();
+  private final Logins logins = new Logins();
   private int labelled;
   private boolean overflowed;
   private long secondStart;
@@ -152,6 +175,7 @@ public final class Monitor {
       return;
     }
     line.latest = snapshot;
+    logins.update(pooler, snapshot.logins(), snapshot.takenAt());
     for (PoolSnapshot pool : snapshot.pools()) {
       Account account = accounts.computeIfAbsent(pool.key(), unused -> open(pool.config()));
       Stats delta = account.update(pooler, pool, snapshot.takenAt());
@@ -180,7 +204,7 @@ public final class Monitor {
     secondStart = now;
     second.roll(seconds);
     accounts.values().forEach(a -> a.rollSecond(seconds, control.paused(a.key().database())));
-    timeline.add(new Point(now, second.last()));
+    timeline.add(new Point(now, second.last(), longestWait(), logins.roll()));
     if (timeline.size() > TIMELINE_SECONDS) {
       timeline.remove();
     }
@@ -220,9 +244,7 @@ public final class Monitor {
   }
 
   public static StateCounts counts(Collection<Account> accounts) {
-    StateCounts sum = new StateCounts();
-    accounts.forEach(account -> sum.add(account.counts()));
-    return sum;
+    return Account.counts(accounts);
   }
 
   /** All that has been counted since the start. The caller does not change it. */
@@ -235,9 +257,15 @@ public final class Monitor {
     return overflowed ? Optional.of(unlabelled) : Optional.empty();
   }
 
-  /** The clients that have connected and not yet logged in. */
-  public int logins() {
-    return lines.stream().mapToInt(line -> line.latest == null ? 0 : line.latest.logins()).sum();
+  public Logins logins() {
+    return logins;
+  }
+
+  /** The age in nanoseconds of the oldest wait, of a request or of a login held by a pause. */
+  public long longestWait() {
+    return logins.held().stream()
+        .mapToLong(LoginSnapshot.Held::nanos)
+        .reduce(counts(live()).longestWait(), Math::max);
   }
 
   /** What all poolers hold in memory. */
@@ -255,16 +283,38 @@ public final class Monitor {
   /** The age of the oldest question that a pooler has not answered. */
   public Duration silence() {
     long now = clock.getAsLong();
-    return Duration.ofNanos(
-        lines.stream()
-            .flatMap(line -> Stream.of(line.ping, line.snapshot))
-            .mapToLong(question -> question.answer.isComplete() ? 0 : now - question.askedAt)
-            .max()
-            .orElse(0));
+    return lines.stream()
+        .map(line -> line.silence(now))
+        .max(Comparator.naturalOrder())
+        .orElseThrow();
+  }
+
+  /** What is wrong now, the worst first. */
+  public List<Incident> incidents() {
+    long now = clock.getAsLong();
+    Diagnosis diagnosis = new Diagnosis(live(), now);
+    for (int i = 0; i < lines.size(); i++) {
+      Duration silence = lines.get(i).silence(now);
+      if (silence.compareTo(STUCK) >= 0) {
+        diagnosis.stuck(i, silence);
+      }
+    }
+    control.hosts().forEach(diagnosis::host);
+    if (control.paused(null)) {
+      diagnosis.pause(null, logins.held());
+    } else {
+      Stream.concat(byDatabase().keySet().stream(), control.config().databases().keySet().stream())
+          .distinct()
+          .filter(control::paused)
+          .forEach(database -> diagnosis.pause(database, logins.held()));
+    }
+    diagnosis.waits();
+    diagnosis.refusals(logins.atLimit());
+    return diagnosis.incidents();
   }
 
   public List<Advice> advice() {
     int cpus = Runtime.getRuntime().availableProcessors();
-    return Advisor.advise(live(), lines.size(), cpus);
+    return Advisor.advise(incidents(), live(), lines.size(), cpus);
   }
 }

@@ -1,6 +1,7 @@
 package dev.carpool.admin.snapshot;
 
 import dev.carpool.config.Config;
+import dev.carpool.config.ListenerConfig;
 import io.vertx.core.Future;
 import java.util.List;
 import java.util.function.Consumer;
@@ -16,6 +17,9 @@ public interface Control {
 
   /** Whether new clients are being accepted. */
   boolean ready();
+
+  /** The port that a listener has, which its configuration may leave to the system. */
+  int port(ListenerConfig listener);
 
   /** Asks one pooler, numbered from 0, when its event loop got to the question, in nanoseconds. */
   Future<Long> ping(int pooler);
@@ -39,7 +43,7 @@ public interface Control {
   List<HostSnapshot> hosts();
 
   /** Whether requests for this database are being held back. */
-  boolean paused(String database);
+  boolean paused(@Nullable String database);
 
   /** Holds back new transactions, and completes once the server connections have closed. */
   Future<?> pause(@Nullable String database);

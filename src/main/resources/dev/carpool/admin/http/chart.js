@@ -1,13 +1,11 @@
-// A line chart of the last few minutes, drawn as SVG at the size of its box.
+// Charts of the last few minutes, and the bar of a pool, as SVG.
 
-const LEFT = 54;
-const TOP = 8;
-const BOTTOM = 20;
+import { element } from './dom.js';
 
-function shape(name, attributes, text = '') {
+function shape(name, attributes, ...children) {
   const node = document.createElementNS('http://www.w3.org/2000/svg', name);
   for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
-  node.textContent = text;
+  node.append(...children);
   return node;
 }
 
@@ -17,27 +15,34 @@ function ceiling(value) {
   return [1, 2, 4, 6, 8, 10].find(step => step * power >= value) * power;
 }
 
-/** Draws each of `series` ({key, color}) from `points`, whose `age` is in seconds. */
-export function draw(svg, points, series, format, floor) {
-  const { width, height } = svg.getBoundingClientRect();
-  const span = Math.max(60, Math.floor((points[0]?.age ?? 0) / 60) * 60);
-  const shown = points.filter(point => point.age <= span);
-  const top = ceiling(Math.max(floor, ...series.flatMap(s => shown.map(point => point[s.key]))));
-  const x = age => width - (width - LEFT) * age / span;
-  const y = value => TOP + (height - TOP - BOTTOM) * (1 - value / top);
+/** The latest value of the last few seconds, since not every second has a query to time. */
+export const latest = (points, key) => points.slice(-5).findLast(point => point[key] !== null)?.[key] ?? null;
 
-  const nodes = [0, top / 2, top].flatMap(value => [
-    shape('line', { x1: LEFT, x2: width, y1: y(value), y2: y(value) }),
-    shape('text', { x: LEFT - 6, y: y(value) + 4, 'text-anchor': 'end' }, format(value)),
-  ]);
-  nodes.push(
-    shape('text', { x: LEFT, y: height - 4 }, `${span / 60} min ago`),
-    shape('text', { x: width, y: height - 4, 'text-anchor': 'end' }, 'now'));
-  for (const { key, color } of shown.length ? series : []) {
-    const line = 'M' + shown.map(point => `${x(point.age)},${y(point[key])}`).join('L');
-    nodes.push(
-      shape('path', { class: `area ${color}`, d: `${line}V${y(0)}H${x(shown[0].age)}Z` }),
-      shape('path', { class: `stroke ${color}`, d: line }));
-  }
-  svg.replaceChildren(...nodes);
+/** A card that draws each of `series` ([key, label, color]) from `points`, whose `age` is in seconds. */
+export function chart(title, points, format, floor, series) {
+  const span = Math.max(60, Math.ceil((points[0]?.age ?? 0) / 60 - 0.1) * 60);
+  const shown = points.filter(point => point.age <= span);
+  const top = ceiling(Math.max(floor, ...series.flatMap(([key]) => shown.map(point => point[key]))));
+  const at = (point, key) => `${(100 - 100 * point.age / span).toFixed(2)},${(100 - 100 * point[key] / top).toFixed(2)}`;
+  // A second with no value is a gap, and one between two gaps a dot.
+  const line = key => shown.map((point, i) =>
+    point[key] === null ? '' : `${(shown[i - 1]?.[key] ?? null) === null ? 'M' : 'L'}${at(point, key)}h0`).join('');
+  const labels = (className, ...texts) => element('div', className, ...texts.map(text => element('span', '', text)));
+
+  return element('section', 'chart',
+    element('h2', '', title),
+    element('p', 'legend', ...series.map(([key, label, color]) =>
+      element('span', '', element('b', color, `● ${format(latest(points, key))} `), label))),
+    element('div', 'plot',
+      labels('values', format(top), format(top / 2), format(0)),
+      shape('svg', { viewBox: '0 0 100 100', preserveAspectRatio: 'none', role: 'img', 'aria-label': title },
+        shape('path', { class: 'grid', d: 'M0,0H100M0,50H100M0,100H100' }),
+        ...series.toReversed().map(([key, , color]) => shape('path', { class: `stroke ${color}`, d: line(key) }))),
+      labels('ages', `${span / 60} min ago`, 'now')));
+}
+
+/** A bar whose parts ([color, value]) all start at its left, so the longest comes first. */
+export function bar(whole, ...parts) {
+  return shape('svg', { class: 'bar', 'aria-hidden': true }, ...parts.map(([color, value]) =>
+    shape('rect', { class: color, width: `${100 * value / whole}%`, height: '100%' })));
 }

@@ -32,7 +32,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** What the built jar tells an operator: metrics, holders, advice and the dashboard. */
+/** What the built jar tells an operator: metrics, holders and advice. */
 class InsightIT {
   private static final String[] SETTINGS = {"max_pool_size: 2", "log_wait_threshold: 100ms"};
   private static final Pattern METRIC = Pattern.compile("\\b(carpool|jvm|process)_[a-z_]+");
@@ -187,20 +187,6 @@ class InsightIT {
       assertThat(waits + site.process.log() + site.get("/status.json").body())
           .doesNotContain("secret", "(987654)");
       assertThat(site.metric("carpool_longest_wait_seconds")).isGreaterThan(0.1);
-
-      String page =
-          Programs.render(
-              "http://127.0.0.1:" + site.process.httpPort() + "/", directory.resolve("profile"));
-      assertThat(page)
-          .contains(
-              ">live<",
-              ">forgot-commit<",
-              ">idle in transaction<",
-              ">&lt;i&gt;migrator",
-              ">advisory lock<",
-              "max_connections",
-              "<path class=\"stroke")
-          .doesNotContain("CONSOLE", "NaN", "undefined");
       open.sql("COMMIT");
       waiter.ready();
     }

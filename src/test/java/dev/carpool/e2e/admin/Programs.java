@@ -7,7 +7,6 @@ import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
@@ -23,29 +22,6 @@ public final class Programs {
         .map(Path::toString)
         .findFirst()
         .orElseGet(() -> abort(names[0] + " is not on the PATH"));
-  }
-
-  /** Returns what headless Chromium logs for a page, and its DOM once the scripts have run. */
-  public static String render(String url, Path profile) {
-    var command = new ArrayList<>(List.of(find("chromium", "chromium-browser", "google-chrome")));
-    command.addAll(
-        List.of(
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
-            "--user-data-dir=" + profile,
-            "--enable-logging=stderr",
-            "--virtual-time-budget=1500",
-            "--dump-dom",
-            url));
-    if (System.getProperty("user.name").equals("root")) {
-      command.add("--no-sandbox");
-    }
-    return Subprocess.run(command, Map.of()).orThrow();
   }
 
   /** Throws with promtool's complaints, if it has any. */
