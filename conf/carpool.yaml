@@ -34,6 +34,7 @@ query_wait_timeout: 120         # seconds; 500ms, 10m and 1h work too
 #    backend: [db1:5432, db2:5432]
 #    backend_target: prefer-standby
 #    max_pool_size: 10
+#    max_db_connections: 20     # over all users and poolers
 #users:
 #  migrator:
 #    pool_mode: session

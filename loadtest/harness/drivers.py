@@ -13,7 +13,7 @@ from harness.pgbench import Pgbench
 from harness.process import Failure
 from harness.site import MAIN, pool_name
 from harness.wire import Connection
-from harness.workload import RSS, Run, Sample, sample
+from harness.workload import CPU, RSS, Run, Sample, sample
 
 _CONSOLE = "pgbouncer"
 _ROW = b"x" * 99 + b"\n"
@@ -73,6 +73,37 @@ def with_slow_query(load: Pgbench, sql: str, run: Run) -> Sample:
             finished.set()
         slow.result()
     return figures
+
+
+def beside_noisy_tenant(count: int, run: Run) -> Sample:
+    """Times one client's SELECT 1 while that many of another tenant's run 50 ms queries."""
+    finished, request = threading.Event(), wire.query("SELECT pg_sleep(0.05)")
+
+    def crowd() -> float:
+        start, answers, turns = time.monotonic(), 0, itertools.cycle(noisy)
+        while not finished.is_set():
+            client = next(turns)
+            client.answer()
+            client.send(request)
+            answers += 1
+        rate = answers / (time.monotonic() - start)
+        for client in noisy:
+            client.answer()
+        return rate
+
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        quiet, *noisy = _connect_all(run, stack, [MAIN] * (count + 1))
+        quiet.ask("SET application_name = quiet")
+        for client in noisy:
+            client.send(request)
+        crowding = pool.submit(crowd)
+        try:
+            figures = _repeat(run, lambda: _check(quiet.ask("SELECT 1"), "1"))
+        finally:
+            finished.set()
+        # Nearly all of the pooler's work was for the others.
+        figures.pop(CPU, None)
+        return figures | {"noisy queries/s": crowding.result()}
 
 
 def start_up(load: Pgbench, run: Run) -> Sample:

@@ -138,6 +138,12 @@ def _mixed() -> Iterator[Workload]:
     yield Workload("mixed", "mixed", title, measure, variants=[UNSHARED])
 
 
+def _fairness() -> Workload:
+    title = "One tenant's SELECT 1, while 600 clients of another run 50 ms queries"
+    measure = partial(drivers.beside_noisy_tenant, 600)
+    return Workload("fairness", "mixed", title, measure, unit="queries", direct=False)
+
+
 def _classes() -> Iterator[Workload]:
     statements = {
         "inert": _READ,
@@ -280,6 +286,7 @@ WORKLOADS = [
     *_frameworks(),
     *_shapes(),
     *_mixed(),
+    _fairness(),
     *_classes(),
     *_transports(),
     *_scale(),

@@ -1,9 +1,9 @@
 package dev.carpool.backend;
 
 import dev.carpool.config.HostPort;
-import dev.carpool.pool.ConnectionCap;
 import dev.carpool.pool.Pool;
 import dev.carpool.pool.PoolEntry;
+import dev.carpool.pool.Slot;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
@@ -293,7 +293,7 @@ public final class ServerConnection extends PoolEntry {
   }
 
   /** Makes the connection one of a pool's, which may lend it before this returns. */
-  public void join(Pool<ServerConnection> lender, ConnectionCap.Slot slot) {
+  public void join(Pool<ServerConnection> lender, Slot slot) {
     pool = lender;
     lender.opened(this, slot);
   }

@@ -17,10 +17,14 @@ import static dev.carpool.config.Settings.IDLE_TRANSACTION_TIMEOUT;
 import static dev.carpool.config.Settings.IGNORE_STARTUP_PARAMETERS;
 import static dev.carpool.config.Settings.LISTEN_HOST;
 import static dev.carpool.config.Settings.LISTEN_PORT;
+import static dev.carpool.config.Settings.MAX_DB_CLIENT_CONNECTIONS;
+import static dev.carpool.config.Settings.MAX_DB_CONNECTIONS;
 import static dev.carpool.config.Settings.MAX_POOL_SIZE;
 import static dev.carpool.config.Settings.MAX_PREPARED_STATEMENTS;
 import static dev.carpool.config.Settings.MAX_SERVER_CONNECTIONS;
 import static dev.carpool.config.Settings.MAX_STREAMS_PER_CONNECTION;
+import static dev.carpool.config.Settings.MAX_USER_CLIENT_CONNECTIONS;
+import static dev.carpool.config.Settings.MAX_USER_CONNECTIONS;
 import static dev.carpool.config.Settings.MIN_POOL_SIZE;
 import static dev.carpool.config.Settings.NAME;
 import static dev.carpool.config.Settings.POOLERS;
@@ -74,6 +78,7 @@ public final class Config {
   private final Map<String, Section> users;
   private final Map<String, Section> moreListeners;
   private final List<ListenerConfig> listeners;
+  private final Map<List<HostPort>, Integer> backendCaps;
   private final int cpus;
 
   Config(
@@ -102,6 +107,7 @@ public final class Config {
       resolved.put(entry.getKey(), listener);
     }
     CrossChecks.run(top, databases, users, resolved);
+    this.backendCaps = CrossChecks.backendCaps(top, databases);
     this.listeners =
         resolved.entrySet().stream().map(e -> listener(e.getKey(), e.getValue())).toList();
   }
@@ -145,6 +151,10 @@ public final class Config {
         s.get(MAX_POOL_SIZE),
         // A database's minimum can meet a user's smaller maximum, with neither entry at fault.
         Math.min(s.get(MIN_POOL_SIZE), s.get(MAX_POOL_SIZE)),
+        s.get(MAX_DB_CONNECTIONS),
+        s.get(MAX_USER_CONNECTIONS),
+        s.get(MAX_DB_CLIENT_CONNECTIONS),
+        s.get(MAX_USER_CLIENT_CONNECTIONS),
         s.get(MAX_PREPARED_STATEMENTS),
         s.get(MAX_STREAMS_PER_CONNECTION),
         s.get(CLIENT_CONNECTION_IDLE_TIMEOUT),
@@ -274,7 +284,7 @@ public final class Config {
     return List.copyOf(distinct.values());
   }
 
-  private static BackendConfig backend(Section s) {
+  private BackendConfig backend(Section s) {
     Optional<Path> rootCert = s.get(BACKEND_SSLROOTCERT);
     BackendTls tls =
         new BackendTls(
@@ -289,7 +299,8 @@ public final class Config {
         s.get(BACKEND_MAX_LAG),
         tls,
         s.get(BACKEND_CONNECT_TIMEOUT),
-        s.get(MAX_SERVER_CONNECTIONS));
+        // A user's entry can lead a database's pool to another backend than its number is for.
+        backendCaps.getOrDefault(s.get(BACKEND), top.get(MAX_SERVER_CONNECTIONS)));
   }
 
   private static ListenerConfig listener(String name, Section s) {

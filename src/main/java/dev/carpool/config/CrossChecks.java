@@ -5,6 +5,7 @@ import static dev.carpool.config.Settings.AUTH_PASSWORD_FILE;
 import static dev.carpool.config.Settings.AUTH_QUERY;
 import static dev.carpool.config.Settings.AUTH_TYPE;
 import static dev.carpool.config.Settings.AUTH_USER;
+import static dev.carpool.config.Settings.BACKEND;
 import static dev.carpool.config.Settings.BACKEND_SSLCERT;
 import static dev.carpool.config.Settings.BACKEND_SSLKEY;
 import static dev.carpool.config.Settings.BACKEND_SSLMODE;
@@ -17,6 +18,7 @@ import static dev.carpool.config.Settings.HTTP_USER;
 import static dev.carpool.config.Settings.LISTEN_HOST;
 import static dev.carpool.config.Settings.LISTEN_PORT;
 import static dev.carpool.config.Settings.MAX_POOL_SIZE;
+import static dev.carpool.config.Settings.MAX_SERVER_CONNECTIONS;
 import static dev.carpool.config.Settings.MIN_POOL_SIZE;
 import static dev.carpool.config.Settings.TLS_CA_FILE;
 import static dev.carpool.config.Settings.TLS_CERT_FILE;
@@ -30,7 +32,9 @@ import static dev.carpool.config.Settings.TOKEN_JWKS;
 import java.net.URI;
 import java.net.URISyntaxException;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
+import java.util.stream.Collectors;
 
 /** The rules that involve more than one key, applied to one section with its inherited values. */
 final class CrossChecks {
@@ -70,6 +74,41 @@ final class CrossChecks {
     if (own.has(AUTH_TYPE) && checks.given(HBA_FILE)) {
       throw checks.broken(AUTH_TYPE, "has no effect beside hba_file: set hba_file to \"\"");
     }
+  }
+
+  /**
+   * Each backend's max_server_connections. Throws if two places give one backend different ones.
+   */
+  static Map<List<HostPort>, Integer> backendCaps(Section top, Map<String, Section> databases) {
+    Map<List<HostPort>, CrossChecks> first = new HashMap<>();
+    first.put(top.get(BACKEND), new CrossChecks(top, " at the top level"));
+    databases.forEach(
+        (name, own) -> {
+          CrossChecks entry = new CrossChecks(top.with(own), " in databases." + name);
+          CrossChecks other = first.putIfAbsent(entry.section.get(BACKEND), entry);
+          if (other != null && other.cap() != entry.cap()) {
+            throw own.has(MAX_SERVER_CONNECTIONS) ? entry.disagrees(other) : other.disagrees(entry);
+          }
+        });
+    return first.entrySet().stream()
+        .collect(Collectors.toUnmodifiableMap(Map.Entry::getKey, e -> e.getValue().cap()));
+  }
+
+  private int cap() {
+    return section.get(MAX_SERVER_CONNECTIONS);
+  }
+
+  private ConfigException disagrees(CrossChecks other) {
+    Value<Integer> value = section.value(MAX_SERVER_CONNECTIONS);
+    return new ConfigException(
+        ("%s: max_server_connections is %s%s but %s%s, which has the same backend. It caps the"
+                + " whole backend: give both one number, and limit a database with max_db_connections")
+            .formatted(
+                value.origin(),
+                value.text(),
+                where,
+                other.section.value(MAX_SERVER_CONNECTIONS).text(),
+                other.where));
   }
 
   private void global() {

@@ -27,6 +27,10 @@ public final class PgBouncerImport {
           Map.entry("pool_size", Settings.MAX_POOL_SIZE),
           Map.entry("min_pool_size", Settings.MIN_POOL_SIZE),
           Map.entry("max_client_conn", Settings.MAX_CLIENT_CONNECTIONS),
+          Map.entry("max_db_connections", Settings.MAX_DB_CONNECTIONS),
+          Map.entry("max_user_connections", Settings.MAX_USER_CONNECTIONS),
+          Map.entry("max_db_client_connections", Settings.MAX_DB_CLIENT_CONNECTIONS),
+          Map.entry("max_user_client_connections", Settings.MAX_USER_CLIENT_CONNECTIONS),
           Map.entry("max_prepared_statements", Settings.MAX_PREPARED_STATEMENTS),
           Map.entry("ignore_startup_parameters", Settings.IGNORE_STARTUP_PARAMETERS),
           Map.entry("client_idle_timeout", Settings.CLIENT_CONNECTION_IDLE_TIMEOUT),
@@ -57,12 +61,19 @@ public final class PgBouncerImport {
   private static final Set<Setting<?>> NO_ZERO =
       Set.of(Settings.LOGIN_TIMEOUT, Settings.BACKEND_CONNECT_TIMEOUT, Settings.MAX_POOL_SIZE);
 
+  /** Limits for which PgBouncer takes 0 in an entry to mean the global value. */
+  private static final Set<Setting<?>> ZERO_INHERITS =
+      Set.of(
+          Settings.MAX_DB_CONNECTIONS,
+          Settings.MAX_USER_CONNECTIONS,
+          Settings.MAX_DB_CLIENT_CONNECTIONS,
+          Settings.MAX_USER_CLIENT_CONNECTIONS);
+
   /** What to do instead, for keys that people rely on. */
   private static final Map<String, String> HINTS =
       Map.ofEntries(
           Map.entry("user", "clients log in to PostgreSQL as themselves"),
           Map.entry("password", "put it in a file named by backend_password_file"),
-          Map.entry("max_db_connections", "max_server_connections caps a whole backend"),
           Map.entry("reserve_pool_size", "add it to max_pool_size"),
           Map.entry("server_reset_query", "Carpool resets connections itself"),
           Map.entry("track_extra_parameters", "every parameter is tracked"),
@@ -286,7 +297,7 @@ public final class PgBouncerImport {
             note(entry, "statement became transaction, which also allows transaction blocks");
           } else if (NO_ZERO.contains(setting) && entry.value().matches("0+(\\.0*)?")) {
             note(entry, "0 has no equivalent: " + setting + " keeps its default");
-          } else {
+          } else if (!ZERO_INHERITS.contains(setting) || !entry.value().matches("0+")) {
             put(into, setting, entry.value(), entry);
           }
         });

@@ -7,7 +7,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Everything that governs the pool of one database and user, with overrides applied. A zero timeout
- * is off; a zero {@code serverLifetime} closes a connection after each use.
+ * or limit of a database or user is off; a zero {@code serverLifetime} closes a connection after
+ * each use.
  *
  * @param database the name that clients ask for
  * @param backendDatabase the name that PostgreSQL knows
@@ -21,6 +22,10 @@ public record PoolConfig(
     PoolMode poolMode,
     int maxPoolSize,
     int minPoolSize,
+    int maxDbConnections,
+    int maxUserConnections,
+    int maxDbClients,
+    int maxUserClients,
     int maxPreparedStatements,
     int maxStreamsPerConnection,
     Duration clientIdleTimeout,

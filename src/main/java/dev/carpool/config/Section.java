@@ -16,7 +16,7 @@ public final class Section {
   }
 
   /** Whether the key was given here. */
-  boolean has(Setting<?> setting) {
+  public boolean has(Setting<?> setting) {
     return values.containsKey(setting);
   }
 

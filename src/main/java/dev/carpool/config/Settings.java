@@ -26,6 +26,7 @@ public final class Settings {
   private static final Set<SettingScope> GLOBAL = Set.of(SettingScope.GLOBAL);
   private static final Set<SettingScope> DATABASE =
       Set.of(SettingScope.GLOBAL, SettingScope.DATABASE);
+  private static final Set<SettingScope> USER = Set.of(SettingScope.GLOBAL, SettingScope.USER);
   private static final Set<SettingScope> POOL =
       Set.of(SettingScope.GLOBAL, SettingScope.DATABASE, SettingScope.USER);
   private static final Set<SettingScope> LISTENER =
@@ -122,7 +123,40 @@ public final class Settings {
           "auto",
           DATABASE,
           "Connections to one backend, over all pools and poolers. auto is what the server's"
-              + " max_connections leaves.");
+              + " max_connections leaves. Entries with the same backend must agree.");
+
+  public static final Setting<Integer> MAX_DB_CONNECTIONS =
+      key(
+          "max_db_connections",
+          Type.integer(0, MAX_BACKENDS),
+          "0",
+          DATABASE,
+          "Server connections of one database, over all users and poolers. 0 is no limit.");
+
+  public static final Setting<Integer> MAX_USER_CONNECTIONS =
+      key(
+          "max_user_connections",
+          Type.integer(0, MAX_BACKENDS),
+          "0",
+          USER,
+          "Server connections of one user, over all databases and poolers. 0 is no limit.");
+
+  public static final Setting<Integer> MAX_DB_CLIENT_CONNECTIONS =
+      key(
+          "max_db_client_connections",
+          Type.integer(0, MILLION),
+          "0",
+          DATABASE,
+          "Clients of one database, over all users and poolers. 0 is no limit.");
+
+  public static final Setting<Integer> MAX_USER_CLIENT_CONNECTIONS =
+      key(
+          "max_user_client_connections",
+          Type.integer(0, MILLION),
+          "0",
+          USER,
+          "Clients of one user, over all databases and poolers. 0 is no limit.");
+
   public static final Setting<String> LISTEN_HOST =
       key(
           "listen_host",

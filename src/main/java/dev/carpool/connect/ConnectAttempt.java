@@ -6,6 +6,7 @@ import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.pool.Backoff;
 import dev.carpool.pool.ConnectionCap;
+import dev.carpool.pool.Slot;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.transport.Loop;
@@ -47,16 +48,17 @@ public final class ConnectAttempt {
   ConnectAttempt(
       Loop loop,
       HostSelector hosts,
+      List<ConnectionCap> caps,
       Credential credential,
       Map<String, String> startup,
-      ConnectionCap.@Nullable Slot taken) {
+      @Nullable Slot taken) {
     this.loop = loop;
     this.hosts = hosts;
     this.credential = credential;
     this.startup = startup;
     this.own = taken == null;
     this.since = loop.now();
-    this.slot = new SlotClaim(loop, hosts.backend().cap(), taken, this::advance);
+    this.slot = new SlotClaim(loop, caps, taken, this::advance);
   }
 
   /** Tries the hosts in order until one takes the login, or fails in a way that ends the search. */
@@ -101,7 +103,7 @@ public final class ConnectAttempt {
       end(
           PgError.fatal(
               SqlState.TOO_MANY_CONNECTIONS,
-              "no server connection within query_wait_timeout: " + hosts.backend().capReached()));
+              "no server connection within query_wait_timeout: " + slot.obstacle().reached()));
     }
   }
 

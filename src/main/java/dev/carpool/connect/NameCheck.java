@@ -57,7 +57,7 @@ final class NameCheck {
    */
   Future<@Nullable SocketAddress> run(ConnectionCap cap, Supplier<Future<ServerConnection>> logIn) {
     loop.after(LIMIT.toMillis(), () -> end(null));
-    SlotClaim slot = new SlotClaim(loop, cap, null, () -> {});
+    SlotClaim slot = new SlotClaim(loop, List.of(cap), null, () -> {});
     slot.await(LIMIT)
         .compose(held -> logIn.get())
         .onComplete(

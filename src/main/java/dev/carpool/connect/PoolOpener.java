@@ -2,8 +2,8 @@ package dev.carpool.connect;
 
 import dev.carpool.auth.Credential;
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.pool.ConnectionCap;
 import dev.carpool.pool.Pool;
+import dev.carpool.pool.Slot;
 import dev.carpool.pool.Waiter;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -32,7 +32,7 @@ final class PoolOpener {
     return lastFailure;
   }
 
-  void open(ConnectionCap.Slot slot) {
+  void open(Slot slot) {
     HostSelector asked = connector.hosts();
     PoolCredential credential = connector.credential;
     Pool<ServerConnection> pool = connector.pool();

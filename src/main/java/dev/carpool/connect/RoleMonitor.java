@@ -3,7 +3,7 @@ package dev.carpool.connect;
 import dev.carpool.auth.Credential;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.config.HostPort;
-import dev.carpool.pool.ConnectionCap;
+import dev.carpool.pool.Slot;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.topology.Backend;
@@ -34,7 +34,7 @@ final class RoleMonitor {
   private final BiFunction<HostPort, Credential, Future<ServerConnection>> logIn;
   private final Runnable onProbed;
   private final Topology topology;
-  private final ConnectionCap.Slot slot;
+  private final Slot slot;
   private final List<Probe> probes;
   private final long beganAt;
   private Credential credential;

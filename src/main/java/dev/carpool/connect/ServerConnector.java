@@ -6,6 +6,7 @@ import dev.carpool.backend.ServerConnection;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.pool.ConnectionCap;
 import dev.carpool.pool.Pool;
+import dev.carpool.pool.Slot;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.session.Interner;
@@ -49,6 +50,7 @@ public final class ServerConnector implements ServerConnection.Listener {
   private final Set<ConnectAttempt> attempts = new LinkedHashSet<>();
   private PoolConfig config;
   private HostSelector hosts;
+  private List<ConnectionCap> caps;
 
   private long roundTrip = Long.MAX_VALUE;
   private long lostAt;
@@ -79,7 +81,8 @@ public final class ServerConnector implements ServerConnection.Listener {
     Backend backend = backends.of(config.backend());
     backend.count(config.backend(), 1);
 
-    this.pool = new Pool<>(config, backend.cap(), opener::open, loop::after, loop::now, stats);
+    this.caps = backends.caps(config);
+    this.pool = new Pool<>(config, caps, opener::open, loop::after, loop::now, stats);
     this.credential = new PoolCredential(loop, this::tryOut, () -> backend().cap().isRoomy());
     pool.replacement(credential);
     this.hosts = selectorFor(backend);
@@ -112,11 +115,6 @@ public final class ServerConnector implements ServerConnection.Listener {
   /** Rises whenever the backend's catalog or roles may have changed. */
   public AtomicLong changes() {
     return backend().changes;
-  }
-
-  /** Says that the cap keeps someone waiting. */
-  public String capReached() {
-    return backend().capReached();
   }
 
   /** What new sessions start with; null until a login has succeeded. */
@@ -160,7 +158,8 @@ public final class ServerConnector implements ServerConnection.Listener {
       pool.retireAll();
     }
     hosts.reconfigure(next);
-    pool.reconfigure(next, backend.cap());
+    caps = backends.caps(next);
+    pool.reconfigure(next, caps);
     return moved;
   }
 
@@ -300,9 +299,8 @@ public final class ServerConnector implements ServerConnection.Listener {
   }
 
   /** A pooled connection brings its slot. */
-  Future<LoginResult> open(
-      Credential with, Map<String, String> startup, ConnectionCap.@Nullable Slot slot) {
-    ConnectAttempt attempt = new ConnectAttempt(loop, hosts, with, startup, slot);
+  Future<LoginResult> open(Credential with, Map<String, String> startup, @Nullable Slot slot) {
+    ConnectAttempt attempt = new ConnectAttempt(loop, hosts, caps, with, startup, slot);
     attempts.add(attempt);
     attempt.result().onComplete(done -> attempts.remove(attempt));
     attempt.advance();

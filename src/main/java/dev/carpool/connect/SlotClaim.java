@@ -1,42 +1,45 @@
 package dev.carpool.connect;
 
 import dev.carpool.pool.ConnectionCap;
+import dev.carpool.pool.Limit;
+import dev.carpool.pool.Slot;
+import dev.carpool.pool.Slots;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
 import java.time.Duration;
+import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/** One connection's slot under the cap, from the wait for it to its release. One event loop. */
+/** One connection's slot under its caps, from the wait for it to its release. One event loop. */
 public final class SlotClaim {
   private static final long RENEW_MILLIS = 50;
 
   private final Loop loop;
-  private final ConnectionCap cap;
-  private final ConnectionCap.Claim claim;
+  private final Slots.Claim claim;
   private final long since;
-  private ConnectionCap.@Nullable Slot slot;
+  private @Nullable Slot slot;
 
   /**
    * Starts with the slot that a pool has taken, or with none for a connection of Carpool's own.
    *
    * @param wake runs on the loop when {@link #take} will succeed
    */
-  public SlotClaim(Loop loop, ConnectionCap cap, ConnectionCap.@Nullable Slot slot, Runnable wake) {
+  public SlotClaim(Loop loop, List<ConnectionCap> caps, @Nullable Slot slot, Runnable wake) {
     this.loop = loop;
-    this.cap = cap;
+
     this.slot = slot;
     this.since = loop.now();
-    this.claim = new ConnectionCap.Claim(true, () -> loop.after(0, wake));
+    this.claim = new Slots.Claim(caps, true, () -> loop.after(0, wake));
   }
 
   /** Whether the slot is held. If not, the claim stands until it is renewed or withdrawn. */
   boolean take() {
     // A claimant with fewer connections than a pool may take one of that pool's at once. The count
     // given here rules that out, so a pool that has waiters yields only to a claim that has waited.
-    slot = slot != null ? slot : cap.ask(claim, since, 1, Integer.MAX_VALUE);
+    slot = slot != null ? slot : claim.ask(since, 1, Integer.MAX_VALUE);
     return slot != null;
   }
 
@@ -60,7 +63,12 @@ public final class SlotClaim {
   }
 
   void withdraw() {
-    cap.withdraw(claim);
+    claim.withdraw();
+  }
+
+  /** The limit that it has been waiting for. */
+  Limit obstacle() {
+    return claim.obstacle();
   }
 
   /** The server had no room for the connection. */

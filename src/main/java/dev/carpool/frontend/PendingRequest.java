@@ -134,6 +134,11 @@ final class PendingRequest implements ReadClient {
   }
 
   @Override
+  public long tenant() {
+    return preview.tenant();
+  }
+
+  @Override
   public Object key() {
     return session.settings();
   }

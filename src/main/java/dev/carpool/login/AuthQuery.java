@@ -64,7 +64,8 @@ final class AuthQuery {
         new Target(
             pool.backend(),
             config.get(Settings.AUTH_DATABASE),
-            config.get(Settings.AUTH_USER).orElseThrow());
+            config.get(Settings.AUTH_USER).orElseThrow(),
+            Config.CONSOLE_NAMES.contains(database));
     Supplier<Future<RowSet<Row>>> query =
         () ->
             connection(target, () -> password(target, config, file), pool.queryWaitTimeout())

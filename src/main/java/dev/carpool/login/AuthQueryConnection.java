@@ -25,6 +25,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
@@ -44,7 +45,8 @@ final class AuthQueryConnection {
   /** All that the client says of a server that has not offered TLS. */
   private static final String NO_TLS = "Postgres Server does not handle SSL connection";
 
-  record Target(BackendConfig backend, String database, String user) {}
+  /** One that is {@code forConsole} takes no slot, so that an operator gets in at the cap. */
+  record Target(BackendConfig backend, String database, String user, boolean forConsole) {}
 
   private final Context context;
   private final Loop loop;
@@ -79,10 +81,10 @@ final class AuthQueryConnection {
     this.password = password;
     this.onClose = onClose;
     usedAt = loop.now();
-    slot = new SlotClaim(loop, backend.cap(), null, () -> {});
+    slot = new SlotClaim(loop, List.of(backend.cap()), null, () -> {});
     // Until the probes have chosen a host, the first that answers will do.
     connection =
-        slot.await(patience)
+        (target.forConsole ? Future.<Void>succeededFuture() : slot.await(patience))
             .compose(
                 held ->
                     ConnectAttempt.firstHost(

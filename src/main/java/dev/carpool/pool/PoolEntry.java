@@ -1,10 +1,15 @@
 package dev.carpool.pool;
 
 import dev.carpool.stats.ServerCloseReason;
+import java.util.concurrent.ThreadLocalRandom;
 import org.jspecify.annotations.Nullable;
 
 /** A server connection, as its pool sees it. Belongs to the pool's event loop. */
 public abstract class PoolEntry {
+  private static final double LIFETIME_JITTER = 0.1;
+  private static final int TENURE_IN_LOGINS = 20;
+  private static final long MAX_TENURE = 1_000_000_000;
+
   long openedAt;
   long changedAt;
 
@@ -17,11 +22,14 @@ public abstract class PoolEntry {
    */
   long securedUntil;
 
-  ConnectionCap.@Nullable Slot slot;
+  @Nullable Slot slot;
   boolean idle;
   boolean resting;
   boolean closing;
   @Nullable ServerCloseReason retirement;
+
+  /** Whom it is lent to, while that counts. */
+  FairQueue<?>.@Nullable Tenant tenant;
 
   /** Compared by identity with a waiter's key: an equal one is cheaper to lend. */
   protected abstract Object key();
@@ -55,5 +63,26 @@ public abstract class PoolEntry {
   /** When it was last lent or returned, by the pool's clock. */
   public final long changedAt() {
     return changedAt;
+  }
+
+  final void opened(Slot taken, long now) {
+    slot = taken;
+    securedUntil = now + Math.min(MAX_TENURE, TENURE_IN_LOGINS * (now - taken.takenAt));
+    openedAt = now;
+    changedAt = now;
+    lifetimeShare = 1 - LIFETIME_JITTER * ThreadLocalRandom.current().nextDouble();
+  }
+
+  final void lendTo(FairQueue<?>.Tenant borrower) {
+    tenant = borrower;
+    borrower.holds(1);
+  }
+
+  /** No longer counts against the tenant that it was lent to. */
+  final void uncount() {
+    if (tenant != null) {
+      tenant.holds(-1);
+      tenant = null;
+    }
   }
 }

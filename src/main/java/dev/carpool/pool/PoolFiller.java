@@ -4,11 +4,12 @@ import dev.carpool.config.PoolConfig;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import java.util.Collection;
+import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 
 /**
- * Decides when one pool opens a connection: for a waiter or for its minimum, within the cap, and
+ * Decides when one pool opens a connection: for a waiter or for its minimum, within the caps, and
  * one attempt at a time while the server is failing. Belongs to the pool's event loop.
  */
 public final class PoolFiller {
@@ -17,37 +18,39 @@ public final class PoolFiller {
   public static final Counter OPENED = Counter.of("servers_opened", "Server connections opened.");
   public static final Counter FAILURES = Counter.error("server_connect");
 
-  final ConnectionCap.Claim claim;
   boolean keepsMinimum = true;
+  boolean paused;
+  Replacement replacement = new Replacement() {};
 
-  private final Consumer<ConnectionCap.Slot> opener;
+  private final Consumer<Slot> opener;
   private final LongSupplier clock;
   private final Stats stats;
   private final Backoff backoff = new Backoff();
-  private ConnectionCap cap;
+  private final Runnable wake;
+  private Slots.Claim claim;
   private boolean claiming;
   private int opening;
 
   PoolFiller(
-      ConnectionCap cap,
+      List<ConnectionCap> caps,
       Runnable wake,
-      Consumer<ConnectionCap.Slot> opener,
+      Consumer<Slot> opener,
       LongSupplier clock,
       Stats stats) {
-    this.cap = cap;
-    this.claim = new ConnectionCap.Claim(false, wake);
+    this.wake = wake;
+    this.claim = new Slots.Claim(caps, false, wake);
     this.opener = opener;
     this.clock = clock;
     this.stats = stats;
   }
 
-  ConnectionCap cap() {
-    return cap;
+  Slots.Claim claim() {
+    return claim;
   }
 
-  void cap(ConnectionCap next) {
+  void caps(List<ConnectionCap> next) {
     withdraw();
-    cap = next;
+    claim = new Slots.Claim(next, false, wake);
   }
 
   int opening() {
@@ -78,7 +81,7 @@ public final class PoolFiller {
       if (opening < waiters.size()) {
         long since = waiters.since(opening);
         int wanted = Math.min(waiters.size() - opening, config.maxPoolSize() - size);
-        ConnectionCap.Slot slot = cap.ask(claim, since, backoff.isFailing() ? 1 : wanted, size);
+        Slot slot = claim.ask(since, backoff.isFailing() ? 1 : wanted, size);
         claiming = slot == null;
         if (slot == null) {
           return;
@@ -97,7 +100,7 @@ public final class PoolFiller {
 
   /** Opens a connection if there is a slot that nobody is waiting for. */
   boolean openSpare() {
-    ConnectionCap.Slot slot = cap.spare();
+    Slot slot = paused ? null : claim.spare();
     if (slot != null) {
       open(slot);
     }
@@ -107,11 +110,11 @@ public final class PoolFiller {
   void withdraw() {
     if (claiming) {
       claiming = false;
-      cap.withdraw(claim);
+      claim.withdraw();
     }
   }
 
-  private void open(ConnectionCap.Slot slot) {
+  private void open(Slot slot) {
     opening++;
     stats.count(ATTEMPTS);
     opener.accept(slot);

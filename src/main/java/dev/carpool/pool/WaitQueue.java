@@ -1,37 +1,40 @@
 package dev.carpool.pool;
 
-import java.util.ArrayDeque;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.Iterator;
+import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
-/** Those who wait for one pool's connections, in order of arrival. Belongs to its event loop. */
+/**
+ * Those who wait for one pool's connections, and which tenant has each that is lent. Belongs to the
+ * pool's event loop.
+ */
 final class WaitQueue<M extends PoolEntry> {
   /** About what it takes to replace a connection, which passing a waiter over may save. */
   private static final long PASSING_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
 
   private static final int LOOK_AHEAD = 64;
 
-  private final ArrayDeque<Waiter<M>> waiters = new ArrayDeque<>();
+  /** In how many ticks others may be served, before a tenant's connections stop counting. */
+  private static final int PATIENCE_TICKS = 10;
+
+  private final FairQueue<Waiter<M>> waiters = new FairQueue<>(Waiter::since);
   private @Nullable Waiter<M> passed;
   private long passedSince;
+  private long lentAt;
+  private boolean lentInTick;
 
   void add(Waiter<M> waiter) {
-    waiters.addLast(waiter);
+    waiters.add(waiter, waiter.tenant());
   }
 
   /** Puts a waiter that has had a turn ahead of those who came later. */
   void addAgain(Waiter<M> waiter) {
-    ArrayDeque<Waiter<M>> earlier = new ArrayDeque<>(0);
-    while (!isEmpty() && since(0) - waiter.since() < 0) {
-      earlier.push(waiters.removeFirst());
-    }
-    waiters.addFirst(waiter);
-    earlier.forEach(waiters::addFirst);
+    waiters.addAgain(waiter, waiter.tenant());
   }
 
   void remove(Waiter<M> waiter) {
@@ -39,16 +42,13 @@ final class WaitQueue<M extends PoolEntry> {
   }
 
   /**
-   * Removes the waiter who should get a connection, if any should. That is the first, unless the
-   * connection suits one a little further back better, and the first can be passed over.
+   * Finds the waiter who should get a connection, if any should. That is the one whose turn it is,
+   * unless the connection suits one of the oldest better, and the first can be passed over.
    *
    * @param replacing a new connection is on its way, which will suit the first
    */
-  @Nullable Waiter<M> poll(M entry, long now, boolean replacing) {
-    Waiter<M> first = waiters.peekFirst();
-    if (first == null) {
-      return null;
-    }
+  @Nullable Waiter<M> choose(M entry, long now, boolean replacing) {
+    Waiter<M> first = waiters.next();
     Waiter.Fit fit = first.fit(entry);
     Waiter<M> chosen = fit == Waiter.Fit.NONE ? null : first;
     if (fit != Waiter.Fit.FULL && (mayPass(first, now) || (chosen == null && replacing))) {
@@ -62,37 +62,72 @@ final class WaitQueue<M extends PoolEntry> {
         }
       }
     }
-    if (chosen == first) {
-      passed = null;
-      waiters.removeFirst();
-    } else if (chosen != null) {
-      waiters.remove(chosen);
-    }
     return chosen;
   }
 
+  /** Ends a wait that is in the queue with a connection. */
+  void serve(Waiter<M> waiter, M entry, long now) {
+    if (waiter == waiters.next()) {
+      passed = null;
+      waiters.removeNext(true);
+    } else {
+      waiters.remove(waiter);
+    }
+    lend(waiter, entry, now);
+  }
+
+  /** Lends a connection to one who is not in the queue, and counts it against its tenant. */
+  void lend(Waiter<M> waiter, M entry, long now) {
+    entry.changedAt = now;
+    entry.lendTo(waiters.tenant(waiter.tenant()));
+    lentAt = now;
+    lentInTick = true;
+    waiter.granted(entry);
+  }
+
+  /**
+   * Keeps a tenant from starving behind others who always hold fewer, as it would with a pinned
+   * connection among many small tenants.
+   */
+  void tick(List<M> entries) {
+    if (lentInTick && waiters.hasSeveralTenants()) {
+      for (FairQueue<?>.Tenant tenant : waiters.waitingHolders()) {
+        if (++tenant.passedOver >= PATIENCE_TICKS) {
+          entries.stream().filter(entry -> entry.tenant == tenant).forEach(PoolEntry::uncount);
+        }
+      }
+    }
+    lentInTick = false;
+  }
+
+  /** One who is first for fairness' sake is not passed over if the next chance may be far off. */
   private boolean mayPass(Waiter<M> first, long now) {
     if (passed != first) {
       passed = first;
-      passedSince = now;
+      passedSince = first == waiters.oldest() ? now : lentAt;
     }
     return now - passedSince < PASSING_NANOS;
   }
 
-  /** Ends waits from the front while they meet a condition. The callback may add new ones. */
+  /** Ends the oldest waits while they meet a condition. The callback may add new ones. */
   void endWhile(Predicate<Waiter<M>> condition, Consumer<Waiter<M>> end) {
-    for (int left = size(); left > 0 && !isEmpty() && condition.test(waiters.getFirst()); left--) {
-      end.accept(waiters.removeFirst());
+    for (int left = size(); left > 0 && !isEmpty() && condition.test(waiters.oldest()); left--) {
+      Waiter<M> oldest = waiters.oldest();
+      waiters.remove(oldest);
+      end.accept(oldest);
     }
   }
 
-  /** When the wait began of the waiter who has this many ahead of it. */
-  long since(int ahead) {
-    return get(ahead).since();
+  /** When the wait began of the waiter who arrived after this many. */
+  long since(int earlier) {
+    return earlier == 0
+        ? waiters.oldest().since()
+        : waiters.stream().skip(earlier).findFirst().orElseThrow().since();
   }
 
-  Waiter<M> get(int ahead) {
-    return ahead == 0 ? waiters.getFirst() : waiters.stream().skip(ahead).findFirst().orElseThrow();
+  /** The waiter who has this many turns ahead of it. */
+  Waiter<M> inTurn(int ahead) {
+    return ahead == 0 ? waiters.next() : waiters.inTurn(ahead);
   }
 
   int size() {
@@ -103,6 +138,7 @@ final class WaitQueue<M extends PoolEntry> {
     return waiters.isEmpty();
   }
 
+  /** In order of arrival. */
   Collection<Waiter<M>> view() {
     return Collections.unmodifiableCollection(waiters);
   }

@@ -22,6 +22,11 @@ public interface Waiter<M extends PoolEntry> {
     return Map.of();
   }
 
+  /** Equal for the waiters of one tenant, among which the pool is shared fairly. */
+  default long tenant() {
+    return 0;
+  }
+
   /** See {@link PoolEntry#key}. */
   Object key();
 

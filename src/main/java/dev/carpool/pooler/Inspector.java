@@ -101,7 +101,7 @@ final class Inspector {
             held,
             waited,
             maxConnections,
-            group.pool().heldBy());
+            group.pool().waiters().isEmpty() ? null : group.pool().heldBy());
     previous.put(group, next);
     return next;
   }

@@ -22,6 +22,7 @@ import io.vertx.core.Future;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.Function;
 
 /**
@@ -40,6 +41,7 @@ final class LoginRouter implements LoginTarget {
   private final Map<RefusalReason, Long> refused = new EnumMap<>(RefusalReason.class);
   private Security security;
   private Pauses pauses = Pauses.NONE;
+  private Set<String> disabled = Set.of();
 
   LoginRouter(
       Context context,
@@ -68,9 +70,9 @@ final class LoginRouter implements LoginTarget {
       return console.admit(login, pooler.config());
     }
     Future<Admitted> admitted =
-        pauses.covers(login.database())
-            ? held.hold(login.database(), pooler.config()).compose(resumed -> pooler.admit(login))
-            : pooler.admit(login);
+        pauses.covers(login.database()) && !disabled.contains(login.database())
+            ? held.hold(login.database(), pooler.config()).compose(resumed -> enter(login))
+            : enter(login);
     return login.replication() == null ? admitted : admitted.map(services.logins()::replicating);
   }
 
@@ -116,6 +118,11 @@ final class LoginRouter implements LoginTarget {
     reviewHeld();
   }
 
+  /** Refuses new clients of these databases, and of no others. */
+  void disable(Set<String> databases) {
+    disabled = databases;
+  }
+
   /** Applies the time limit of logins that wait for RESUME. Call it several times a second. */
   void reviewHeld() {
     held.review(pauses, pooler.config());
@@ -128,5 +135,13 @@ final class LoginRouter implements LoginTarget {
 
   void close() {
     console.close();
+  }
+
+  private Future<Admitted> enter(Login login) {
+    return disabled.contains(login.database())
+        ? Future.failedFuture(
+            PgError.fatal(
+                SqlState.CANNOT_CONNECT_NOW, "database \"" + login.database() + "\" is disabled"))
+        : pooler.admit(login);
   }
 }

@@ -11,7 +11,9 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import io.vertx.core.Future;
 import java.time.Duration;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
@@ -32,6 +34,7 @@ public final class Operations implements Control {
   private final ToIntFunction<ListenerConfig> ports;
   private final Owner owner;
   private final HostWatch hosts;
+  private final Set<String> disabled = new HashSet<>();
   private Pauses pauses = Pauses.NONE;
 
   public Operations(
@@ -132,6 +135,35 @@ public final class Operations implements Control {
   public Future<?> kill(@Nullable String database) {
     return apply(pauses.with(database))
         .compose(done -> bus.askAll(new PoolerCommand.Kill(database)));
+  }
+
+  @Override
+  public boolean disabled(String database) {
+    return disabled.contains(database);
+  }
+
+  @Override
+  public Future<?> disable(String database, boolean refuses) {
+    if (refuses) {
+      disabled.add(database);
+    } else {
+      disabled.remove(database);
+    }
+    return bus.askAll(new PoolerCommand.SetDisabled(Set.copyOf(disabled)));
+  }
+
+  @Override
+  public Future<?> killClient(long id) {
+    int poolers = config().poolers();
+    return bus.ask(
+            (int) (id % poolers), new PoolerCommand.KillClient(id / poolers), PoolerBus.DEADLINE)
+        .compose(
+            found ->
+                found
+                    ? Future.succeededFuture()
+                    : Future.failedFuture(
+                        PgError.error(
+                            SqlState.INVALID_PARAMETER_VALUE, "no client has the id " + id)));
   }
 
   @Override

@@ -83,6 +83,7 @@ public final class Pooler {
   private final Loop loop;
   private final ServerLogin serverLogin;
   private final Backends backends;
+  private final ClientLimits limits;
   private final Poolers poolers;
   private final Map<Key, PoolClients> pools = new LinkedHashMap<>();
   private final CancelKeys cancelKeys;
@@ -93,10 +94,15 @@ public final class Pooler {
   private boolean draining;
 
   Pooler(
-      Context context, Config config, Poolers poolers, Backends backends, ServerLogin serverLogin) {
+      Context context,
+      Config config,
+      Poolers poolers,
+      PoolerServices services,
+      ServerLogin serverLogin) {
     this.poolers = poolers;
     this.config = config;
-    this.backends = backends;
+    this.backends = services.backends();
+    this.limits = services.clientLimits();
     this.serverLogin = serverLogin;
     this.loop = Loop.of(context, MemoryLimits.ofThisProcess(config.poolers()));
     this.cancelKeys = new CancelKeys(poolers.pooler(), config.poolers());
@@ -145,15 +151,16 @@ public final class Pooler {
     if (lacksRoomFor(key)) {
       return tooMany("pools", "max_pools", pools.size());
     }
-    PgError noMemory = loop.memory.loginRefusal();
-    if (noMemory != null) {
-      return Future.failedFuture(noMemory);
+    PgError refusal = loop.memory.loginRefusal();
+    refusal = refusal != null ? refusal : limits.refusal(config.pool(key.database, key.user));
+    if (refusal != null) {
+      return Future.failedFuture(refusal);
     }
     PoolClients pool = pools.computeIfAbsent(key, this::newPool);
-    clients++;
     if (login.replication() != null) {
-      return replications.admit(login, pool.group.connector, () -> clients--);
+      return replicate(login, pool.group);
     }
+    clients++;
     return pool.group
         .admit(login.credential(), login.provenByBackend(), login.parameters())
         .map(session -> place(pool, login, session))
@@ -199,6 +206,18 @@ public final class Pooler {
     clientsOf(group).kill(reason, error);
   }
 
+  /** Disconnects one client, ends what it is running, and tells whether there was such a client. */
+  Future<Boolean> kill(long sessionId) {
+    for (PoolClients pool : pools.values()) {
+      for (ClientConnection client : pool.all()) {
+        if (client.session.id() == sessionId) {
+          return pool.signal(client.session.processId(), true).map(true);
+        }
+      }
+    }
+    return Future.succeededFuture(false);
+  }
+
   private PoolClients newPool(Key key) {
     return new PoolClients(
         disconnectAll ->
@@ -212,10 +231,29 @@ public final class Pooler {
                 poolers,
                 disconnectAll),
         cancelKeys,
-        () -> clients--);
+        () -> leave(key.database, key.user));
   }
 
+  private Future<Admitted> replicate(Login login, PoolGroup group) {
+    PgError refusal = limits.enter(group.config());
+    if (refusal != null) {
+      return Future.failedFuture(refusal);
+    }
+    clients++;
+    return replications.admit(login, group.connector, () -> leave(login.database(), login.user()));
+  }
+
+  private void leave(String database, String user) {
+    clients--;
+    limits.leave(database, user);
+  }
+
+  /** A client counts only now, so that wrong passwords cannot use up a tenant's limit. */
   private Admitted place(PoolClients pool, Login login, Session session) {
+    PgError refusal = limits.enter(pool.group.config());
+    if (refusal != null) {
+      throw refusal;
+    }
     session.admitted(++ids, pool.group.config().poolMode());
     return new Admitted() {
       @Override
@@ -225,7 +263,7 @@ public final class Pooler {
 
       @Override
       public void abandon() {
-        clients--;
+        leave(login.database(), login.user());
       }
     };
   }

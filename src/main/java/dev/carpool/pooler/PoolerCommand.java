@@ -144,6 +144,14 @@ sealed interface PoolerCommand<T> {
     }
   }
 
+  /** Disconnects a client, and tells whether there was one with this number. */
+  record KillClient(long sessionId) implements PoolerCommand<Boolean> {
+    @Override
+    public Future<Boolean> runOn(Parts parts) {
+      return parts.pooler.kill(sessionId);
+    }
+  }
+
   /** Completes when the listening connections have read what has been committed. */
   record CatchUp(DatabaseSite site) implements PoolerCommand<Void> {
     @Override
@@ -187,6 +195,14 @@ sealed interface PoolerCommand<T> {
     @Override
     public void apply(Parts parts) {
       parts.logins.pause(pauses);
+    }
+  }
+
+  /** Refuses new clients of these databases, and of no others. */
+  record SetDisabled(Set<String> databases) implements Action {
+    @Override
+    public void apply(Parts parts) {
+      parts.logins.disable(databases);
     }
   }
 

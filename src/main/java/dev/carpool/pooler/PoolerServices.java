@@ -13,13 +13,14 @@ public record PoolerServices(
     Console console,
     MeterRegistry meters,
     LoginMetrics logins,
-    NotifyDirectory notifications) {
+    NotifyDirectory notifications,
+    ClientLimits clientLimits) {
   public PoolerServices(
       Listeners listeners,
       Backends backends,
       Console console,
       MeterRegistry meters,
       LoginMetrics logins) {
-    this(listeners, backends, console, meters, logins, new NotifyDirectory());
+    this(listeners, backends, console, meters, logins, new NotifyDirectory(), new ClientLimits());
   }
 }

@@ -34,8 +34,7 @@ public final class PoolerVerticle extends VerticleBase {
     ServerLogin serverLogin = new ServerLogin(context);
     Poolers poolers =
         new BusPoolers(context, bus, index, security.config().poolers(), services.notifications());
-    Pooler pooler =
-        new Pooler(context, security.config(), poolers, services.backends(), serverLogin);
+    Pooler pooler = new Pooler(context, security.config(), poolers, services, serverLogin);
     LoginRouter logins =
         new LoginRouter(context, serverLogin, pooler, security, services, k -> cancel(pooler, k));
     router = logins;

@@ -15,6 +15,7 @@ import dev.carpool.connect.StartupCheck;
 import dev.carpool.memory.Holding;
 import dev.carpool.notify.ListenConnection;
 import dev.carpool.notify.Notifiers;
+import dev.carpool.pool.Limit;
 import dev.carpool.pool.Pool;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -228,15 +229,14 @@ public final class PoolGroup {
       }
     }
     PgError failure = connector.lastFailure();
+    Limit limit = pool().heldBy();
     String cause;
     if (pool().isPaused()) {
       cause = "the pool is paused";
     } else if (failure != null) {
       cause = failure.message();
-    } else if (pool().isAtCap()) {
-      cause = connector.capReached();
     } else {
-      cause = "all are in use (max_pool_size is %d)".formatted(config().maxPoolSize());
+      cause = limit == null ? "none was opened in time" : limit.reached();
     }
     String pinned =
         pins.entrySet().stream()

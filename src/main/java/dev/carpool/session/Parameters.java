@@ -20,6 +20,8 @@ public final class Parameters {
   private final Map<String, String> map;
   private final int hash;
   private final long weight;
+  private long tenant;
+  private boolean knowsTenant;
 
   private Parameters(Map<String, String> map) {
     this.map = Collections.unmodifiableMap(map);
@@ -54,6 +56,15 @@ public final class Parameters {
   /** Roughly how many bytes this retains. */
   public long weight() {
     return weight;
+  }
+
+  /** The number of the tenant that these settings stand for; see {@link Tenants}. */
+  public long tenant() {
+    if (!knowsTenant && !map.isEmpty()) {
+      tenant = Tenants.of(map);
+      knowsTenant = true;
+    }
+    return tenant;
   }
 
   public Map<String, String> asMap() {

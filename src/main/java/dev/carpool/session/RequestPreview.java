@@ -184,6 +184,17 @@ public final class RequestPreview {
     return setting;
   }
 
+  /** The tenant of the transaction that this request opens, once it has been routed. */
+  public long tenant() {
+    Parameters settings = session.settings();
+    DeferredBegin begin = session.deferredBegin();
+    return settings.tenant()
+        + (begin == null ? 0 : Tenants.change(settings, begin.settings()))
+        + (setting == null
+            ? Tenants.change(analysis)
+            : Tenants.change(settings, setting.assignments()));
+  }
+
   /**
    * Writes the replies, all but ReadyForQuery, of a BEGIN, a transaction's end or a {@link
    * #setting}.

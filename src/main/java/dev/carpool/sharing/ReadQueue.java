@@ -3,12 +3,12 @@ package dev.carpool.sharing;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.connect.ServerConnector;
+import dev.carpool.pool.FairQueue;
 import dev.carpool.pool.Waiter;
 import dev.carpool.session.Interner;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.SessionDefaults;
 import dev.carpool.transport.Loop;
-import java.util.ArrayDeque;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * The unsent reads of clients with equal settings, {@link TenantSettings} aside. The queue waits in
  * the pool's queue as one, and fills each connection that it is lent with what has gathered by
- * then. One event loop.
+ * then, its tenants in turn. One event loop.
  */
 public final class ReadQueue implements Waiter<ServerConnection> {
   /** The estimated work in one batch, which leaves the rest to other backends and their cores. */
@@ -27,6 +27,9 @@ public final class ReadQueue implements Waiter<ServerConnection> {
 
   /** A lone read keeps to shared connections this long, rather than switch their settings. */
   private static final long BUSY_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
+
+  /** How many reads of one tenant go together, since each change of tenant costs a statement. */
+  private static final int RUN = 4;
 
   /** The settings of the shared connections, without any tenant's. */
   final Parameters settings;
@@ -37,7 +40,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   private final RepeatBudget repeats;
   private final Interner<Parameters> values;
   private final Loop loop;
-  private final ArrayDeque<SharedRead> reads = new ArrayDeque<>();
+  private final FairQueue<SharedRead> reads = new FairQueue<>(read -> read.client.since());
   private final Runnable dispatch = this::dispatch;
   private final BatchPacer pacer = new BatchPacer();
   private boolean reminded;
@@ -74,12 +77,18 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   }
 
   void add(SharedRead read) {
-    reads.addLast(read);
+    boolean mixed = reads.hasSeveralTenants();
+    reads.add(read, read.client.tenant());
+    if (state == State.AWAITING_CONNECTION && !mixed && reads.hasSeveralTenants()) {
+      // The newcomer must not wait behind all that the first tenant has in the pool's queue.
+      state = State.RESTING;
+      connector.pool().withdraw(this);
+    }
     schedule();
   }
 
   void addAgain(SharedRead read) {
-    reads.addFirst(read);
+    reads.addAgain(read, read.client.tenant());
   }
 
   void ended(Batch batch) {
@@ -144,8 +153,8 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   /** A batch is checked afterwards, so it can do with a connection that its clients could not. */
   @Override
   public Fit fit(ServerConnection server) {
-    Fit own = reads.getFirst().client.fit(server);
-    return own != Fit.NONE ? own : overrides(reads.getFirst(), server) ? Fit.FULL : Fit.NONE;
+    Fit own = reads.next().client.fit(server);
+    return own != Fit.NONE ? own : overrides(reads.next(), server) ? Fit.FULL : Fit.NONE;
   }
 
   /**
@@ -162,30 +171,36 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     return true;
   }
 
+  /** The reads of several tenants wait as a tenant of their own. */
+  @Override
+  public long tenant() {
+    return reads.hasSeveralTenants() ? settings.tenant() : reads.next().client.tenant();
+  }
+
   @Override
   public Object key() {
-    return isAlone() ? reads.getFirst().client.key() : settings;
+    return isAlone() ? reads.next().client.key() : settings;
   }
 
   @Override
   public @Nullable ServerConnection preferred() {
-    return isAlone() ? reads.getFirst().client.preferred() : null;
+    return isAlone() ? reads.next().client.preferred() : null;
   }
 
   @Override
   public long since() {
-    return reads.getFirst().client.since();
+    return reads.oldest().client.since();
   }
 
   @Override
   public void granted(ServerConnection server) {
     state = State.RESTING;
-    if (isAlone() && reads.getFirst().client.fit(server) != Fit.NONE) {
+    if (isAlone() && reads.next().client.fit(server) != Fit.NONE) {
       connector.stats().count(NotShared.ALONE.counter);
-      reads.removeFirst().client.granted(server);
-    } else if (!reads.getFirst().history().isGood() || server.defaults() != defaults) {
+      reads.removeNext(true).client.granted(server);
+    } else if (!reads.next().history().isGood() || server.defaults() != defaults) {
       connector.stats().count(NotShared.NO_STANDING.counter);
-      reads.removeFirst().client.granted(server);
+      reads.removeNext(true).client.granted(server);
     } else {
       sendBatch(server);
     }
@@ -197,7 +212,9 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     state = State.RESTING;
     long patience = connector.config().queryWaitTimeout().toNanos();
     while (!reads.isEmpty() && loop.now() - since() >= patience) {
-      reads.removeFirst().client.timedOut();
+      SharedRead oldest = reads.oldest();
+      reads.remove(oldest);
+      oldest.client.timedOut();
     }
     goFirst();
   }
@@ -206,7 +223,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   public void refused(Throwable cause) {
     state = State.RESTING;
     List<SharedRead> all = List.copyOf(reads);
-    reads.clear();
+    all.forEach(reads::remove);
     all.forEach(read -> read.client.refused(cause));
   }
 
@@ -231,22 +248,16 @@ public final class ReadQueue implements Waiter<ServerConnection> {
         Math.min(connector.config().maxStreamsPerConnection(), pacer.batchSize(reads.size()));
     Batch batch =
         new Batch(
-            connector,
-            catalog,
-            repeats,
-            this,
-            server,
-            reads.getFirst(),
-            Math.min(limit, reads.size()));
+            connector, catalog, repeats, this, server, reads.next(), Math.min(limit, reads.size()));
     if (reads.size() > 1) {
       busyUntil = batch.sentAt() + BUSY_NANOS;
     }
     do {
-      batch.add(reads.removeFirst());
+      batch.add(reads.removeNext(batch.size() % RUN == 0));
     } while (batch.size() < limit
         && !reads.isEmpty()
-        && fits(reads.getFirst(), batch)
-        && overrides(reads.getFirst(), server));
+        && fits(reads.next(), batch)
+        && overrides(reads.next(), server));
     batch.send();
     pacer.add(batch);
   }
@@ -271,7 +282,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     if (reads.isEmpty()) {
       return;
     }
-    if (pacer.isOpen(reads.getFirst().history().cost(), connector.roundTrip(), loop.now())) {
+    if (pacer.isOpen(reads.next().history().cost(), connector.roundTrip(), loop.now())) {
       state = State.AWAITING_CONNECTION;
       connector.pool().acquireAgain(this);
     } else if (!reminded) {

@@ -5,6 +5,8 @@ import dev.carpool.config.BackendTls;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.Settings;
 import dev.carpool.pool.ConnectionCap;
+import dev.carpool.pool.Slot;
+import dev.carpool.pool.Slots;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -32,7 +34,7 @@ public final class Backend {
   public final Addresses addresses;
 
   private final Function<HostPort, HostHealth> health;
-  private final ConnectionCap cap = new ConnectionCap(UNKNOWN_ALLOWANCE, System::nanoTime);
+  private final ConnectionCap cap;
 
   /** For each number given as {@code max_server_connections}, how many pools have it. */
   private final TreeMap<Integer, Integer> caps = new TreeMap<>();
@@ -42,7 +44,8 @@ public final class Backend {
   private boolean probed;
   private volatile boolean unwatchedStandby;
 
-  Backend(List<HostPort> hosts, Function<HostPort, HostHealth> health) {
+  Backend(List<HostPort> hosts, Function<HostPort, HostHealth> health, Slots slots) {
+    cap = slots.backend(UNKNOWN_ALLOWANCE);
     this.health = health;
     topology = new Topology(hosts, System::nanoTime, changes::incrementAndGet);
     addresses = new Addresses(hosts, System.nanoTime(), changes::incrementAndGet);
@@ -54,11 +57,6 @@ public final class Backend {
 
   public HostHealth health(HostPort host) {
     return health.apply(host);
-  }
-
-  /** Says that the cap keeps someone waiting. */
-  public String capReached() {
-    return "all are in use (max_server_connections is %d)".formatted(cap.limit());
   }
 
   /** Every host, with those that are known to suit first. */
@@ -74,7 +72,7 @@ public final class Backend {
     return !choices.isEmpty() && !choices.contains(host);
   }
 
-  /** Counts a pool in (1) or out (-1). Where pools disagree about the cap, the smallest holds. */
+  /** Counts a pool in (1) or out (-1). While a reload changes the cap, the smaller holds. */
   public synchronized void count(BackendConfig config, int pools) {
     if (config.maxServerConnections() != Settings.AUTO) {
       caps.merge(config.maxServerConnections(), pools, (a, b) -> a + b == 0 ? null : a + b);
@@ -89,7 +87,7 @@ public final class Backend {
   }
 
   /** One slot stands for the probes, because each server sees just one of them. */
-  public synchronized ConnectionCap.Slot slotForProbes() {
+  public synchronized Slot slotForProbes() {
     probed = true;
     applyLimit();
     return cap.seize();

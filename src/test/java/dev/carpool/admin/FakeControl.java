@@ -135,6 +135,21 @@ final class FakeControl implements Control {
   }
 
   @Override
+  public boolean disabled(String database) {
+    return false;
+  }
+
+  @Override
+  public Future<?> disable(String database, boolean disabled) {
+    throw new UnsupportedOperationException();
+  }
+
+  @Override
+  public Future<?> killClient(long id) {
+    throw new UnsupportedOperationException();
+  }
+
+  @Override
   public Future<?> reload() {
     throw new UnsupportedOperationException();
   }

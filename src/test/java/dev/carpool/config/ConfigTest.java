@@ -2,6 +2,7 @@ package dev.carpool.config;
 
 import static dev.carpool.config.ConfigLoader.parse;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.nio.file.Path;
 import java.util.List;
@@ -41,6 +42,22 @@ class ConfigTest {
   void autoIsAPoolerForEveryFourCpus(int cpus, int poolers) {
     assertThat(new Config(Section.EMPTY, Map.of(), Map.of(), Map.of(), cpus).poolers())
         .isEqualTo(poolers);
+  }
+
+  @Test
+  void oneBackendHasOneCap() {
+    assertThatThrownBy(() -> parse("databases: {a: {max_server_connections: 5}}"))
+        .hasMessageContainingAll(
+            "is 5 in databases.a but auto at the top level", "max_db_connections");
+    assertThatThrownBy(
+            () -> parse("databases: {a: {backend: x, max_server_connections: 5}, b: {backend: x}}"))
+        .hasMessageContaining("is 5 in databases.a but auto in databases.b");
+    Config config =
+        parse(
+            "{max_server_connections: 9, databases: {a: {backend: x, max_server_connections: 5}}, users: {away: {backend: y}, there: {backend: x}}}");
+    assertThat(config.pool("a", "u").backend().maxServerConnections()).isEqualTo(5);
+    assertThat(config.pool("a", "away").backend().maxServerConnections()).isEqualTo(9);
+    assertThat(config.pool("b", "there").backend().maxServerConnections()).isEqualTo(5);
   }
 
   @Test

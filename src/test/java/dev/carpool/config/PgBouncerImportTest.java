@@ -35,10 +35,32 @@ class PgBouncerImportTest {
     assertThat(config.get(Settings.TLS_MODE)).isEqualTo(TlsMode.REQUIRED);
     assertThat(result.yaml())
         .contains(
-            "line 20: reserve_pool_size has no equivalent",
-            "line 4: password has no equivalent",
-            "line 9: max_user_connections has no equivalent")
+            "line 20: reserve_pool_size has no equivalent", "line 4: password has no equivalent")
         .doesNotContain("s3cr");
+  }
+
+  @Test
+  void carriesTheLimitsOfDatabasesAndUsers() throws IOException {
+    Config config =
+        ConfigLoader.parse(
+            translate(
+                    """
+                    [databases]
+                    app = host=db max_db_connections=3 max_db_client_connections=0
+                    [users]
+                    ann = max_user_client_connections=4
+                    [pgbouncer]
+                    max_db_client_connections=5
+                    max_user_connections=6
+                    """)
+                .yaml());
+    assertThat(config.pool("app", "ann"))
+        .extracting(
+            PoolConfig::maxDbConnections,
+            PoolConfig::maxUserClients,
+            PoolConfig::maxDbClients,
+            PoolConfig::maxUserConnections)
+        .containsExactly(3, 4, 5, 6);
   }
 
   @Test

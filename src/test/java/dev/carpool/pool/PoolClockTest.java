@@ -3,6 +3,7 @@ package dev.carpool.pool;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.config.ConfigLoader;
+import dev.carpool.config.PoolConfig;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
@@ -13,15 +14,20 @@ import java.util.List;
 import java.util.Queue;
 import java.util.Random;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Predicate;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Pools and their budget with no I/O, on a clock that the test turns. */
 class PoolClockTest {
   private final Queue<Runnable> loop = new ArrayDeque<>();
   private final List<Rig> rigs = new ArrayList<>();
   private long now;
-  private final ConnectionCap cap = new ConnectionCap(100, () -> now);
+  private final Slots slots = new Slots(() -> now);
+  private final ConnectionCap cap = slots.backend(100);
 
   @Test
   void retriesAreSingleJitteredAndNeverFarApart() {
@@ -110,14 +116,7 @@ class PoolClockTest {
     for (int step = 0; step < 10_000; step++) {
       pass(1);
       assertThat(rigs.stream().mapToInt(rig -> rig.pool.entries().size()).sum()).isLessThan(9);
-      for (int i = 0; i < clients.size(); i++) {
-        Client client = clients.get(i);
-        assertThat(TimeUnit.NANOSECONDS.toMillis(now - client.since)).isLessThan(1000);
-        if (client.server != null && random.nextInt(5) == 0) {
-          client.finish();
-          clients.set(i, client.rig.clients(1).get(0));
-        }
-      }
+      cycle(clients, random, 1000);
     }
     assertThat(rigs.stream().mapToLong(rig -> rig.count(ServerCloseReason.YIELDED.counter)).sum())
         .isLessThan(200);
@@ -128,6 +127,105 @@ class PoolClockTest {
     pass(2000);
     assertThat(cap.used()).isZero();
     assertThat(cap.isContended()).isFalse();
+  }
+
+  @ParameterizedTest(name = "seed {0}")
+  @ValueSource(ints = {1, 2, 3, 4})
+  void underCrossingLimitsAllHoldAndNobodyStarves(int seed) {
+    cap.limit(7);
+    var random = new Random(seed);
+    var clients = new ArrayList<Client>();
+    for (int pool = 0; pool < 9; pool++) {
+      Rig rig =
+          new Rig(
+              List.of("db" + pool / 3, "user" + pool % 3),
+              "max_user_connections: " + (1 + pool % 3 * 2),
+              "max_db_connections: " + (1 + pool / 3 * 2));
+      clients.addAll(rig.clients(1 + random.nextInt(20)));
+    }
+    for (int step = 0; step < 6000; step++) {
+      pass(1);
+      assertThat(held(config -> true)).isLessThanOrEqualTo(7);
+      for (Rig rig : rigs) {
+        assertThat(held(config -> config.user().equals(rig.config.user())))
+            .isLessThanOrEqualTo(rig.config.maxUserConnections());
+        assertThat(held(config -> config.database().equals(rig.config.database())))
+            .isLessThanOrEqualTo(rig.config.maxDbConnections());
+      }
+      cycle(clients, random, 2000);
+    }
+    assertThat(rigs.stream().mapToLong(rig -> rig.count(PoolFiller.OPENED)).sum()).isLessThan(400);
+  }
+
+  @Test
+  void claimsOnAFullDatabaseKeepOnlyOneOfTheirUsersSlots() {
+    String[] limits = {"max_user_connections: 3", "databases: {full: {max_db_connections: 1}}"};
+    new Rig(List.of("full", "other"), limits).clients(1);
+    List<Rig> stuck =
+        Stream.generate(() -> new Rig(List.of("full", "user"), limits)).limit(4).toList();
+    stuck.forEach(rig -> rig.clients(5));
+    pass(1000);
+    Rig free = new Rig(List.of("free", "user"), limits);
+    List<Client> clients = free.clients(3);
+    pass(1);
+    assertThat(clients).filteredOn(client -> client.server != null).hasSize(2);
+    assertThat(stuck.get(0).pool.heldBy()).isEqualTo(new Limit("max_db_connections", 1));
+    assertThat(free.pool.heldBy()).isEqualTo(new Limit("max_user_connections", 3));
+  }
+
+  @Test
+  void aPoolTakesNoMoreFromOthersThanItsOwnLimitLetsItUse() {
+    cap.limit(11);
+    Rig idle = new Rig("min_pool_size: 10");
+    pass(300);
+    new Rig(List.of("db", "limited"), "max_user_connections: 2").clients(10);
+    pass(1000);
+    assertThat(idle.count(ServerCloseReason.YIELDED.counter)).isEqualTo(2);
+  }
+
+  @Test
+  void busyTenantsEndUpWithEqualShares() {
+    Rig rig = new Rig("max_pool_size: 4");
+    List<Client> noisy = rig.clients(120, 1);
+    pass(1);
+    List<Client> quiet = rig.clients(5, 2);
+    noisy.subList(0, 4).forEach(Client::finish);
+    assertThat(quiet).filteredOn(client -> client.server != null).isEqualTo(quiet.subList(0, 2));
+    assertThat(noisy).filteredOn(client -> client.server != null).isEqualTo(noisy.subList(0, 6));
+  }
+
+  @Test
+  void aTenantWithAPinnedConnectionDoesNotStarveAmongSmallOnes() {
+    Rig rig = new Rig("max_pool_size: 3");
+    rig.clients(1, 0);
+    pass(1);
+    var clients = new ArrayList<Client>(rig.clients(2, 0));
+    IntStream.range(1, 20).forEach(tenant -> clients.addAll(rig.clients(1, tenant)));
+    var random = new Random(1);
+    for (int step = 0; step < 2000; step++) {
+      pass(1);
+      cycle(clients, random, 400);
+    }
+  }
+
+  /** Some clients finish and ask again, and none has waited too long. */
+  private void cycle(List<Client> clients, Random random, long patienceMillis) {
+    assertThat(clients.stream().mapToLong(client -> now - client.since).max().orElseThrow())
+        .isLessThan(TimeUnit.MILLISECONDS.toNanos(patienceMillis));
+    for (int i = 0; i < clients.size(); i++) {
+      Client client = clients.get(i);
+      if (client.server != null && random.nextInt(5) == 0) {
+        client.finish();
+        clients.set(i, client.rig.clients(1, client.tenant).get(0));
+      }
+    }
+  }
+
+  private int held(Predicate<PoolConfig> pools) {
+    return rigs.stream()
+        .filter(rig -> pools.test(rig.config))
+        .mapToInt(rig -> rig.pool.entries().size())
+        .sum();
   }
 
   private void pass(int millis) {
@@ -142,16 +240,22 @@ class PoolClockTest {
 
   private final class Rig {
     final Stats stats = new Stats();
+    final PoolConfig config;
     final Pool<Server> pool;
     boolean down;
 
     Rig(String... settings) {
-      var config =
-          ConfigLoader.parse("poolers: 1\n" + String.join("\n", settings)).pool("db", "user");
+      this(List.of("db", "user"), settings);
+    }
+
+    Rig(List<String> databaseAndUser, String... settings) {
+      config =
+          ConfigLoader.parse("poolers: 1\n" + String.join("\n", settings))
+              .pool(databaseAndUser.get(0), databaseAndUser.get(1));
       pool =
           new Pool<>(
               config,
-              cap,
+              slots.caps(config, cap),
               slot -> loop.add(() -> open(slot)),
               (millis, task) -> loop.add(task),
               () -> now,
@@ -160,7 +264,11 @@ class PoolClockTest {
     }
 
     List<Client> clients(int count) {
-      List<Client> clients = Stream.generate(() -> new Client(this)).limit(count).toList();
+      return clients(count, 0);
+    }
+
+    List<Client> clients(int count, long tenant) {
+      List<Client> clients = Stream.generate(() -> new Client(this, tenant)).limit(count).toList();
       clients.forEach(pool::acquire);
       return clients;
     }
@@ -169,7 +277,7 @@ class PoolClockTest {
       return stats.get(counter);
     }
 
-    private void open(ConnectionCap.Slot slot) {
+    private void open(Slot slot) {
       if (down) {
         slot.release();
         pool.openFailed(new IllegalStateException("down"), true);
@@ -204,10 +312,17 @@ class PoolClockTest {
   private final class Client implements Waiter<Server> {
     final Rig rig;
     final long since = now;
+    final long tenant;
     Server server;
 
-    Client(Rig rig) {
+    Client(Rig rig, long tenant) {
       this.rig = rig;
+      this.tenant = tenant;
+    }
+
+    @Override
+    public long tenant() {
+      return tenant;
     }
 
     void finish() {

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.carpool.config.ConfigLoader;
 import dev.carpool.stats.Stats;
 import java.util.Comparator;
+import java.util.List;
 import java.util.PriorityQueue;
 import java.util.Random;
 import java.util.function.IntToDoubleFunction;
@@ -32,7 +33,7 @@ class RestingTest {
   private final Pool<Server> pool =
       new Pool<>(
           ConfigLoader.parse("poolers: 1\nmax_pool_size: 20").pool("db", "user"),
-          new ConnectionCap(100, () -> now),
+          List.of(new Slots(() -> now).backend(100)),
           slot -> after(1, () -> this.pool.opened(new Server(), slot)),
           this::after,
           () -> now,

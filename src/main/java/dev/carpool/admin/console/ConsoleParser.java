@@ -64,6 +64,7 @@ final class ConsoleParser {
     show("WAITS", SocketReports.waits(control), "Who waits, and who holds the connections");
     show("ADVICE", pools.advice(), "Pool sizes and max_connections for the measured load");
     show("DATABASES", pools.databases(), "The databases that are configured or in use");
+    show("USERS", UserReport.of(monitor, control), "The users that are configured or in use");
     show("LISTS", pools.lists(), "Counts of the above");
     show("MEMORY", MemoryReport.of(monitor), "What holds memory, and the limits");
     show("CONFIG", pools.config(), "The settings in force");
@@ -79,6 +80,10 @@ final class ConsoleParser {
             new Help("RESUME [database]", "End a PAUSE or KILL"),
             new Help("RECONNECT [database]", "Replace each server connection once it is free"),
             new Help("KILL [database]", "Close all clients and server connections now, and pause"),
+            new Help(
+                "KILL_CLIENT id", "Close one client of SHOW CLIENTS, and its server connection"),
+            new Help("DISABLE database", "Refuse new clients"),
+            new Help("ENABLE database", "End a DISABLE"),
             new Help("RELOAD", "Read the configuration again"),
             new Help("SHUTDOWN", "Let open transactions finish, then exit")));
     PARAMETERS.forEach((name, value) -> reports.put(name, Report.of(name, value)));
@@ -114,6 +119,18 @@ final class ConsoleParser {
       case "RESUME" -> onDatabase(verb, rest, control::resume);
       case "RECONNECT" -> onDatabase(verb, rest, control::reconnect);
       case "KILL" -> onDatabase(verb, rest, control::kill);
+      case "DISABLE", "ENABLE" -> {
+        if (rest.isEmpty()) {
+          throw PgError.error(SqlState.SYNTAX_ERROR, verb + " needs a database");
+        }
+        yield onDatabase(verb, rest, name -> control.disable(argument, verb.equals("DISABLE")));
+      }
+      case "KILL_CLIENT" -> {
+        if (!argument.matches("\\d{1,18}")) {
+          throw PgError.error(SqlState.SYNTAX_ERROR, verb + " needs an id from SHOW CLIENTS");
+        }
+        yield new Act(verb, null, () -> control.killClient(Long.parseLong(argument)));
+      }
       case "RELOAD" -> {
         requireAtMost(0, verb, rest);
         yield new Act(verb, null, control::reload);

@@ -79,12 +79,12 @@ final class PoolReports {
             integer("server_lifetime", d -> (int) d.config.serverLifetime().toSeconds()),
             text("pool_mode", d -> mode(d.config)),
             text("load_balance_hosts", d -> null),
-            integer("max_connections", d -> Math.max(0, d.config.backend().maxServerConnections())),
+            integer("max_connections", d -> d.config.maxDbConnections()),
             integer("current_connections", d -> d.counts.servers()),
-            zero("max_client_connections"),
+            integer("max_client_connections", d -> d.config.maxDbClients()),
             integer("current_client_connections", d -> d.counts.clients()),
             integer("paused", d -> control.paused(d.config.database()) ? 1 : 0),
-            zero("disabled")),
+            integer("disabled", d -> control.disabled(d.config.database()) ? 1 : 0)),
         this::databaseRows);
   }
 

@@ -57,6 +57,15 @@ public interface Control {
   /** Closes all clients and server connections at once, and pauses. */
   Future<?> kill(@Nullable String database);
 
+  /** Whether new clients of this database are refused. */
+  boolean disabled(String database);
+
+  /** Refuses new clients of a database, or admits them again. */
+  Future<?> disable(String database, boolean disabled);
+
+  /** Closes the client with this {@link SocketInfo#id}, and its server connection. */
+  Future<?> killClient(long id);
+
   /** Reads the configuration again, and completes once it is in force. */
   Future<?> reload();
 
