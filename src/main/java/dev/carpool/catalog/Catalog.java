@@ -107,6 +107,11 @@ public final class Catalog {
     return reach == null ? survey.uses() : reach.settings();
   }
 
+  /** Finds what gives a text one of its effects; null if nothing that it names is known to. */
+  public @Nullable Culprit blame(Analysis text, int effect) {
+    return Culprit.find(text, effect, resolver.cache);
+  }
+
   /** Counts the times that a routine was found to do something else than before. */
   public int routineChanges() {
     return resolver.cache.routineChanges();

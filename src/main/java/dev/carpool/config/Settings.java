@@ -468,6 +468,13 @@ public final class Settings {
           GLOBAL,
           "A longer wait for a server connection is logged with the connections' holders. 0 is"
               + " off.");
+  public static final Setting<Optional<Duration>> LOG_MIN_DURATION_STATEMENT =
+      key(
+          "log_min_duration_statement",
+          Type.millisOrOff(),
+          "-1",
+          GLOBAL,
+          "A statement that takes this long is logged without its literals. As in PostgreSQL, a bare number is milliseconds, 0 is every statement and -1 is off.");
 
   private Settings() {}
 

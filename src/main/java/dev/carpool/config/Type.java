@@ -78,6 +78,18 @@ record Type<T>(String label, String accepts, boolean list, Parser<T> parser) {
         text -> duration(text).filter(d -> !d.isZero()));
   }
 
+  /** As PostgreSQL's thresholds for logging are given. */
+  static Type<Optional<Duration>> millisOrOff() {
+    return scalar(
+        "TIME",
+        "-1, or a time in milliseconds or with a unit, such as 250 or 2s",
+        text ->
+            text.equals("-1")
+                ? Optional.of(Optional.empty())
+                : duration(text.matches("[\\d.]+") ? text + "ms" : text)
+                    .flatMap(time -> Optional.of(Optional.of(time))));
+  }
+
   private static Optional<Duration> duration(String text) {
     Matcher m = TIME.matcher(text);
     if (!m.matches()) {

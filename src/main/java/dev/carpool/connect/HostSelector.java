@@ -21,6 +21,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -183,6 +184,19 @@ final class HostSelector {
       return false;
     }
     return backend.topology.judge(session.address(), config.backend()) != Verdict.DROP;
+  }
+
+  /** The open connections that are not the pool's, each with the time at which it was opened. */
+  Map<ServerConnection, Long> unpooled() {
+    Map<ServerConnection, Long> found = new LinkedHashMap<>();
+    for (HostConnection open : connections) {
+      ServerConnection server = open.server();
+      if (server != null && server.isOpen()) {
+        found.put(server, open.since());
+      }
+    }
+    pool.entries().forEach(found::remove);
+    return found;
   }
 
   /** Closes a new connection that is not wanted. */

@@ -117,6 +117,11 @@ public final class ServerConnector implements ServerConnection.Listener {
     return backend().changes;
   }
 
+  /** Carpool's own connections, and those yet to join the pool, with when each was opened. */
+  public Map<ServerConnection, Long> unpooled() {
+    return hosts.unpooled();
+  }
+
   /** What new sessions start with; null until a login has succeeded. */
   public @Nullable SessionDefaults defaults() {
     return defaults.get();

@@ -94,6 +94,7 @@ public final class ClientConnection
   private final EarlyAnswers early;
   private final EarlyParse earlyParse;
   private final ClientMemory memory;
+  private final StatementMeter meter;
   private ClientState state = READY;
   private long activeAt;
   private int replays;
@@ -124,6 +125,7 @@ public final class ClientConnection
     preview = new RequestPreview(requests.inbox, session, group.statementCache);
     lease = new ServerLease(this, group, session, preview, requests, responses);
     pending = new PendingRequest(this, group, session, preview, lease, responses.out);
+    meter = new StatementMeter(group, session);
     early = new EarlyAnswers(group, session, preview, responses);
     earlyParse = new EarlyParse(group, session, requests, responses.out);
     memory = new ClientMemory(this, group, session, lease, channel, requests, responses.out);
@@ -253,6 +255,7 @@ public final class ClientConnection
     if (expect(state == SHARING, "a shared answer") && transition(READY)) {
       lease.unnamedDisplaced();
       responses.expect(RequestOutcome.SHARED);
+      meter.shared(preview.analysis(), pending.sharedNanos());
       onRequestEnd(ServerMessage.NO_TRANSACTION, preview.analysis());
       advance();
     }
@@ -304,6 +307,9 @@ public final class ClientConnection
     cancelWanted = false;
     preview.clear();
     activeAt = group.loop.now();
+    if (responses.hasOpenRequest()) {
+      meter.finished(statement, responses.requestAt(), activeAt, responses.outcome());
+    }
     responses.ready(status, statement, activeAt);
   }
 
@@ -370,6 +376,11 @@ public final class ClientConnection
     if (error != null && (server == null || !server.isMidMessage())) {
       responses.error(error);
     }
+    if (server != null && responses.owesReady()) {
+      meter.finished(
+          lease.running(), responses.requestAt(), group.loop.now(), RequestOutcome.FAILED);
+    }
+    meter.released(server == null ? activeAt : group.loop.now());
     responses.out.close();
     responses.closeRequests();
     owner.onClosed(this, reason, error);
@@ -535,6 +546,7 @@ public final class ClientConnection
   }
 
   private void queueAgain() {
+    meter.released(activeAt);
     if (canFailForCancel()) {
       fail(canceled());
     } else if (transition(QUEUED)) {
@@ -544,6 +556,7 @@ public final class ClientConnection
 
   private void link(ServerConnection server, long now, boolean oneRequest) {
     transition(LINKED);
+    meter.holds(now);
     if (responses.hasOpenRequest()) {
       responses.requestStarts(now);
     }
@@ -588,7 +601,12 @@ public final class ClientConnection
 
   private void finishTransaction() {
     if (transition(READY)) {
+      ServerConnection held = server();
       lease.finish();
+      if (server() == null) {
+        // The pool has just stamped the connection with the time.
+        meter.released(held == null ? activeAt : held.changedAt());
+      }
     }
   }
 

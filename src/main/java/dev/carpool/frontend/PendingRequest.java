@@ -92,6 +92,11 @@ final class PendingRequest implements ReadClient {
     return needs.isForOneRequest();
   }
 
+  /** The part of its batch's time that fell to the read that was answered last. */
+  long sharedNanos() {
+    return read.share();
+  }
+
   /** Starts to wait, which may end before this returns. */
   void await(Route route) {
     waitingFor = route;

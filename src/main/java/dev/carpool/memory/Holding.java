@@ -11,6 +11,7 @@ public enum Holding {
   LOGINS(Kind.STATE, "Logins in progress that have sent more than is usual"),
   STARTUPS(Kind.CACHE, "Sets of startup parameters that PostgreSQL has accepted"),
   SHAPES(Kind.CACHE, "What each shape of statement names and may do"),
+  STATEMENT_COUNTS(Kind.CACHE, "The rows of SHOW STATEMENTS"),
   CATALOG(Kind.CACHE, "Facts about tables and routines"),
   SPARE_STATEMENTS(Kind.CACHE, "Statements that no client holds, kept in case one wants them"),
   REQUESTS(Kind.BUFFER, "Bytes from clients that have not been relayed"),

@@ -132,6 +132,11 @@ final class Inspector {
           .pool()
           .entries()
           .forEach(server -> servers.add(describe(key(group), server, holders.get(server), now)));
+      group
+          .connector
+          .unpooled()
+          .forEach(
+              (server, openedAt) -> servers.add(describeOwn(key(group), server, now.of(openedAt))));
     }
     return servers;
   }
@@ -168,13 +173,9 @@ final class Inspector {
 
   private ServerSnapshot describe(
       PoolKey pool, ServerConnection server, @Nullable ClientConnection holder, Moment now) {
-    Channel channel = server.channel();
-
-    long id =
-        SERVER_IDS + ((long) server.pid() << 16) + SocketInfo.port(tcp(channel.localAddress()));
     return new ServerSnapshot(
         pool,
-        socket(id, channel.remoteAddress(), channel, now.of(server.openedAt())),
+        socket(server, now.of(server.openedAt())),
         status(server, holder),
         server.pid(),
         server.isRetired(),
@@ -182,6 +183,21 @@ final class Inspector {
         server.reported().get("application_name", ""),
         server.statements.size(),
         holder == null ? 0 : id(holder));
+  }
+
+  /** Only Carpool's own have such a name; the others are about to join their pool. */
+  private static ServerSnapshot describeOwn(PoolKey pool, ServerConnection server, Instant opened) {
+    String application = server.reported().get("application_name", "");
+    return new ServerSnapshot(
+        pool,
+        socket(server, opened),
+        application.startsWith("carpool:") ? ServerStatus.ACTIVE : ServerStatus.OPENING,
+        server.pid(),
+        false,
+        opened,
+        application,
+        server.statements.size(),
+        0);
   }
 
   private Map<ServerConnection, ClientConnection> holders(PoolGroup group) {
@@ -233,6 +249,13 @@ final class Inspector {
                 + "/"
                 + ssl.engine().getSession().getCipherSuite();
     return new SocketInfo(id, tcp(remote), tcp(channel.localAddress()), tls, opened);
+  }
+
+  private static SocketInfo socket(ServerConnection server, Instant opened) {
+    Channel channel = server.channel();
+    long id =
+        SERVER_IDS + ((long) server.pid() << 16) + SocketInfo.port(tcp(channel.localAddress()));
+    return socket(id, channel.remoteAddress(), channel, opened);
   }
 
   private static @Nullable InetSocketAddress tcp(@Nullable SocketAddress address) {

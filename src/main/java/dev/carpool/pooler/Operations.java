@@ -5,6 +5,7 @@ import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.HostSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
+import dev.carpool.admin.snapshot.StatementSnapshot;
 import dev.carpool.config.Config;
 import dev.carpool.config.ListenerConfig;
 import dev.carpool.protocol.PgError;
@@ -95,6 +96,12 @@ public final class Operations implements Control {
   @Override
   public Future<List<ServerSnapshot>> servers() {
     return gather(new PoolerCommand.ListServers());
+  }
+
+  @Override
+  public Future<List<StatementSnapshot>> statements(int limit) {
+    return gather(new PoolerCommand.ListStatements(limit))
+        .map(all -> StatementSnapshot.merge(all, limit));
   }
 
   @Override

@@ -5,6 +5,7 @@ import static io.vertx.core.Future.succeededFuture;
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
+import dev.carpool.admin.snapshot.StatementSnapshot;
 import dev.carpool.config.HostPort;
 import dev.carpool.frontend.PoolClients;
 import dev.carpool.login.Security;
@@ -74,6 +75,13 @@ sealed interface PoolerCommand<T> {
     @Override
     public Future<List<ServerSnapshot>> runOn(Parts parts) {
       return succeededFuture(parts.inspector.servers());
+    }
+  }
+
+  record ListStatements(int limit) implements PoolerCommand<List<StatementSnapshot>> {
+    @Override
+    public Future<List<StatementSnapshot>> runOn(Parts parts) {
+      return succeededFuture(HeaviestStatements.of(parts.pooler.groups(), limit));
     }
   }
 

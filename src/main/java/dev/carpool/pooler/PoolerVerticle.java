@@ -15,6 +15,7 @@ public final class PoolerVerticle extends VerticleBase {
   private static final int TICK_MILLIS = 50;
   private static final int ROUND_MILLIS = 250;
   private static final int SNAPSHOT_MILLIS = 1000;
+  private static final int SLOW_LOG_MILLIS = 1000;
 
   private final int index;
   private final Security security;
@@ -50,6 +51,7 @@ public final class PoolerVerticle extends VerticleBase {
         });
     vertx.setPeriodic(
         SNAPSHOT_MILLIS, timer -> bus.publish(index, inspector.snapshot(logins.snapshot())));
+    vertx.setPeriodic(SLOW_LOG_MILLIS, timer -> SlowLog.write(pooler.groups()));
     services.listeners().serve(context, logins::accept);
     return Future.succeededFuture();
   }

@@ -323,7 +323,8 @@ public final class Relay {
     if (last != null && requests.isLast() && !pipeline.server().replies.isSkipping()) {
       check.beforeSync(last, extended.wasLimited());
     }
-    pipeline.forward(syncEnd, pipeline.isBatchOpen() ? pipeline.running() : null);
+    boolean runs = pipeline.batchRuns() || lastType == EXECUTE;
+    pipeline.forward(syncEnd, (pipeline.isBatchOpen() && runs) ? pipeline.running() : null);
   }
 
   /** Whether the present message starts the request that has been previewed. */

@@ -165,6 +165,11 @@ public final class ResponseWriter implements Reply {
     return outcome == RequestOutcome.FAILED;
   }
 
+  /** How it has been answered so far. */
+  public RequestOutcome outcome() {
+    return outcome;
+  }
+
   /** How many of its statements have completed. */
   public int completions() {
     return completions;

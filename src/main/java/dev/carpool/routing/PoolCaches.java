@@ -8,11 +8,16 @@ import dev.carpool.session.StatementCache;
 
 /** A pool's caches, as the memory budget sees them. Belongs to the pool's event loop. */
 record PoolCaches(
-    StatementCache statements, Catalog catalog, StartupCheck startups, ServerConnector connector)
+    StatementCache statements,
+    StatementTable counts,
+    Catalog catalog,
+    StartupCheck startups,
+    ServerConnector connector)
     implements MemoryBudget.Cache {
   @Override
   public long cachedBytes() {
     return statements.cachedBytes()
+        + counts.bytes()
         + catalog.cachedBytes()
         + startups.cachedBytes()
         + connector.pool().entries().stream()
@@ -24,6 +29,7 @@ record PoolCaches(
   @Override
   public void shrink() {
     statements.shrinkTo((int) (statements.cachedBytes() / 2));
+    counts.shrink();
     startups.forget();
     catalog.shrinkTo(catalog.cachedBytes() / 2);
     connector.pool().entries().forEach(server -> server.statements.shrink());
@@ -31,6 +37,7 @@ record PoolCaches(
 
   void clear() {
     statements.shrinkTo(0);
+    counts.clear();
     catalog.shrinkTo(0);
     startups.forget();
   }

@@ -66,6 +66,8 @@ public final class PoolGroup {
   public final Notifiers notifiers;
   public final Router router;
   public final Catalog catalog;
+  public final StatementTable statements;
+  public final SlowStatements slow = new SlowStatements();
   public final SequenceUsage sequenceUsage = new SequenceUsage();
   public final CustomSettings customSettings = new CustomSettings();
   public final Migrations migrations = new Migrations();
@@ -114,9 +116,13 @@ public final class PoolGroup {
             loop::after,
             stats,
             bytes -> loop.memory.charge(Holding.CATALOG, bytes));
-    caches = new PoolCaches(statementCache, catalog, startups, connector);
+    statements = new StatementTable(loop, catalog);
+    slow.threshold(config.get(Settings.LOG_MIN_DURATION_STATEMENT));
+    caches = new PoolCaches(statementCache, statements, catalog, startups, connector);
     loop.memory.add(caches);
-    router = new Router(connector, new Sharing(connector, catalog, vocabulary.values()), catalog);
+    router =
+        new Router(
+            connector, new Sharing(connector, catalog, vocabulary.values()), catalog, statements);
     maxClientStatements = config.get(Settings.MAX_CLIENT_STATEMENTS);
     usedAt = loop.now();
     charge(BASE_BYTES);
@@ -185,6 +191,7 @@ public final class PoolGroup {
 
   public void reconfigure(Config next) {
     maxClientStatements = next.get(Settings.MAX_CLIENT_STATEMENTS);
+    slow.threshold(next.get(Settings.LOG_MIN_DURATION_STATEMENT));
     if (connector.reconfigure(next.pool(config().database(), config().user()))) {
 
       PgError moved = PgError.fatal(SqlState.ADMIN_SHUTDOWN, "the backend has changed");

@@ -34,8 +34,10 @@ public final class Router {
   private final ServerConnector connector;
   private final Sharing sharing;
   private final Catalog catalog;
+  private final StatementTable statements;
 
-  Router(ServerConnector connector, Sharing sharing, Catalog catalog) {
+  Router(ServerConnector connector, Sharing sharing, Catalog catalog, StatementTable statements) {
+    this.statements = statements;
     this.connector = connector;
     this.sharing = sharing;
     this.catalog = catalog;
@@ -55,7 +57,7 @@ public final class Router {
     if (first != null && certain.includes(request, first, session)) {
       connector
           .stats()
-          .count(NotShared.NOT_A_READ.counter, first.kind() == StatementKind.BEGIN ? 1 : 0);
+          .count(NotShared.TRANSACTION.counter, first.kind() == StatementKind.BEGIN ? 1 : 0);
       return Route.DEFERRED;
     }
     if (begin != null) {
@@ -66,6 +68,9 @@ public final class Router {
     }
     NotShared obstacle = obstacle(analysis, session);
     obstacle = obstacle != null ? obstacle : sharing.obstacle(session, read);
+    if (analysis != null) {
+      statements.of(analysis).routed(obstacle);
+    }
     if (obstacle == null) {
       return Route.SHARED;
     }
@@ -95,8 +100,9 @@ public final class Router {
     if (analysis == null) {
       return NotShared.PROTOCOL;
     }
-    if (!Effects.isPlainRead(analysis.effects()) || analysis.statements() != 1) {
-      return NotShared.NOT_A_READ;
+    NotShared shown = NotShared.of(analysis);
+    if (shown != null) {
+      return shown;
     }
     if (connector.config().maxStreamsPerConnection() == 1) {
       return NotShared.DISABLED;
@@ -109,7 +115,7 @@ public final class Router {
       reach = catalog.paths.lastKnown(analysis, session.settings());
     }
     if (reach == null) {
-      return NotShared.NOT_A_READ;
+      return NotShared.FUNCTION;
     }
     return reach.readsOnlyDefined(session.settings(), session.defaults())
             && !session.unseen.hasUndecided()

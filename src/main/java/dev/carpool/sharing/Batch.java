@@ -49,6 +49,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   private final BatchVerdicts verdicts;
   private final long sentAt;
   private long estimate;
+  private long share;
   private @Nullable PreparedStatement unnamed;
   private int bindsLeft;
   private boolean hadNotice;
@@ -190,6 +191,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   private void measure() {
     long nanos = connector.loop().now() - sentAt;
     connector.answeredIn(nanos);
+    share = nanos / seats.size();
     long work = nanos - connector.roundTrip();
     for (int i = 0; isComplete() && i < shapes.size(); i++) {
       ShapeHistory history = ShapeHistory.of(shapes.get(i));
@@ -211,7 +213,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
         seats.set(seat, null);
         stats.count(Stats.SHARED_READS);
         repeats.answered();
-        read.answer();
+        read.answer(share);
       }
     }
     dismiss(connector.loop().now(), false);

@@ -51,6 +51,7 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
 
   private @Nullable Prepared prepared;
   private long mark;
+  private long share;
   private boolean borrowsParse;
   private boolean succeeded;
   private boolean spoiled;
@@ -70,6 +71,11 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   /** Whether an enqueued read is kept waiting by the lack of a server connection. */
   public boolean isAwaitingConnection() {
     return batch == null && queue != null && queue.isAwaitingConnection();
+  }
+
+  /** The nanoseconds of its batch that fell to the read that was answered last. */
+  public long share() {
+    return share;
   }
 
   /** Takes the read back, with no callback, if it has not been sent. */
@@ -210,7 +216,8 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   }
 
   /** Lets the client have the replies of a read that has succeeded. */
-  void answer() {
+  void answer(long nanos) {
+    share = nanos;
     batch = null;
     if (!withdrawn) {
       request.consume();

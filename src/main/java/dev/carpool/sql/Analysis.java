@@ -31,6 +31,7 @@ public final class Analysis {
   private Map<Integer, Analysis> bodies = Map.of();
   private @Nullable Object reach;
   private @Nullable Object history;
+  private @Nullable Object tally;
   private int endings = 1;
 
   Analysis(Findings found, int effects, int statements, String shape, @Nullable Analysis quoted) {
@@ -178,6 +179,16 @@ public final class Analysis {
   /** Keeps sharing's record of this shape. */
   public void history(@Nullable Object history) {
     this.history = history;
+  }
+
+  /** Returns what the statement table keeps here. */
+  public @Nullable Object tally() {
+    return tally;
+  }
+
+  /** Keeps this shape's row of the statement table. */
+  public void tally(Object tally) {
+    this.tally = tally;
   }
 
   /** Returns whether it is one COMMIT or ROLLBACK, and starts no other transaction. */

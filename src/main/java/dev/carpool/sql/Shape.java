@@ -3,11 +3,11 @@ package dev.carpool.sql;
 import java.util.Set;
 
 /**
- * Writes a text's first tokens in printable ASCII, with a question mark for each value: a literal,
+ * Writes a text's first tokens as printable text, with a question mark for each value: a literal,
  * what sticks to one, and a name that is given to a setting or an option. Belongs to one thread.
  */
 final class Shape {
-  private static final int MAX_LENGTH = 256;
+  private static final int MAX_LENGTH = 1024;
 
   /** The statements in which a name after an equals sign is a column. */
   private static final Set<String> QUERIES =
@@ -66,7 +66,12 @@ final class Shape {
         tokens.print(i, out, MAX_LENGTH + 1);
       }
     }
-    return out.length() > MAX_LENGTH ? out.substring(0, MAX_LENGTH - 3) + "..." : out.toString();
+    if (out.length() > MAX_LENGTH) {
+      int end = MAX_LENGTH - 3;
+      out.setLength(Character.isLowSurrogate(out.charAt(end)) ? end - 1 : end);
+      out.append("...");
+    }
+    return out.toString();
   }
 
   /** Keeps track of where in its statement a token is. */

@@ -202,11 +202,9 @@ final class Tokens {
     return i > 0 && starts[i] == end(i - 1);
   }
 
-  /** Appends the token in printable ASCII, until the result has this length. */
+  /** Appends the token as printable text, but little more of it than makes this length. */
   void print(int i, StringBuilder out, int length) {
-    for (int at = starts[i]; at < end(i) && out.length() < length; at++) {
-      byte b = source.text[at];
-      out.append(b >= ' ' && b <= '~' ? (char) b : '_');
-    }
+    int bytes = Math.min(end(i) - starts[i], 4 * (length - out.length()));
+    Printable.append(source.text, starts[i], Math.max(0, bytes), utf8, out);
   }
 }

@@ -7,6 +7,7 @@ import dev.carpool.routing.PoolGroup;
 import dev.carpool.session.NameTable;
 import dev.carpool.session.Pin;
 import dev.carpool.session.Session;
+import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import io.vertx.core.Future;
 import java.util.ArrayList;
@@ -61,7 +62,7 @@ final class SessionProbe {
     return channels;
   }
 
-  Future<Void> run(boolean listens, SequenceCapture sequences) {
+  Future<Void> run(boolean listens, SequenceCapture sequences, List<Analysis> texts) {
     // Settings come first, since the shield changes some.
     SettingsProbe settings = new SettingsProbe(group, session, server, left);
     boolean asked = settings.ask(query);
@@ -90,6 +91,7 @@ final class SessionProbe {
       return settings.conclude();
     }
     group.stats.count(StateCapture.PROBES);
+    group.statements.probed(texts);
     return query
         .send()
         .compose(

@@ -306,6 +306,7 @@ public final class StateCapture {
                     : Future.succeededFuture(left))
         .compose(
             left -> {
+              Set<Pin> pinned = Set.copyOf(session.pins);
               pinForGood(Pin.LOADED_LIBRARY, left.has(Effects.LOAD));
               pinForGood(Pin.RANDOM_SEED, left.has(Effects.SEED));
               pinForGood(Pin.COMPUTED_SETTING, left.has(Effects.COMPUTED_SETTING));
@@ -314,9 +315,10 @@ public final class StateCapture {
               }
               SessionProbe probe = new SessionProbe(group, session, server, left);
               return probe
-                  .run(subscription != null && left.has(MAY_LISTEN), sequences)
+                  .run(subscription != null && left.has(MAY_LISTEN), sequences, effects.analyses())
                   .map(
                       probed -> {
+                        blamePins(pinned);
                         Analysis read = unjudgedRead(server);
                         Analysis text = read != null ? read : unjudgedStatement(server);
                         noteTypes(server, left);
@@ -433,6 +435,14 @@ public final class StateCapture {
     }
   }
 
+  private void blamePins(Set<Pin> before) {
+    for (Pin pin : session.pins) {
+      if (!before.contains(pin)) {
+        group.statements.pinned(effects.analyses(), pin);
+      }
+    }
+  }
+
   private void pinForGood(Pin pin, boolean caused) {
     group.pin(session, pin, caused || session.pins.contains(pin));
   }
@@ -440,6 +450,7 @@ public final class StateCapture {
   private void conclude(ServerConnection server, int left) {
     if ((left & (Effects.UNKNOWN | Effects.OPAQUE)) != 0) {
       server.state.noteUnknownCode();
+      group.statements.scrubbed(effects.analyses());
     }
     if ((left & (Effects.UNKNOWN | Effects.OPAQUE | Effects.RUNS_ROUTINE)) != 0) {
       noteLayouts(server, left);

@@ -9,6 +9,7 @@ import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
 import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.admin.snapshot.StatementSnapshot;
 import dev.carpool.config.Config;
 import dev.carpool.config.ConfigLoader;
 import dev.carpool.config.ListenerConfig;
@@ -29,6 +30,7 @@ final class FakeControl implements Control {
   volatile Config config;
   volatile List<ClientSnapshot> clients = List.of();
   volatile List<HostSnapshot> hosts = List.of();
+  volatile List<StatementSnapshot> statements = List.of();
   volatile boolean ready = true;
   volatile LoginSnapshot logins = LoginSnapshot.NONE;
   volatile boolean paused;
@@ -102,6 +104,11 @@ final class FakeControl implements Control {
   @Override
   public Future<List<ServerSnapshot>> servers() {
     return Future.succeededFuture(List.of());
+  }
+
+  @Override
+  public Future<List<StatementSnapshot>> statements(int limit) {
+    return Future.succeededFuture(statements);
   }
 
   @Override

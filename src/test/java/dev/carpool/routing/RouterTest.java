@@ -19,6 +19,7 @@ import dev.carpool.sql.Analysis;
 import io.netty.buffer.Unpooled;
 import java.lang.management.ManagementFactory;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
@@ -44,10 +45,20 @@ class RouterTest {
   void onlyOnePlainReadShares() {
     rig.warm(READ);
     Session session = rig.session();
-    for (String sql :
-        List.of("BEGIN", "SELECT 1; SELECT 1", "DELETE FROM t", "SELECT pg_sleep(0)")) {
-      assertDedicated(rig, session, query(sql), NotShared.NOT_A_READ);
-    }
+    Map.of(
+            "BEGIN",
+            NotShared.TRANSACTION,
+            "SELECT 1; SELECT 1",
+            NotShared.MULTIPLE_STATEMENTS,
+            "VACUUM",
+            NotShared.UTILITY,
+            "DELETE FROM t",
+            NotShared.WRITE,
+            "SELECT * FROM t FOR UPDATE",
+            NotShared.LOCKS,
+            "SELECT pg_sleep(0)",
+            NotShared.FUNCTION)
+        .forEach((sql, reason) -> assertDedicated(rig, session, query(sql), reason));
     assertDedicated(rig, session, run("SELECT 1"), NotShared.PROTOCOL);
     assertDedicated(
         rig, rig.session("default_transaction_isolation", "serializable"), READ, NotShared.SESSION);

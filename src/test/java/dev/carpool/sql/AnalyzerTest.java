@@ -142,7 +142,7 @@ class AnalyzerTest {
         .isEqualTo("SELECT t.a, f(?) FROM t WHERE b = $1 AND c IN (?)");
     assertThat(analyze("SELECT nextval('secret'), \"a, 'secret'").shape())
         .isEqualTo("SELECT nextval(?), ?");
-    assertThat(analyze("SELECT " + "a, ".repeat(1000)).shape()).hasSize(256);
+    assertThat(analyze("SELECT " + "a, ".repeat(1000)).shape()).hasSize(1024);
   }
 
   @Test

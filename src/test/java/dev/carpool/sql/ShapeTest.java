@@ -84,11 +84,23 @@ class ShapeTest {
         .allMatch(sql -> shape(sql).equals(sql));
   }
 
+  @Test
+  void namesInAnyScriptStayAndControlsDoNot() {
+    assertThat(shape("SELECT имя, \"名 前\" FROM 顧客 WHERE é = 'тайна'"))
+        .isEqualTo("SELECT имя, \"名 前\" FROM 顧客 WHERE é = ?");
+    assertThat(shape("SET app.город = Москва")).isEqualTo("SET app.город = ?");
+    assertThat(shape("SELECT \"a\033\u202eb\"")).isEqualTo("SELECT \"a__b\"");
+    assertThat(shape("SELECT " + "😀".repeat(2000))).endsWith("😀...");
+    assertThat(shape("SELECT a" + "😀".repeat(2000))).endsWith("😀...");
+  }
+
   private String pick(List<String> from) {
     return from.get(random.nextInt(from.size()));
   }
 
   private String shape(String sql) {
-    return analyzer.analyze(sql.getBytes(UTF_8), 0, sql.length(), Dialect.DEFAULT).shape();
+    return analyzer
+        .analyze(sql.getBytes(UTF_8), 0, sql.getBytes(UTF_8).length, Dialect.DEFAULT)
+        .shape();
   }
 }

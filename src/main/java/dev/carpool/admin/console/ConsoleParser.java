@@ -61,6 +61,10 @@ final class ConsoleParser {
     show("SERVERS", SocketReports.servers(control), "Every server connection");
     show(
         "HOSTS", HostReport.of(control), "Each PostgreSQL host's role, health, lag and last error");
+    show(
+        "STATEMENTS",
+        StatementReport.of(control),
+        "The heaviest statements, how each is handled, and why");
     show("WAITS", SocketReports.waits(control), "Who waits, and who holds the connections");
     show("ADVICE", pools.advice(), "Pool sizes and max_connections for the measured load");
     show("DATABASES", pools.databases(), "The databases that are configured or in use");

@@ -36,8 +36,11 @@ public interface Control {
   /** Lists only the clients that hold a server connection or wait for one. */
   Future<List<ClientSnapshot>> contenders();
 
-  /** Lists the server connections of every pooler. */
+  /** Lists the server connections of every pooler, Carpool's own among them. */
   Future<List<ServerSnapshot>> servers();
+
+  /** Lists at most so many of the heaviest shapes of statement, summed over the poolers. */
+  Future<List<StatementSnapshot>> statements(int limit);
 
   /** The configured hosts as they are now. This asks no pooler. */
   List<HostSnapshot> hosts();

@@ -3,25 +3,20 @@ package dev.carpool.e2e.admin;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import ch.qos.logback.classic.Logger;
-import ch.qos.logback.classic.spi.ILoggingEvent;
-import ch.qos.logback.core.AppenderBase;
 import dev.carpool.config.ConfigLoader;
 import dev.carpool.config.HostPort;
 import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Http;
+import dev.carpool.fixture.LogCapture;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pooler.HostWatch;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
-import java.util.List;
 import java.util.Map;
-import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.Test;
-import org.slf4j.LoggerFactory;
 
 /** What SHOW HOSTS, the metrics and the log say as servers stop and start. */
 class HostsTest {
@@ -91,18 +86,8 @@ class HostsTest {
 
   @Test
   void preferStandbySaysWhenItMovesToThePrimary() {
-    List<String> log = new CopyOnWriteArrayList<>();
-    var appender =
-        new AppenderBase<ILoggingEvent>() {
-          @Override
-          protected void append(ILoggingEvent event) {
-            log.add(event.getFormattedMessage());
-          }
-        };
-    appender.start();
-    Logger logger = (Logger) LoggerFactory.getLogger(HostWatch.class);
-    logger.addAppender(appender);
-    try (Cluster primary = Postgres.cluster().start();
+    try (var log = new LogCapture(HostWatch.class.getName());
+        Cluster primary = Postgres.cluster().start();
         Cluster standby = primary.standby();
         var pooler =
             EmbeddedCarpool.start(
@@ -134,15 +119,10 @@ class HostsTest {
       eventually()
           .untilAsserted(
               () ->
-                  assertThat(log)
-                      .anySatisfy(
-                          line ->
-                              assertThat(line)
-                                  .contains(
-                                      "prefer-standby now leads to " + primary.address(),
-                                      standby.address() + " does not answer")));
-    } finally {
-      logger.detachAppender(appender);
+                  assertThat(log.text())
+                      .contains(
+                          "prefer-standby now leads to " + primary.address(),
+                          standby.address() + " does not answer"));
     }
   }
 
