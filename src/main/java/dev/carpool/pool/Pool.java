@@ -41,7 +41,14 @@ public final class Pool<M extends PoolEntry> {
       Stats stats) {
     this.filler = new PoolFiller(caps, () -> timer.after(0, this::grow), opener, clock, stats);
     this.expiry = new Expiry<>(inventory, filler);
-    this.yielding = new Yielding<>(inventory, waiters, filler);
+    this.yielding =
+        new Yielding<>(
+            inventory,
+            waiters,
+            filler,
+            entry -> retire(entry, ServerCloseReason.YIELDED),
+            timer,
+            clock);
     this.resting =
         new Resting<>(entries, entry -> takeBack(entry, clock.getAsLong()), timer, clock, stats);
     this.config = config;
@@ -90,6 +97,7 @@ public final class Pool<M extends PoolEntry> {
       close(entry, ServerCloseReason.YIELDED);
     } else {
       place(entry, now);
+      yielding.kept(entry, now);
     }
   }
 
@@ -214,7 +222,7 @@ public final class Pool<M extends PoolEntry> {
         close(entry, reason);
       }
     }
-    yielding.tick(now, entry -> retire(entry, ServerCloseReason.YIELDED));
+    yielding.tick();
     grow();
   }
 

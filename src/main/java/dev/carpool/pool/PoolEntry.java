@@ -16,11 +16,8 @@ public abstract class PoolEntry {
   /** The share of {@code server_lifetime} that this connection gets. */
   double lifetimeShare;
 
-  /**
-   * Until then a pool with waiters does not give it up to another. The time is a multiple of what
-   * its login took, so that pools at the cap do not spend their time logging in.
-   */
-  long securedUntil;
+  /** How long it took to open. */
+  long loginNanos;
 
   @Nullable Slot slot;
   boolean idle;
@@ -67,10 +64,18 @@ public abstract class PoolEntry {
 
   final void opened(Slot taken, long now) {
     slot = taken;
-    securedUntil = now + Math.min(MAX_TENURE, TENURE_IN_LOGINS * (now - taken.takenAt));
+    loginNanos = now - taken.takenAt;
     openedAt = now;
     changedAt = now;
     lifetimeShare = 1 - LIFETIME_JITTER * ThreadLocalRandom.current().nextDouble();
+  }
+
+  /**
+   * Whether a pool that uses it keeps it from others. That lasts a multiple of what its login took,
+   * so that pools at a cap do not spend their time logging in.
+   */
+  final boolean isSecured(long now) {
+    return now - openedAt < Math.min(MAX_TENURE, TENURE_IN_LOGINS * loginNanos);
   }
 
   final void lendTo(FairQueue<?>.Tenant borrower) {

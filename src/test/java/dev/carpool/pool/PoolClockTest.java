@@ -184,6 +184,22 @@ class PoolClockTest {
   }
 
   @Test
+  void poolsThatOutnumberTheirSlotsDoNotSpendTheirTimeLoggingIn() {
+    var clients = new ArrayList<Client>();
+    for (int pool = 0; pool < 12; pool++) {
+      Rig rig = new Rig("max_user_connections: 2");
+      rig.loginMillis = 30;
+      clients.addAll(rig.clients(1));
+    }
+    var random = new Random(1);
+    for (int step = 0; step < 8000; step++) {
+      pass(1);
+      cycle(clients, random, 5000);
+    }
+    assertThat(rigs.stream().mapToLong(rig -> rig.count(PoolFiller.OPENED)).sum()).isLessThan(40);
+  }
+
+  @Test
   void busyTenantsEndUpWithEqualShares() {
     Rig rig = new Rig("max_pool_size: 4");
     List<Client> noisy = rig.clients(120, 1);
@@ -231,6 +247,7 @@ class PoolClockTest {
   private void pass(int millis) {
     for (int i = 0; i < millis; i++) {
       now += TimeUnit.MILLISECONDS.toNanos(1);
+      rigs.forEach(Rig::finishLogins);
       rigs.forEach(rig -> rig.pool.tick());
       while (!loop.isEmpty()) {
         loop.remove().run();
@@ -242,7 +259,9 @@ class PoolClockTest {
     final Stats stats = new Stats();
     final PoolConfig config;
     final Pool<Server> pool;
+    final Queue<Slot> logins = new ArrayDeque<>();
     boolean down;
+    int loginMillis;
 
     Rig(String... settings) {
       this(List.of("db", "user"), settings);
@@ -256,7 +275,10 @@ class PoolClockTest {
           new Pool<>(
               config,
               slots.caps(config, cap),
-              slot -> loop.add(() -> open(slot)),
+              slot -> {
+                logins.add(slot);
+                loop.add(this::finishLogins);
+              },
               (millis, task) -> loop.add(task),
               () -> now,
               stats);
@@ -275,6 +297,12 @@ class PoolClockTest {
 
     long count(Counter counter) {
       return stats.get(counter);
+    }
+
+    void finishLogins() {
+      while (!logins.isEmpty() && now - logins.element().takenAt >= loginMillis * 1_000_000L) {
+        open(logins.remove());
+      }
     }
 
     private void open(Slot slot) {
