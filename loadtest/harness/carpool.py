@@ -15,6 +15,7 @@ from pathlib import Path
 from harness.process import HOST, PROJECT, Daemon, Failure, call, free_port
 
 SHARED_READS = "carpool_shared_reads_total"
+STANDBY_READS = "carpool_standby_reads_total"
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,12 @@ def scrape(http_port: int) -> str:
 
 
 def shared_reads(http_port: int) -> float:
-    """How many reads have been shared so far, over all pools."""
-    series = (line for line in scrape(http_port).splitlines() if line.startswith(SHARED_READS))
+    return total(http_port, SHARED_READS)
+
+
+def total(http_port: int, counter: str) -> float:
+    """A counter's sum over all pools."""
+    series = (line for line in scrape(http_port).splitlines() if line.startswith(counter))
     return sum(float(line.rsplit(" ", 1)[1]) for line in series)
 
 

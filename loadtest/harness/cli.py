@@ -21,12 +21,13 @@ from harness.runner import Plan, Runner, Timing
 from harness.site import POOL_SIZE, start_site
 from harness.target import CARPOOL, DIRECT, PGBOUNCER, Target
 from harness.workload import Workload
-from harness.workloads import IO_URING, UNSHARED, WORKLOADS
+from harness.workloads import IO_URING, STANDBYS, UNSHARED, WORKLOADS
 
 _VARIANTS: dict[str, dict[str, object]] = {
     CARPOOL: {},
     UNSHARED: {"max_streams_per_connection": 1},
     IO_URING: {"transport": "io_uring"},
+    STANDBYS: {"standby_reads": True},
 }
 
 

@@ -60,16 +60,24 @@ def start_cluster(scratch: Path, settings: Mapping[str, object]) -> Iterator[Clu
     options = f"--no-sync -U {SUPERUSER} -A scram-sha-256 -E UTF8 --locale=C".split()
     call([cluster.bin / "initdb", *options, "--pwfile", password_file, data], unprivileged=True)
     # The md5 method uses SCRAM for every role that has a SCRAM secret.
-    (data / "pg_hba.conf").write_text(f"host all all {HOST}/32 md5\n")
+    rules = (f"host {database} all {HOST}/32 md5\n" for database in ("all", "replication"))
+    (data / "pg_hba.conf").write_text("".join(rules))
     fixed = {"listen_addresses": HOST, "port": cluster.port, "unix_socket_directories": ""}
+    with serve(cluster, data, {**fixed, "fsync": "off", **settings}):
+        yield cluster
+
+
+@contextmanager
+def serve(cluster: Cluster, data: Path, settings: Mapping[str, object]) -> Iterator[Daemon]:
+    """Runs a server on a data directory, with these settings added to its own."""
     with (data / "postgresql.conf").open("a") as conf:
-        for key, value in {**fixed, "fsync": "off", **settings}.items():
+        for key, value in settings.items():
             conf.write(f"{key} = '{value}'\n")
     with Daemon(
         [cluster.bin / "postgres", "-D", data],
-        scratch / "postgres.log",
+        data.parent / "postgres.log",
         unprivileged=True,
         stop_signal=signal.SIGQUIT,
     ) as server:
         server.wait_until(cluster.version)
-        yield cluster
+        yield server

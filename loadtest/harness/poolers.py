@@ -32,7 +32,11 @@ def carpool(
         "tls_key_file": str(site.key),
         "admin_users": [MD5_USER],
         "databases": {
-            name: {"backend": f"{HOST}:{to.port}", "name": to.database, "pool_mode": to.mode}
+            name: {
+                "backend": [f"{HOST}:{port}" for port in (to.port, *to.standby_ports)],
+                "name": to.database,
+                "pool_mode": to.mode,
+            }
             for name, to in site.routes(setup).items()
         },
     }

@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +23,7 @@ SCRAM_USER = "bench_scram"
 MAIN = "bench"
 DELAYED = "bench_delayed"
 SESSION = "bench_session"
+REPLICATED = "bench_replicated"
 CATALOG = "catalog"
 
 Login = Literal["md5", "scram", "password", "query"]
@@ -35,6 +36,7 @@ class Setup:
     login: Login = "md5"
     loops: int = 1
     pools: int = 0
+    standbys: int = 0
 
     @property
     def user(self) -> str:
@@ -46,6 +48,7 @@ class Route:
     port: int
     database: str = MAIN
     mode: str = "transaction"
+    standby_ports: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,20 @@ class Site:
     """Each user's password as PostgreSQL stores it."""
     certificate: Path
     key: Path
+    cleanup: ExitStack
+    replicated_ports: tuple[int, ...]
+    replicated: list[Daemon] = field(default_factory=list)
+    """Another primary and its standbys, once a workload has needed them."""
 
     def routes(self, setup: Setup) -> dict[str, Route]:
         port = self.cluster.port
+        primary, *standbys = self.replicated_ports[: 1 + setup.standbys]
         return {
             MAIN: Route(port),
             DELAYED: Route(self.delayed_port),
             SESSION: Route(port, mode="session"),
             CATALOG: Route(port, CATALOG),
+            **({REPLICATED: Route(primary, standby_ports=tuple(standbys))} if standbys else {}),
             **{pool_name(number): Route(port) for number in range(setup.pools)},
         }
 
@@ -115,6 +124,7 @@ def start_site(scratch: Path) -> Iterator[Site]:
     with start_cluster(scratch, settings) as cluster:
         port = free_port()
         argv = (delay, port, cluster.port, DELAY_MICROSECONDS, scratch / _ROUND_TRIPS)
-        with Daemon(argv, scratch / "delay.log") as proxy:
+        with Daemon(argv, scratch / "delay.log") as proxy, ExitStack() as cleanup:
             proxy.wait_for_port(port)
-            yield Site(cluster, scratch, port, _create_roles(cluster), certificate, key)
+            roles, ports = _create_roles(cluster), tuple(free_port() for _ in range(3))
+            yield Site(cluster, scratch, port, roles, certificate, key, cleanup, ports)

@@ -7,11 +7,13 @@ from functools import partial
 from harness import datasets, drivers
 from harness.frameworks import FRAMEWORKS
 from harness.pgbench import SCALE, Pgbench
-from harness.site import CATALOG, DELAYED, MAIN, SESSION, Login, Setup
+from harness.site import CATALOG, DELAYED, MAIN, REPLICATED, SESSION, Login, Setup
+from harness.standbys import OnStandbys, replicated
 from harness.workload import Run, Sample, Workload
 
 UNSHARED = "carpool-unshared"
 IO_URING = "carpool-io_uring"
+STANDBYS = "carpool-standbys"
 
 _ACCOUNT = f"\\set aid random(1, {SCALE * 100_000})\n"
 _READ = "SELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
@@ -163,6 +165,21 @@ def _transports() -> Iterator[Workload]:
         yield Workload(f"transport-{name}", "transport", title, load, variants=[IO_URING])
 
 
+def _standbys() -> Iterator[Workload]:
+    def row(name: str, title: str, load: OnStandbys, standbys: int) -> Workload:
+        like = Workload(f"standby-{name}", "standbys", title, load, direct=False)
+        return replace(like, setup=Setup(standbys=standbys), data=[replicated], variants=[STANDBYS])
+
+    reads = replace(_SELECT, route=REPLICATED)
+    heavy = f"\\set aid random(1, {SCALE * 100_000 - 20_000})\n"
+    heavy += "SELECT sum(abalance) FROM pgbench_accounts WHERE aid BETWEEN :aid AND :aid + 20000;"
+    title = "Reads, {}, beside 100 commits a second; one standby".format
+    yield row("share", title("64 clients"), OnStandbys(reads, commits=100), 1)
+    yield row("single", title("one client"), OnStandbys(replace(reads, clients=1), commits=100), 1)
+    load = OnStandbys(Pgbench(heavy, 8, route=REPLICATED, logged=1), cpu_share=0.25)
+    yield row("scale", "Sums of 20,000 rows, 8 clients; 3 servers of a quarter CPU each", load, 2)
+
+
 def _scale() -> Iterator[Workload]:
     for loops in (1, 2):
         for clients in (10, 100, 1000, 10_000):
@@ -289,6 +306,7 @@ WORKLOADS = [
     _fairness(),
     *_classes(),
     *_transports(),
+    *_standbys(),
     *_scale(),
     *_logins(),
     *_statements(),

@@ -34,7 +34,7 @@ class PackageDependencyTest {
       List.of(
           """
           cli (root) pooler admin reload logging frontend login relay tracking routing
-          sharing notify catalog connect topology backend session pool stats
+          standby sharing notify catalog connect topology backend session pool stats
           auth transport config sql memory protocol"""
               .split("\\s", -1));
 

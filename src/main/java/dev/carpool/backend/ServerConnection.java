@@ -67,6 +67,7 @@ public final class ServerConnection extends PoolEntry {
   private @Nullable SessionDefaults defaults;
   private @Nullable LeaseHolder holder;
   private @Nullable EarlyEnd ending;
+  private ServerConnection lookups = this;
   private Parameters reported;
   private CatalogAccess access = CatalogAccess.UNKNOWN;
   private byte status = ServerMessage.NO_TRANSACTION;
@@ -347,6 +348,18 @@ public final class ServerConnection extends PoolEntry {
     statements.closed();
   }
 
+  /** Where the catalog is asked about what this connection has run. */
+  public ServerConnection forLookups() {
+    return lookups;
+  }
+
+  /**
+   * A standby's catalog may be older than the time of the question, so it must be the primary's.
+   */
+  public void lookUpOn(ServerConnection primary) {
+    lookups = primary;
+  }
+
   public void maxConnections(int value) {
     maxConnections = value;
   }
@@ -415,7 +428,7 @@ public final class ServerConnection extends PoolEntry {
     }
   }
 
-  static PgError lost() {
+  public static PgError lost() {
     return PgError.fatal(SqlState.CONNECTION_FAILURE, "the connection to PostgreSQL was lost");
   }
 

@@ -230,6 +230,11 @@ public final class Catalog {
         .onSuccess(reaches -> declarations.judged(reaches.get(0)));
   }
 
+  /** Asks for the names of a text that has no {@link #lastKnown} verdict. */
+  public Future<?> lookUp(Analysis text, ServerConnection server) {
+    return resolve(List.of(text), createdAt, runner(server));
+  }
+
   /** Checks a free connection for DDL, and audits it if the check cannot tell. */
   public Future<Void> checkForDdl(ServerConnection server) {
     return checkOnce(server)
@@ -282,7 +287,7 @@ public final class Catalog {
   private SqlRunner runner(ServerConnection server) {
     return (sql, parameters) -> {
       stats.count(LOOKUPS);
-      InternalQuery query = new InternalQuery(server).shieldLookup();
+      InternalQuery query = new InternalQuery(server.forLookups()).shieldLookup();
       List<String[]> rows = query.query(sql, parameters);
       return query.send().map(rows);
     };

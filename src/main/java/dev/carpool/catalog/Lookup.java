@@ -148,6 +148,8 @@ final class Lookup {
       case "cut" -> node.leaveUnread();
       case "cached" -> node.add(Effects.CACHED_SEQUENCE);
       case "foreign" -> node.add(Effects.UNKNOWN);
+      case "local" -> node.mark(Ties.SERVER);
+      case "clock" -> node.mark(Ties.CLOCK);
       case "system" -> node.add(Effects.DDL);
       case "locks" -> node.add(Effects.LOCKS);
       case "defers" -> node.add(Effects.DEFERS);

@@ -2,6 +2,7 @@ package dev.carpool.catalog;
 
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
+import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingUses;
 import dev.carpool.sql.Use;
 import java.util.ArrayList;
@@ -18,7 +19,7 @@ import java.util.regex.Pattern;
 /**
  * What one use of one name does by itself, and the names that it leads to. Immutable.
  *
- * @param marks bits that matter only on the way to a {@link Reach}
+ * @param marks {@link Ties}, and bits that matter only on the way to a {@link Reach}
  * @param copies how many schemas have a routine, or a declared type, of this name
  * @param layout as in {@link Reach}, like {@code fixedTypes} and {@code paths}
  */
@@ -148,6 +149,10 @@ record Node(
     private void addNames(Analysis text) {
       settings.addAll(text.settings(), 0);
       names.addAll(text.names());
+      text.names().forEach(name -> mark(Ties.ofName(name)));
+      boolean clock =
+          (text.flow() & Flow.READS_CLOCK) != 0 || (text.effects() & Effects.CLOCK_LITERAL) != 0;
+      mark(clock ? Ties.CLOCK : 0);
       if (text.hasMoreNames()) {
         leaveUnread();
       }
@@ -159,7 +164,7 @@ record Node(
     /** Adds a node, but not the names that it leads to. */
     void add(Node node) {
       add(node.effects);
-      mark(node.marks & (PARTIAL | HIDDEN));
+      mark(node.marks & (PARTIAL | HIDDEN | Ties.ALL));
       layout += node.layout;
       fixedTypes.putAll(node.fixedTypes);
       paths.addAll(node.paths);
@@ -259,7 +264,8 @@ record Node(
           Map.copyOf(fixedTypes),
           fixedTypes.isEmpty() ? Set.of() : Set.copyOf(paths),
           (marks & PARTIAL) != 0,
-          hidden);
+          hidden,
+          marks & Ties.ALL);
     }
   }
 }

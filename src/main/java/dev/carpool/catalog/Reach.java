@@ -23,6 +23,7 @@ import java.util.Set;
  * @param partial there was no time or room to read it all, so that it may lack {@link
  *     Effects#UNVERIFIABLE} effects
  * @param hidden it is {@link Effects#OPAQUE} only because the server hides its catalogs
+ * @param ties bits of {@link Ties}
  */
 public record Reach(
     int effects,
@@ -32,7 +33,8 @@ public record Reach(
     Map<String, String> fixedTypes,
     Set<String> paths,
     boolean partial,
-    boolean hidden) {
+    boolean hidden,
+    int ties) {
   /** Returns this with other {@link Effects#UNVERIFIABLE} effects. */
   Reach pinnedBy(int bits) {
     return new Reach(
@@ -43,7 +45,8 @@ public record Reach(
         fixedTypes,
         paths,
         partial,
-        hidden);
+        hidden,
+        ties);
   }
 
   /** Whether it has dynamic SQL, or other code that may call any routine. */

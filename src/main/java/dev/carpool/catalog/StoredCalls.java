@@ -28,6 +28,7 @@ final class StoredCalls {
    *     arguments matter, and otherwise empty
    */
   static void add(Node.Builder node, String function, String tree) {
+    node.mark(Ties.ofCall(function));
     int arguments = tree.indexOf(ARGUMENTS);
     if (arguments < 0) {
       node.add(Builtins.function(function));

@@ -19,4 +19,14 @@ public record BackendConfig(
   public BackendConfig {
     hosts = List.copyOf(hosts);
   }
+
+  public BackendConfig with(Target other) {
+    return new BackendConfig(hosts, other, maxLag, tls, connectTimeout, maxServerConnections);
+  }
+
+  /** One host in whatever role, which has a cap of its own and is not probed. */
+  BackendConfig only(HostPort host) {
+    return new BackendConfig(
+        List.of(host), Target.ANY, maxLag, tls, connectTimeout, maxServerConnections);
+  }
 }

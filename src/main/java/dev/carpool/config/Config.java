@@ -157,6 +157,7 @@ public final class Config {
         s.get(MAX_USER_CLIENT_CONNECTIONS),
         s.get(MAX_PREPARED_STATEMENTS),
         s.get(MAX_STREAMS_PER_CONNECTION),
+        s.get(Settings.STANDBY_READS),
         s.get(CLIENT_CONNECTION_IDLE_TIMEOUT),
         s.get(SERVER_CONNECTION_IDLE_TIMEOUT),
         s.get(QUERY_WAIT_TIMEOUT),

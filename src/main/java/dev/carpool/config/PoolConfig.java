@@ -28,6 +28,7 @@ public record PoolConfig(
     int maxUserClients,
     int maxPreparedStatements,
     int maxStreamsPerConnection,
+    boolean standbyReads,
     Duration clientIdleTimeout,
     Duration serverIdleTimeout,
     Duration queryWaitTimeout,
@@ -38,5 +39,32 @@ public record PoolConfig(
     @Nullable Path backendPasswordFile) {
   public PoolConfig {
     ignoreStartupParameters = Set.copyOf(ignoreStartupParameters);
+  }
+
+  /** The settings of the pool that {@code standby_reads} keeps for one host. */
+  public PoolConfig onStandby(HostPort host, Duration wait) {
+    return new PoolConfig(
+        database,
+        user,
+        backendDatabase,
+        backend.only(host),
+        poolMode,
+        maxPoolSize,
+        0,
+        maxDbConnections,
+        maxUserConnections,
+        maxDbClients,
+        maxUserClients,
+        maxPreparedStatements,
+        maxStreamsPerConnection,
+        false,
+        clientIdleTimeout,
+        serverIdleTimeout,
+        wait,
+        serverLifetime,
+        idleTransactionTimeout,
+        queryTimeout,
+        ignoreStartupParameters,
+        backendPasswordFile);
   }
 }

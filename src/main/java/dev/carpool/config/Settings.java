@@ -70,6 +70,13 @@ public final class Settings {
           "30s",
           POOL,
           "A standby further behind than this is not used. 0 is no limit.");
+  public static final Setting<Boolean> STANDBY_READS =
+      key(
+          "standby_reads",
+          Type.bool(),
+          "false",
+          POOL,
+          "Runs reads on the standbys of a `backend` list, never stale. Needs `backend_target: primary`.");
   public static final Setting<Duration> BACKEND_CONNECT_TIMEOUT =
       key(
           "backend_connect_timeout",

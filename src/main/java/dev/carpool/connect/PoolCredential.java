@@ -6,6 +6,7 @@ import dev.carpool.pool.Replacement;
 import dev.carpool.protocol.PgError;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
+import java.util.Objects;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
@@ -63,6 +64,13 @@ final class PoolCredential implements Replacement {
     unconnectedSince = unconnected ? unconnectedSince : loop.now();
     unconnected = true;
     accepted(credential, login);
+  }
+
+  void copy(PoolCredential other) {
+    if (!Objects.equals(current, other.current)) {
+      current = other.current;
+      refusal = null;
+    }
   }
 
   void hasClients(boolean any) {

@@ -145,7 +145,7 @@ final class PoolDefaults {
     }
   }
 
-  private Future<?> relearn() {
+  Future<?> relearn() {
     long began = connector.loop().now();
     return connector
         .openOwn(Map.of())

@@ -12,7 +12,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** The ways to ask a server for its role, best first. None needs a privilege. */
-enum RoleQuery {
+public enum RoleQuery {
   /**
    * A primary's control file lags a promotion until the next checkpoint, so its timeline is read
    * from the name of the WAL file. Only a member of pg_read_all_stats is shown received_tli.
@@ -21,14 +21,14 @@ enum RoleQuery {
       """
       (SELECT system_identifier FROM pg_control_system()),
       CASE WHEN standby
-        THEN to_hex(greatest((pg_control_checkpoint()).timeline_id,
-          (pg_control_recovery()).min_recovery_end_timeline, (pg_stat_get_wal_receiver()).received_tli))
+        THEN to_hex(%s)
         ELSE left(pg_walfile_name(pg_current_wal_lsn()), 8) END,
       coalesce(pg_last_wal_replay_lsn() - '0/0', 0),
       coalesce(CASE WHEN standby THEN pg_last_wal_receive_lsn() ELSE pg_current_wal_flush_lsn() END - '0/0', 0),
       coalesce((pg_stat_get_wal_receiver()).pid, 0),
       (1e9 * extract(epoch FROM now() - coalesce(pg_last_xact_replay_timestamp(), pg_postmaster_start_time())))::int8
-      """),
+      """
+          .formatted(RoleQuery.STANDBY_TIMELINE)),
 
   /** Aurora's readers share the writer's storage, and it measures their lag itself. */
   AURORA(
@@ -39,6 +39,13 @@ enum RoleQuery {
 
   /** For any other server that lacks the WAL functions, or hides them. */
   ROLE("NULL");
+
+  /** The newest timeline that a standby is known to follow. */
+  public static final String STANDBY_TIMELINE =
+      """
+      greatest((pg_catalog.pg_control_checkpoint()).timeline_id,
+        (pg_catalog.pg_control_recovery()).min_recovery_end_timeline,
+        (pg_catalog.pg_stat_get_wal_receiver()).received_tli)""";
 
   /** Stands for a WAL receiver that cannot be seen. */
   private static final int PRESUMED = -1;

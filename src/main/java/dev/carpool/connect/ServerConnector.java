@@ -1,8 +1,10 @@
 package dev.carpool.connect;
 
 import dev.carpool.auth.Credential;
+import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.LoginResult;
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.pool.ConnectionCap;
 import dev.carpool.pool.Pool;
@@ -16,6 +18,7 @@ import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
 import dev.carpool.topology.Backend;
 import dev.carpool.topology.Backends;
+import dev.carpool.topology.Topology;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
 import java.util.LinkedHashSet;
@@ -23,6 +26,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.LongAdder;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -48,6 +52,7 @@ public final class ServerConnector implements ServerConnection.Listener {
   private final Pool<ServerConnection> pool;
   private final Consumer<PgError> disconnectAll;
   private final Set<ConnectAttempt> attempts = new LinkedHashSet<>();
+  private final boolean forStandby;
   private PoolConfig config;
   private HostSelector hosts;
   private List<ConnectionCap> caps;
@@ -68,6 +73,19 @@ public final class ServerConnector implements ServerConnection.Listener {
       Interner<Parameters> values,
       Stats stats,
       Consumer<PgError> disconnectAll) {
+    this(config, loop, login, backends, values, stats, disconnectAll, false);
+  }
+
+  private ServerConnector(
+      PoolConfig config,
+      Loop loop,
+      ServerLogin login,
+      Backends backends,
+      Interner<Parameters> values,
+      Stats stats,
+      Consumer<PgError> disconnectAll,
+      boolean forStandby) {
+    this.forStandby = forStandby;
     this.config = config;
     this.loop = loop;
     this.stats = stats;
@@ -81,11 +99,54 @@ public final class ServerConnector implements ServerConnection.Listener {
     Backend backend = backends.of(config.backend());
     backend.count(config.backend(), 1);
 
-    this.caps = backends.caps(config);
-    this.pool = new Pool<>(config, caps, opener::open, loop::after, loop::now, stats);
+    this.caps = capsFor(config);
+    this.pool =
+        new Pool<>(
+            config, caps, opener::open, loop::after, loop::now, forStandby ? new Stats() : stats);
     this.credential = new PoolCredential(loop, this::tryOut, () -> backend().cap().isRoomy());
     pool.replacement(credential);
     this.hosts = selectorFor(backend);
+  }
+
+  /**
+   * Makes an empty pool for a standby. Its use of connections says nothing about this pool's size.
+   */
+  public ServerConnector forStandby(PoolConfig standby) {
+    return new ServerConnector(standby, loop, login, backends, values, stats, error -> {}, true);
+  }
+
+  /** Opens connections from now on with the credential that another pool has. */
+  public void useLoginOf(ServerConnector other) {
+    credential.copy(other.credential);
+  }
+
+  public Topology topology() {
+    return backend().topology;
+  }
+
+  /** Counts the reads that a host has run for pools with {@code standby_reads}. */
+  public LongAdder readsOn(HostPort host) {
+    return backends.health(host).reads;
+  }
+
+  /** Whether somebody waits for a slot under one of the pool's caps. */
+  public boolean isCapContended() {
+    return caps.stream().anyMatch(ConnectionCap::isContended);
+  }
+
+  /** Logs in to bring the {@link #defaults()} up to date. */
+  public Future<?> relearnDefaults() {
+    return defaults.relearn();
+  }
+
+  /** Lets those who hold the pool's connections apply their time limits. */
+  public void tickHolders(long now) {
+    for (ServerConnection server : List.copyOf(pool.entries())) {
+      LeaseHolder holder = server.holder();
+      if (holder != null) {
+        holder.tick(now);
+      }
+    }
   }
 
   public Pool<ServerConnection> pool() {
@@ -163,7 +224,7 @@ public final class ServerConnector implements ServerConnection.Listener {
       pool.retireAll();
     }
     hosts.reconfigure(next);
-    caps = backends.caps(next);
+    caps = capsFor(next);
     pool.reconfigure(next, caps);
     return moved;
   }
@@ -226,7 +287,7 @@ public final class ServerConnector implements ServerConnection.Listener {
   }
 
   /** Ends a new connection whose backend does not answer Carpool's first questions. */
-  <T> Future<T> inTime(ServerConnection server, Future<T> answers) {
+  public <T> Future<T> inTime(ServerConnection server, Future<T> answers) {
     loop.after(
         config.backend().connectTimeout().toMillis(),
         () -> {
@@ -285,6 +346,11 @@ public final class ServerConnector implements ServerConnection.Listener {
   /** Takes over the channel of a login. */
   ServerConnection adopt(LoginResult session) {
     return new ServerConnection(session, loop, values, this);
+  }
+
+  /** A standby's pool has only its host's cap, so that it takes nothing from the primary's. */
+  private List<ConnectionCap> capsFor(PoolConfig settings) {
+    return forStandby ? List.of(backends.of(settings.backend()).cap()) : backends.caps(settings);
   }
 
   private HostSelector selectorFor(Backend backend) {

@@ -58,8 +58,7 @@ public final class SlotClaim {
       return Future.failedFuture(
           PgError.fatal(SqlState.TOO_MANY_CONNECTIONS, "max_server_connections leaves no room"));
     }
-    return Future.<Void>future(later -> loop.after(RENEW_MILLIS, later::complete))
-        .compose(later -> await(limit));
+    return loop.pause(RENEW_MILLIS).compose(later -> await(limit));
   }
 
   void withdraw() {

@@ -161,7 +161,7 @@ public final class ClientConnection
 
   /** Whether a server connection of its own is working on one of its requests. */
   public boolean isRunning() {
-    return state == LINKED && lease.isRunning();
+    return state == LINKED ? lease.isRunning() : pending.isRunning();
   }
 
   /** Whether it has begun a transaction, or a batch, that it has not ended. */
@@ -223,6 +223,10 @@ public final class ClientConnection
       cancelWanted = requests.inbox.available() > 0 && state != DISCARDING;
       if (canFailForCancel() && pending.withdraw()) {
         fail(canceled());
+      } else if (cancelWanted && pending.isBoundForStandby() && pending.withdraw()) {
+        queueAgain();
+      } else if (cancelWanted) {
+        pending.interrupt();
       }
     } else if (lease.cancelAnalysis(canceled())) {
       advance();
@@ -256,7 +260,10 @@ public final class ClientConnection
       lease.unnamedDisplaced();
       responses.expect(RequestOutcome.SHARED);
       meter.shared(preview.analysis(), pending.sharedNanos());
-      onRequestEnd(ServerMessage.NO_TRANSACTION, preview.analysis());
+      onRequestEnd(
+          session.isInTransaction() ? ServerMessage.IN_TRANSACTION : ServerMessage.NO_TRANSACTION,
+          preview.analysis());
+      awaitFirstStatement();
       advance();
     }
   }
@@ -493,7 +500,7 @@ public final class ClientConnection
       Route route = pending.route(activeAt);
       if (route == Route.DEFERRED) {
         answerEarly();
-      } else if (transition(route == Route.SHARED ? SHARING : QUEUED)) {
+      } else if (transition(route == Route.DEDICATED ? QUEUED : SHARING)) {
         pending.await(route);
       }
     }

@@ -11,7 +11,7 @@ public enum ClientState {
   READY,
   /** A request has failed without a server, and the rest of its batch is being dropped. */
   DISCARDING,
-  /** Its read waits for, or is in, a shared batch. */
+  /** Its read waits for, or is in, a shared batch or a try at a standby. */
   SHARING,
   /** It waits for a server connection of its own. */
   QUEUED,

@@ -67,6 +67,7 @@ public final class Occupancy implements LeaseHolder {
   public void vacate(DatabaseSite site) {
     vacated = true;
     group.pool().keepMinimum(false);
+    group.router.standbys.retireAll();
     for (ServerConnection server : List.copyOf(group.pool().entries())) {
       if (server.isIdle() && server.address().equals(site.address())) {
         group.pool().retire(server, ServerCloseReason.RETIRED);

@@ -9,6 +9,7 @@ import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
 import dev.carpool.sharing.ReadClient;
 import dev.carpool.sharing.SharedRead;
+import dev.carpool.standby.StandbyRead;
 import dev.carpool.transport.Outbox;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -44,12 +45,15 @@ final class PendingRequest implements ReadClient {
   private final ServerLease lease;
   private final SharedRead read;
   private final ConnectionNeeds needs;
+  private final Outbox out;
+  private @Nullable StandbyRead standby;
   private @Nullable Route waitingFor;
 
   /** The connection on which the catalog is being asked before the request may start. */
   private @Nullable ServerConnection consulting;
 
   private boolean consulted;
+  private boolean answeredByStandby;
   private long since;
 
   PendingRequest(
@@ -64,6 +68,7 @@ final class PendingRequest implements ReadClient {
     this.session = session;
     this.preview = preview;
     this.lease = lease;
+    this.out = out;
     this.needs = new ConnectionNeeds(group, session);
     this.read = new SharedRead(this, preview, out);
   }
@@ -94,7 +99,7 @@ final class PendingRequest implements ReadClient {
 
   /** The part of its batch's time that fell to the read that was answered last. */
   long sharedNanos() {
-    return read.share();
+    return answeredByStandby ? standby().share() : read.share();
   }
 
   /** Starts to wait, which may end before this returns. */
@@ -102,6 +107,8 @@ final class PendingRequest implements ReadClient {
     waitingFor = route;
     if (route == Route.SHARED) {
       read.enqueue();
+    } else if (route == Route.STANDBY) {
+      standby().start();
     } else {
       group.pool().acquire(this);
     }
@@ -124,7 +131,8 @@ final class PendingRequest implements ReadClient {
       consulting = null;
     } else if (waitingFor == Route.DEDICATED) {
       group.pool().withdraw(this);
-    } else if (waitingFor == null || !read.withdraw()) {
+    } else if (waitingFor == null
+        || !(waitingFor == Route.STANDBY ? standby().withdraw() : read.withdraw())) {
       return false;
     }
     waitingFor = null;
@@ -133,8 +141,29 @@ final class PendingRequest implements ReadClient {
 
   /** The client has gone. */
   void abandon() {
-    if (!withdraw() && waitingFor == Route.SHARED) {
+    if (withdraw()) {
+      return;
+    }
+    if (waitingFor == Route.SHARED) {
       read.abandon();
+    } else if (waitingFor == Route.STANDBY) {
+      standby().abandon();
+    }
+  }
+
+  boolean isBoundForStandby() {
+    return waitingFor == Route.STANDBY;
+  }
+
+  /** Whether a standby runs the read on a connection of its own, which may take any time. */
+  boolean isRunning() {
+    return waitingFor == Route.STANDBY && standby().isRunningAlone();
+  }
+
+  /** Stops such a read, so that it comes back to be run alone. */
+  void interrupt() {
+    if (waitingFor == Route.STANDBY) {
+      standby().interrupt();
     }
   }
 
@@ -209,6 +238,7 @@ final class PendingRequest implements ReadClient {
 
   @Override
   public void answered() {
+    answeredByStandby = waitingFor == Route.STANDBY;
     ended().onAnswered();
   }
 
@@ -225,6 +255,13 @@ final class PendingRequest implements ReadClient {
   @Override
   public void refused(Throwable cause) {
     ended().onRefused(PgError.from(cause).asFatal());
+  }
+
+  private StandbyRead standby() {
+    if (standby == null) {
+      standby = new StandbyRead(group.router.standbys, this, session, preview, out);
+    }
+    return standby;
   }
 
   private Listener ended() {

@@ -166,7 +166,8 @@ public final class HostWatch {
         role == null ? null : role.lag(),
         role == null ? null : role.timeline(),
         found.lastError() == null ? "" : found.lastError().message(),
-        found.lastErrorAt());
+        found.lastErrorAt(),
+        watched.health.reads.sum());
   }
 
   /** While nobody probes, the last choice is the best guess at the next. */

@@ -129,8 +129,7 @@ final class Inspector {
     for (PoolGroup group : pooler.groups()) {
       Map<ServerConnection, ClientConnection> holders = holders(group);
       group
-          .pool()
-          .entries()
+          .servers()
           .forEach(server -> servers.add(describe(key(group), server, holders.get(server), now)));
       group
           .connector

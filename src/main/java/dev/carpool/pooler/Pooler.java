@@ -28,6 +28,8 @@ import dev.carpool.session.Pin;
 import dev.carpool.session.Session;
 import dev.carpool.sharing.Batch;
 import dev.carpool.sharing.NotShared;
+import dev.carpool.standby.OnPrimary;
+import dev.carpool.standby.StandbyRouter;
 import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
@@ -60,6 +62,8 @@ public final class Pooler {
           ServerStatements.class,
           Batch.class,
           NotShared.class,
+          StandbyRouter.class,
+          OnPrimary.class,
           ListenConnection.class,
           PoolGroup.class,
           StateCapture.class,

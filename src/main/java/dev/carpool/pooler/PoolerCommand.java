@@ -108,7 +108,7 @@ sealed interface PoolerCommand<T> {
       return succeededFuture(
           parts
               .groups(database)
-              .map(PoolGroup::pool)
+              .flatMap(PoolGroup::pools)
               .allMatch(pool -> pool.entries().isEmpty() && !(norOpening && pool.opening() > 0)));
     }
   }
@@ -217,7 +217,7 @@ sealed interface PoolerCommand<T> {
   record Reconnect(@Nullable String database) implements Action {
     @Override
     public void apply(Parts parts) {
-      parts.groups(database).forEach(group -> group.pool().retireAll());
+      parts.groups(database).forEach(group -> group.retireAll());
     }
   }
 

@@ -226,7 +226,8 @@ public final class ResponseWriter implements Reply {
 
   public void error(PgError error) {
     outcome = RequestOutcome.FAILED;
-    error.write(out.buffer());
+    boolean cancelled = error.sqlState().equals(SqlState.QUERY_CANCELED);
+    (cancelled && cancelReason != null ? error.with('M', cancelReason) : error).write(out.buffer());
   }
 
   /** Drops the oldest open request's replies, up to its ReadyForQuery. */

@@ -1,10 +1,12 @@
 package dev.carpool.routing;
 
+import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
-import dev.carpool.connect.ServerConnector;
 import dev.carpool.connect.StartupCheck;
 import dev.carpool.memory.MemoryBudget;
 import dev.carpool.session.StatementCache;
+import java.util.List;
+import java.util.function.Supplier;
 
 /** A pool's caches, as the memory budget sees them. Belongs to the pool's event loop. */
 record PoolCaches(
@@ -12,7 +14,7 @@ record PoolCaches(
     StatementTable counts,
     Catalog catalog,
     StartupCheck startups,
-    ServerConnector connector)
+    Supplier<List<ServerConnection>> servers)
     implements MemoryBudget.Cache {
   @Override
   public long cachedBytes() {
@@ -20,10 +22,7 @@ record PoolCaches(
         + counts.bytes()
         + catalog.cachedBytes()
         + startups.cachedBytes()
-        + connector.pool().entries().stream()
-            .mapToLong(server -> server.statements.bytes())
-            .max()
-            .orElse(0);
+        + servers.get().stream().mapToLong(server -> server.statements.bytes()).max().orElse(0);
   }
 
   @Override
@@ -32,7 +31,7 @@ record PoolCaches(
     counts.shrink();
     startups.forget();
     catalog.shrinkTo(catalog.cachedBytes() / 2);
-    connector.pool().entries().forEach(server -> server.statements.shrink());
+    servers.get().forEach(server -> server.statements.shrink());
   }
 
   void clear() {

@@ -37,6 +37,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -118,7 +119,7 @@ public final class PoolGroup {
             bytes -> loop.memory.charge(Holding.CATALOG, bytes));
     statements = new StatementTable(loop, catalog);
     slow.threshold(config.get(Settings.LOG_MIN_DURATION_STATEMENT));
-    caches = new PoolCaches(statementCache, statements, catalog, startups, connector);
+    caches = new PoolCaches(statementCache, statements, catalog, startups, this::servers);
     loop.memory.add(caches);
     router =
         new Router(
@@ -134,6 +135,22 @@ public final class PoolGroup {
 
   public Pool<ServerConnection> pool() {
     return connector.pool();
+  }
+
+  /** The primary's pool, and then the standbys'. */
+  public Stream<Pool<ServerConnection>> pools() {
+    return Stream.concat(Stream.of(pool()), router.standbys.pools());
+  }
+
+  /** The connections of all those. */
+  public List<ServerConnection> servers() {
+    return pools().flatMap(pool -> pool.entries().stream()).toList();
+  }
+
+  /** Closes every present connection once it is free. */
+  public void retireAll() {
+    pool().retireAll();
+    router.standbys.retireAll();
   }
 
   public Stats stats() {
@@ -185,14 +202,17 @@ public final class PoolGroup {
 
   /** Closes every server connection at once. */
   public void disconnect(PgError error) {
-    List.copyOf(pool().entries()).forEach(server -> server.discard(ServerCloseReason.RETIRED));
+    router.standbys.retireAll();
+    servers().forEach(server -> server.discard(ServerCloseReason.RETIRED));
     listenConnections.values().forEach(connection -> connection.close(error));
   }
 
   public void reconfigure(Config next) {
     maxClientStatements = next.get(Settings.MAX_CLIENT_STATEMENTS);
     slow.threshold(next.get(Settings.LOG_MIN_DURATION_STATEMENT));
-    if (connector.reconfigure(next.pool(config().database(), config().user()))) {
+    boolean hasMoved = connector.reconfigure(next.pool(config().database(), config().user()));
+    router.standbys.reconfigure(hasMoved);
+    if (hasMoved) {
 
       PgError moved = PgError.fatal(SqlState.ADMIN_SHUTDOWN, "the backend has changed");
       listenConnections.values().forEach(connection -> connection.close(moved));
@@ -208,12 +228,8 @@ public final class PoolGroup {
       pool().tick();
       router.tick();
       notifiers.tick();
-      for (ServerConnection server : List.copyOf(pool().entries())) {
-        LeaseHolder holder = server.holder();
-        if (holder != null) {
-          holder.tick(now);
-        }
-      }
+      connector.tickHolders(now);
+      needed |= router.standbys.tick(now, hasClients);
       listenConnections.values().forEach(connection -> connection.tick(now));
       needed |= pool().opening() > 0 || !pool().entries().isEmpty() || now - usedAt < UNUSED_NANOS;
     }
@@ -276,7 +292,7 @@ public final class PoolGroup {
   /** Roughly what it retains and cannot drop. */
   private long ownBytes() {
     long names = (long) customSettings.count() + router.certain.count() + sequenceUsage.failures();
-    long servers = pool().entries().stream().mapToLong(ServerConnection::bytes).sum();
+    long servers = servers().stream().mapToLong(ServerConnection::bytes).sum();
     return BASE_BYTES + servers + NAME_BYTES * names;
   }
 

@@ -9,8 +9,8 @@ import dev.carpool.sharing.NotShared;
 import dev.carpool.sharing.SharedRead;
 import dev.carpool.sharing.Sharing;
 import dev.carpool.sql.Analysis;
-import dev.carpool.sql.Effects;
 import dev.carpool.sql.StatementKind;
+import dev.carpool.standby.StandbyRouter;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -23,6 +23,8 @@ public final class Router {
   public enum Route {
     /** In a batch with other clients' reads. */
     SHARED,
+    /** On a standby, or else on a connection of its own. */
+    STANDBY,
     /** On a connection that the client has to itself. */
     DEDICATED,
     /** It is answered at once, and takes effect with the client's next statement. */
@@ -30,6 +32,7 @@ public final class Router {
   }
 
   public final CertainStatements certain;
+  public final StandbyRouter standbys;
 
   private final ServerConnector connector;
   private final Sharing sharing;
@@ -38,6 +41,7 @@ public final class Router {
 
   Router(ServerConnector connector, Sharing sharing, Catalog catalog, StatementTable statements) {
     this.statements = statements;
+    standbys = new StandbyRouter(connector, sharing, catalog);
     this.connector = connector;
     this.sharing = sharing;
     this.catalog = catalog;
@@ -62,6 +66,9 @@ public final class Router {
     }
     if (begin != null) {
       request.clear();
+    }
+    if (standbys.isOn() && standbys.takes(analysis, session)) {
+      return Route.STANDBY;
     }
     if (session.isInTransaction()) {
       return Route.DEDICATED;
@@ -107,19 +114,10 @@ public final class Router {
     if (connector.config().maxStreamsPerConnection() == 1) {
       return NotShared.DISABLED;
     }
-    Reach reach = catalog.lastKnown(analysis);
+    Reach reach = sharing.plainReach(analysis, session);
     if (reach == null) {
-      return NotShared.CATALOG;
+      return catalog.lastKnown(analysis) == null ? NotShared.CATALOG : NotShared.FUNCTION;
     }
-    if (!Effects.isPlainRead(reach.effects())) {
-      reach = catalog.paths.lastKnown(analysis, session.settings());
-    }
-    if (reach == null) {
-      return NotShared.FUNCTION;
-    }
-    return reach.readsOnlyDefined(session.settings(), session.defaults())
-            && !session.unseen.hasUndecided()
-        ? null
-        : NotShared.SESSION;
+    return Sharing.hasSettingsFor(reach, session) ? null : NotShared.SESSION;
   }
 }

@@ -1,6 +1,9 @@
 package dev.carpool.session;
 
+import java.util.Collection;
+import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -69,6 +72,21 @@ public final class SessionDefaults {
 
   public Set<String> roleDefaults() {
     return roleDefaults;
+  }
+
+  /** The first of these settings, or of the role's, that another server has otherwise, if any. */
+  public @Nullable String differenceFrom(SessionDefaults other, List<String> names) {
+    if (!loginTrigger.equals(other.loginTrigger)) {
+      return "what a login trigger sets";
+    }
+    for (Collection<String> some : List.of(names, roleDefaults, other.roleDefaults)) {
+      for (String name : some) {
+        if (!Objects.equals(value(name), other.value(name))) {
+          return name;
+        }
+      }
+    }
+    return null;
   }
 
   /**

@@ -5,6 +5,7 @@ import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
 import dev.carpool.connect.ServerConnector;
+import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.session.PreparedStatement;
@@ -13,9 +14,11 @@ import dev.carpool.sql.Analysis;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
+import io.vertx.core.Future;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Reads from several clients under one Sync on one borrowed connection. One event loop. */
@@ -51,6 +54,10 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   private long estimate;
   private long share;
   private @Nullable PreparedStatement unnamed;
+
+  /** What must follow a batch on a standby before it is answered. */
+  private @Nullable Supplier<Future<Void>> proof;
+
   private int bindsLeft;
   private boolean hadNotice;
   private int succeeded;
@@ -153,21 +160,28 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       tenants.end();
       server.checkForDdl();
     }
+    proof = queue.gate == null ? null : queue.gate.follow(server);
     server.sync(Reply.SWALLOW, null);
-    stats.count(SENT);
-    stats.batchSize.record(seats.size());
+    if (!queue.solo) {
+      stats.count(SENT);
+      stats.batchSize.record(seats.size());
+    }
   }
 
   /** No read is answered until it is certain that its verdict held when it ran. */
   @Override
   public void progressed() {
+    SharedRead only = soloRead();
+    if (only != null && only.isTooLarge()) {
+      giveUp();
+    }
     if (ended || !server.replies.isIdle()) {
       return;
     }
     ended = true;
     measure();
     if (verdicts.hold()) {
-      finish();
+      prove();
       return;
     }
     verdicts
@@ -175,7 +189,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
         .onComplete(
             plain -> {
               if (server.isOpen() && plain.succeeded() && plain.result()) {
-                finish();
+                prove();
               } else if (server.isOpen()) {
                 // Whatever the reads left, such as a lock, must be gone before they run again.
                 server.discard(ServerCloseReason.UNCLEAN);
@@ -188,11 +202,61 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
             });
   }
 
+  private void prove() {
+    if (proof == null || succeeded == 0) {
+      finish();
+      return;
+    }
+    proof
+        .get()
+        .onComplete(
+            shown -> {
+              if (!server.isOpen()) {
+                return;
+              }
+              if (!queue.explains(server.reported(), server.state.settings())) {
+                // The standby has reloaded its settings, which need not be the primary's any more.
+                giveUp();
+              } else if (shown.succeeded()) {
+                finish();
+              } else {
+                dismiss(connector.loop().now(), true);
+                server.release();
+              }
+            });
+  }
+
+  /** Closes the connection, which stops what it runs. The reads are repeated alone. */
+  void giveUp() {
+    ended = true;
+    server.discard(ServerCloseReason.ABANDONED);
+    dismiss(connector.loop().now(), true);
+  }
+
+  boolean isSolo() {
+    return queue.solo;
+  }
+
+  private @Nullable SharedRead soloRead() {
+    return queue.solo ? seats.get(0) : null;
+  }
+
+  MemoryBudget memory() {
+    return connector.loop().memory;
+  }
+
   private void measure() {
     long nanos = connector.loop().now() - sentAt;
     connector.answeredIn(nanos);
     share = nanos / seats.size();
     long work = nanos - connector.roundTrip();
+    SharedRead only = soloRead();
+    if (only != null) {
+      if (isComplete()) {
+        only.history().ranAlone(work, only.replyBytes(), queue.newShapes);
+      }
+      return;
+    }
     for (int i = 0; isComplete() && i < shapes.size(); i++) {
       ShapeHistory history = ShapeHistory.of(shapes.get(i));
       history.ranShared((double) work / estimate);
@@ -211,7 +275,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       SharedRead read = seats.get(seat);
       if (read != null && read.hasSucceeded()) {
         seats.set(seat, null);
-        stats.count(Stats.SHARED_READS);
+        stats.count(Stats.SHARED_READS, queue.solo ? 0 : 1);
         repeats.answered();
         read.answer(share);
       }
@@ -228,16 +292,21 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
 
   @Override
   public void lost(PgError error, boolean ranNothing) {
+    if (queue.gate != null) {
+      queue.gate.failed();
+    }
     dismiss(connector.loop().now(), true);
   }
 
   /** Gives up on a batch that is taking too long, though none of its reads has timed out. */
   @Override
   public void tick(long now) {
-    if (now - sentAt > EVACUATE_NANOS + 2 * connector.roundTrip()) {
+    if (!queue.solo && now - sentAt > EVACUATE_NANOS + 2 * connector.roundTrip()) {
       shapes.forEach(shape -> ShapeHistory.of(shape).lose(now));
-      server.discard(ServerCloseReason.ABANDONED);
-      dismiss(now, true);
+      if (queue.gate != null) {
+        queue.gate.failed();
+      }
+      giveUp();
     }
   }
 
@@ -254,7 +323,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
         continue;
       }
 
-      if (read.isSpoiled()) {
+      if (read.isSpoiled() && !queue.solo) {
         read.history().lose(now);
         repeats.repeated();
       }

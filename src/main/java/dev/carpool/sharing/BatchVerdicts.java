@@ -33,6 +33,9 @@ final class BatchVerdicts {
 
     /** Whether the server got as far as this one. */
     boolean hasRun();
+
+    /** The {@link dev.carpool.catalog.Ties} that it must not have where it runs. */
+    int forbiddenTies();
   }
 
   /** One or more reads in a row, with one text and equal settings. */
@@ -43,6 +46,8 @@ final class BatchVerdicts {
 
     /** For a text that is a plain read only under some search paths. */
     PathVerdicts.@Nullable Check check;
+
+    int forbiddenTies;
 
     Claim(Read first) {
       this.first = first;
@@ -69,7 +74,11 @@ final class BatchVerdicts {
     Claim last = claims.isEmpty() ? null : claims.get(claims.size() - 1);
     if ((last == null || last.text != read.analysis() || last.settings != read.settings())
         && !read.analysis().names().isEmpty()) {
-      claims.add(new Claim(read));
+      last = new Claim(read);
+      claims.add(last);
+    }
+    if (last != null && last.text == read.analysis()) {
+      last.forbiddenTies |= read.forbiddenTies();
     }
   }
 
@@ -144,6 +153,7 @@ final class BatchVerdicts {
     Session session = claim.first.session();
     server.state.notePlans(ServerSessionState.SHARED_READS, session, reach.effects());
     return Effects.isPlainRead(reach.effects())
+        && (reach.ties() & claim.forbiddenTies) == 0
         && reach.readsOnlyDefined(claim.settings, session.defaults());
   }
 }

@@ -13,6 +13,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -31,10 +32,22 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   /** How many reads of one tenant go together, since each change of tenant costs a statement. */
   private static final int RUN = 4;
 
+  /** The role decides the first, and the host the others. */
+  private static final Set<String> UNSETTABLE =
+      Set.of("is_superuser", "in_hot_standby", "server_version");
+
   /** The settings of the shared connections, without any tenant's. */
   final Parameters settings;
 
   final SessionDefaults defaults;
+  final NewShapes newShapes;
+
+  /** Null on the primary. */
+  final @Nullable ReadGate gate;
+
+  /** Whether each read is a batch by itself. */
+  final boolean solo;
+
   private final ServerConnector connector;
   private final Catalog catalog;
   private final RepeatBudget repeats;
@@ -52,7 +65,8 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   private enum State {
     RESTING,
     AWAITING_END_OF_TURN,
-    AWAITING_CONNECTION
+    AWAITING_CONNECTION,
+    AWAITING_GATE
   }
 
   ReadQueue(
@@ -61,7 +75,13 @@ public final class ReadQueue implements Waiter<ServerConnection> {
       RepeatBudget repeats,
       Interner<Parameters> values,
       Parameters settings,
-      SessionDefaults defaults) {
+      SessionDefaults defaults,
+      NewShapes newShapes,
+      @Nullable ReadGate gate,
+      boolean solo) {
+    this.newShapes = newShapes;
+    this.gate = gate;
+    this.solo = solo;
     this.connector = connector;
     this.catalog = catalog;
     this.repeats = repeats;
@@ -98,6 +118,9 @@ public final class ReadQueue implements Waiter<ServerConnection> {
 
   /** Asks for a connection ahead of everyone who came later. */
   void goFirst() {
+    if (state == State.AWAITING_GATE) {
+      return;
+    }
     if (state == State.AWAITING_CONNECTION) {
       connector.pool().withdraw(this);
     }
@@ -126,7 +149,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
         : TenantSettings.add(first.settings(), settings, defaults, values);
   }
 
-  /** The role decides is_superuser, and the client's encoding the bytes of other than ASCII. */
+  /** The client's encoding decides the bytes of other than ASCII. */
   private boolean explains(Map.Entry<String, String> parameter, Parameters given) {
     String name = parameter.getKey();
     String lower = name.toLowerCase(Locale.ROOT);
@@ -137,7 +160,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
                 ? Objects.requireNonNullElse(defaults.value(lower), "")
                 : defaults.reported().get(name, ""));
     return expected.equals(parameter.getValue())
-        || name.equals("is_superuser")
+        || UNSETTABLE.contains(name)
         || expected.chars().anyMatch(c -> c > 127);
   }
 
@@ -194,11 +217,15 @@ public final class ReadQueue implements Waiter<ServerConnection> {
 
   @Override
   public void granted(ServerConnection server) {
+    if (gate != null && !isAdmitted(reads.next(), server)) {
+      catchUp(gate, server);
+      return;
+    }
     state = State.RESTING;
     if (isAlone() && reads.next().client.fit(server) != Fit.NONE) {
       connector.stats().count(NotShared.ALONE.counter);
       reads.removeNext(true).client.granted(server);
-    } else if (!reads.next().history().isGood() || server.defaults() != defaults) {
+    } else if ((!solo && !reads.next().history().isGood()) || server.defaults() != defaults) {
       connector.stats().count(NotShared.NO_STANDING.counter);
       reads.removeNext(true).client.granted(server);
     } else {
@@ -239,13 +266,41 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     return settings.hashCode();
   }
 
+  private boolean isAdmitted(SharedRead read, ServerConnection server) {
+    return gate == null || gate.admits(server, read.needs());
+  }
+
+  /** Reads gather meanwhile. If the standby is late for the first, it is for all. */
+  private void catchUp(ReadGate standby, ServerConnection server) {
+    state = State.AWAITING_GATE;
+    standby
+        .catchUp(server, reads.next().needs())
+        .onComplete(
+            done -> {
+              state = State.RESTING;
+              if (done.succeeded() && !reads.isEmpty() && server.isOpen()) {
+                granted(server);
+                return;
+              }
+              if (server.isOpen()) {
+                server.release();
+              }
+              refused(
+                  done.failed()
+                      ? done.cause()
+                      : new IllegalStateException("the connection is closed"));
+            });
+  }
+
   private boolean isAlone() {
-    return reads.size() == 1 && loop.now() - busyUntil >= 0;
+    return gate == null && reads.size() == 1 && loop.now() - busyUntil >= 0;
   }
 
   private void sendBatch(ServerConnection server) {
     int limit =
-        Math.min(connector.config().maxStreamsPerConnection(), pacer.batchSize(reads.size()));
+        solo
+            ? 1
+            : Math.min(connector.config().maxStreamsPerConnection(), pacer.batchSize(reads.size()));
     Batch batch =
         new Batch(
             connector, catalog, repeats, this, server, reads.next(), Math.min(limit, reads.size()));
@@ -257,7 +312,8 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     } while (batch.size() < limit
         && !reads.isEmpty()
         && fits(reads.next(), batch)
-        && overrides(reads.next(), server));
+        && overrides(reads.next(), server)
+        && isAdmitted(reads.next(), server));
     batch.send();
     pacer.add(batch);
   }
@@ -282,7 +338,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     if (reads.isEmpty()) {
       return;
     }
-    if (pacer.isOpen(reads.next().history().cost(), connector.roundTrip(), loop.now())) {
+    if (solo || pacer.isOpen(reads.next().history().cost(), connector.roundTrip(), loop.now())) {
       state = State.AWAITING_CONNECTION;
       connector.pool().acquireAgain(this);
     } else if (!reminded) {

@@ -2,6 +2,9 @@ package dev.carpool.sharing;
 
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements.Prepared;
+import dev.carpool.catalog.Ties;
+import dev.carpool.memory.Holding;
+import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
@@ -17,6 +20,7 @@ import dev.carpool.session.Session;
 import dev.carpool.session.SessionDefaults;
 import dev.carpool.sql.Analysis;
 import dev.carpool.stats.Stats;
+import dev.carpool.topology.WalPosition;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import java.util.Objects;
@@ -29,6 +33,10 @@ import org.jspecify.annotations.Nullable;
  */
 public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   private static final int MAX_REPLY_BYTES = 2 * ShapeHistory.SMALL_BYTES;
+
+  /** For a read that is a batch by itself, while such replies take under a tenth of all buffers. */
+  private static final int MAX_SOLO_BYTES = 32 << 20;
+
   private static final byte[] UNNAMED = new byte[0];
   private static final Object LAST = new Object();
 
@@ -50,8 +58,11 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   private @Nullable Batch batch;
 
   private @Nullable Prepared prepared;
+  private @Nullable WalPosition needs;
   private long mark;
   private long share;
+  private long charged;
+  private boolean tooLarge;
   private boolean borrowsParse;
   private boolean succeeded;
   private boolean spoiled;
@@ -66,6 +77,28 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   /** Waits for a batch. Call it only when {@link Sharing#obstacle} has found none. */
   public void enqueue() {
     Objects.requireNonNull(queue).add(this);
+  }
+
+  /** The same on a standby, which must first have come this far. */
+  public void enqueue(WalPosition position) {
+    needs = position;
+    enqueue();
+  }
+
+  public boolean isSent() {
+    return batch != null;
+  }
+
+  /** Whether the replies of its last run were more than can be held. */
+  public boolean isTooLarge() {
+    return tooLarge;
+  }
+
+  /** Stops a read that is a batch by itself, so that it is repeated alone. */
+  public void interrupt() {
+    if (batch != null && batch.isSolo()) {
+      batch.giveUp();
+    }
   }
 
   /** Whether an enqueued read is kept waiting by the lack of a server connection. */
@@ -89,6 +122,20 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
       unhold();
     }
     withdrawn = true;
+    interrupt();
+  }
+
+  WalPosition needs() {
+    return Objects.requireNonNull(needs);
+  }
+
+  long replyBytes() {
+    return out.position() - mark;
+  }
+
+  @Override
+  public int forbiddenTies() {
+    return needs == null ? 0 : Ties.SERVER | (needs.clock() == 0 ? Ties.CLOCK : 0);
   }
 
   /** Whether its queue, or its lack of one, is still that for its client's settings. */
@@ -143,7 +190,7 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
 
   /** Leaves its batch without an answer; false if its client has gone. */
   boolean leaveUnanswered() {
-    batch = null;
+    leaveBatch();
     if (!withdrawn) {
       unhold();
     }
@@ -155,6 +202,7 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
     batch = into;
     succeeded = false;
     spoiled = false;
+    tooLarge = false;
     prepared = null;
     out.hold();
     mark = out.position();
@@ -195,7 +243,11 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
 
   @Override
   public void forward(ByteBuf source, int start, int end) {
-    spoiled |= out.position() - mark + (end - start) > MAX_REPLY_BYTES;
+    long bytes = replyBytes() + (end - start);
+    if (bytes > MAX_REPLY_BYTES && !spoiled && !withdrawn) {
+      tooLarge = !makeRoom(bytes);
+      spoiled = tooLarge;
+    }
     if (!spoiled && !withdrawn) {
       out.forward(source, start, end);
     }
@@ -218,12 +270,30 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   /** Lets the client have the replies of a read that has succeeded. */
   void answer(long nanos) {
     share = nanos;
-    batch = null;
+    leaveBatch();
     if (!withdrawn) {
       request.consume();
       out.letGo();
       client.answered();
     }
+  }
+
+  private boolean makeRoom(long bytes) {
+    if (batch == null || !batch.isSolo() || bytes > MAX_SOLO_BYTES) {
+      return false;
+    }
+    MemoryBudget memory = batch.memory();
+    memory.charge(Holding.UNSENT, bytes - charged);
+    charged = bytes;
+    return memory.held(Holding.UNSENT) < memory.limits.buffers() / 10;
+  }
+
+  private void leaveBatch() {
+    if (charged != 0 && batch != null) {
+      batch.memory().charge(Holding.UNSENT, -charged);
+      charged = 0;
+    }
+    batch = null;
   }
 
   private void unhold() {

@@ -1,6 +1,7 @@
 package dev.carpool.sharing;
 
 import dev.carpool.catalog.Catalog;
+import dev.carpool.catalog.Reach;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.session.Interner;
 import dev.carpool.session.Parameters;
@@ -31,12 +32,61 @@ public final class Sharing {
   private final Interner<Parameters> values;
   private final Interner<ReadQueue> queues = new Interner<>();
   private final RepeatBudget repeats = new RepeatBudget();
-  private final NewShapes newShapes = new NewShapes();
+  private final NewShapes newShapes;
+  private final @Nullable ReadGate gate;
+  private final boolean solo;
 
   public Sharing(ServerConnector connector, Catalog catalog, Interner<Parameters> values) {
+    this(connector, catalog, values, new NewShapes(), null, false);
+  }
+
+  private Sharing(
+      ServerConnector connector,
+      Catalog catalog,
+      Interner<Parameters> values,
+      NewShapes newShapes,
+      @Nullable ReadGate gate,
+      boolean solo) {
+    this.newShapes = newShapes;
+    this.gate = gate;
+    this.solo = solo;
     this.connector = connector;
     this.catalog = catalog;
     this.values = values;
+  }
+
+  /**
+   * The same for a standby's pool.
+   *
+   * @param solo each read is a batch by itself, and so needs no standing and has no time limit
+   */
+  public Sharing behind(ReadGate gate, ServerConnector standby, boolean solo) {
+    return new Sharing(standby, catalog, values, newShapes, gate, solo);
+  }
+
+  /** The reach of such a text, if by the latest verdicts it is a plain read for this client. */
+  public @Nullable Reach plainReach(Analysis text, Session session) {
+    Reach reach = catalog.lastKnown(text);
+    return reach == null || Effects.isPlainRead(reach.effects())
+        ? reach
+        : catalog.paths.lastKnown(text, session.settings());
+  }
+
+  /** Whether a client has every custom setting that a read may ask for. */
+  public static boolean hasSettingsFor(Reach reach, Session session) {
+    return reach.readsOnlyDefined(session.settings(), session.defaults())
+        && !session.unseen.hasUndecided();
+  }
+
+  /** False for a session that could tell: by serializable's checks, or by the server's own log. */
+  public static boolean suits(Session session) {
+    return !session.value("default_transaction_isolation").equalsIgnoreCase("serializable")
+        && QUIET.contains(session.value("client_min_messages"));
+  }
+
+  /** The estimated work of a read, in nanoseconds. */
+  public static long cost(Analysis read) {
+    return ShapeHistory.of(read).cost();
   }
 
   /** Why a plain read may not be {@linkplain SharedRead#enqueue enqueued} now, if it may not. */
@@ -46,6 +96,9 @@ public final class Sharing {
     }
     if (!read.hasQueue()) {
       return NotShared.SESSION;
+    }
+    if (solo) {
+      return null;
     }
     read.history().admit(newShapes);
     if (!read.history().isGood()) {
@@ -66,10 +119,8 @@ public final class Sharing {
     repeats.tick();
   }
 
-  /** Null for a session that could tell: by serializable's checks, or by the server's own log. */
   private @Nullable ReadQueue queueOf(Session session) {
-    if (session.value("default_transaction_isolation").equalsIgnoreCase("serializable")
-        || !QUIET.contains(session.value("client_min_messages"))) {
+    if (!suits(session)) {
       return null;
     }
     Parameters shared =
@@ -79,15 +130,27 @@ public final class Sharing {
                 values,
                 map -> {
                   map.keySet().removeIf(name -> TenantSettings.includes(name, session.defaults()));
-                  map.put("application_name", "carpool: shared reads");
+                  map.put(
+                      "application_name", solo ? "carpool: standby read" : "carpool: shared reads");
                   map.put("default_transaction_read_only", "on");
                   map.put("lock_timeout", cap(session, "lock_timeout", LOCK_TIMEOUT_MILLIS));
                   map.put(
                       "statement_timeout",
-                      cap(session, "statement_timeout", STATEMENT_TIMEOUT_MILLIS));
+                      solo
+                          ? session.value("statement_timeout")
+                          : cap(session, "statement_timeout", STATEMENT_TIMEOUT_MILLIS));
                 });
     return queues.intern(
-        new ReadQueue(connector, catalog, repeats, values, shared, session.defaults()));
+        new ReadQueue(
+            connector,
+            catalog,
+            repeats,
+            values,
+            shared,
+            session.defaults(),
+            newShapes,
+            gate,
+            solo));
   }
 
   private static String cap(Session session, String name, int millis) {

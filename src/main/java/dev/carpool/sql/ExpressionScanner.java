@@ -122,6 +122,8 @@ final class ExpressionScanner {
           target(i + 2, Use.MODIFY);
         }
       }
+      case "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp" ->
+          found.flow |= Flow.READS_CLOCK;
       case "default" -> upsertsOrDefaults |= modifies;
       case "for" -> {
         switch (tokens.word(i + 1)) {

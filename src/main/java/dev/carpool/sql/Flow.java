@@ -23,6 +23,9 @@ public final class Flow {
   /** Some statement may make its transaction keep the first snapshot that it takes. */
   public static final int KEEPS_SNAPSHOT = 1 << 6;
 
+  /** Some statement has a keyword such as CURRENT_TIMESTAMP. */
+  public static final int READS_CLOCK = 1 << 7;
+
   private Flow() {}
 
   /** The bits of one text followed by another. */

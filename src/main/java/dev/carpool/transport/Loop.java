@@ -99,6 +99,11 @@ public final class Loop {
     }
   }
 
+  /** Succeeds after a time. */
+  public Future<Void> pause(long millis) {
+    return Future.future(later -> after(millis, later::complete));
+  }
+
   /** Succeeds when work on this loop has ended, in whatever way, or when the time is up. */
   public Future<Void> atMost(long millis, Future<?> work) {
     if (work.isComplete() || eventLoop.isShuttingDown()) {

@@ -5,6 +5,7 @@ EXISTS (
     SELECT FROM @pg_class c
     WHERE relname = w.name AND (
       relkind <> 'r' OR oid < 16384::@oid OR relhasrules OR relrowsecurity OR relhassubclass
+      OR relpersistence = 'u'
       OR EXISTS (
         SELECT FROM @pg_depend
         WHERE classid = '@pg_class'::@regclass::@oid AND objid = c.oid

@@ -299,6 +299,15 @@ facts (n, kind, subject, detail) AS (
   UNION
   SELECT n, 'foreign', NULL, NULL FROM relations WHERE relkind = 'f'
   UNION
+  SELECT n, 'local', NULL, NULL FROM relations
+  WHERE relpersistence = 'u' OR relkind = 'S'
+    OR (oid < 16384::@oid AND (SELECT relnamespace = 11::@oid FROM @pg_class c WHERE c.oid = relations.oid))
+  UNION
+  SELECT n, 'local', NULL, NULL FROM sequences
+  UNION
+  SELECT n, 'clock', NULL, NULL FROM trees
+  WHERE CASE WHEN @strpos(tree, '{SQLVALUEFUNCTION ') > 0 THEN tree ~ 'SQLVALUEFUNCTION :op [0-8] '::@text END
+  UNION
   SELECT n, 'system', NULL, NULL FROM written WHERE oid < 16384::@oid AND relkind = 'r'
   UNION
   SELECT n, 'locks', NULL, NULL FROM trees WHERE @strpos(tree, ':hasForUpdate true ') > 0

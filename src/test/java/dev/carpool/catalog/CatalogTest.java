@@ -79,7 +79,8 @@ class CatalogTest {
                   Map.of(),
                   Set.of(),
                   false,
-                  false));
+                  false,
+                  0));
       assertThat(catalog.reach(analysis, clock.incrementAndGet())).isNotNull();
       resolve(analysis);
     }

@@ -34,7 +34,7 @@ class SettingsPageTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"docs/settings.md", "docs/migrating.md"})
+  @ValueSource(strings = {"docs/settings.md", "docs/migrating.md", "docs/standby-reads.md"})
   void theExamplesLoad(String page) throws IOException {
     var examples =
         Pattern.compile("```yaml\n(.*?)```", Pattern.DOTALL)

@@ -3,6 +3,8 @@ package dev.carpool.admin.metrics;
 import dev.carpool.admin.snapshot.HostSnapshot;
 import dev.carpool.admin.snapshot.HostSnapshot.Health;
 import dev.carpool.admin.snapshot.HostSnapshot.Role;
+import io.prometheus.metrics.model.snapshots.CounterSnapshot;
+import io.prometheus.metrics.model.snapshots.CounterSnapshot.CounterDataPointSnapshot;
 import io.prometheus.metrics.model.snapshots.GaugeSnapshot;
 import io.prometheus.metrics.model.snapshots.GaugeSnapshot.GaugeDataPointSnapshot;
 import io.prometheus.metrics.model.snapshots.Labels;
@@ -38,7 +40,24 @@ final class HostMetrics {
             "lag_seconds",
             "How far a standby is behind.",
             h -> h.lag() == null ? null : h.lag().toNanos() / 1e9),
-        gauge("timeline", "The host's timeline.", HostSnapshot::timeline));
+        gauge("timeline", "The host's timeline.", HostSnapshot::timeline),
+        reads());
+  }
+
+  private CounterSnapshot reads() {
+    var counter =
+        CounterSnapshot.builder()
+            .name("carpool_host_reads")
+            .help("Reads that the host has run for pools with standby_reads.");
+    hosts.forEach(
+        host ->
+            counter.dataPoint(
+                new CounterDataPointSnapshot((double) host.reads(), labels(host), null, 0)));
+    return counter.build();
+  }
+
+  private static Labels labels(HostSnapshot host) {
+    return Labels.of("host", host.host().toString());
   }
 
   private static Integer bit(boolean value) {
@@ -53,9 +72,7 @@ final class HostMetrics {
       Number known = value.apply(host);
       gauge.dataPoint(
           new GaugeDataPointSnapshot(
-              known == null ? Double.NaN : known.doubleValue(),
-              Labels.of("host", host.host().toString()),
-              null));
+              known == null ? Double.NaN : known.doubleValue(), labels(host), null));
     }
     return gauge.build();
   }

@@ -15,6 +15,7 @@ import org.jspecify.annotations.Nullable;
  * @param lag how far behind a standby is; null unless it is being probed
  * @param timeline null unless it has been probed
  * @param lastError the latest failure to connect, or empty; it stays when the host is up again
+ * @param reads how many it has run for pools with {@code standby_reads}
  */
 public record HostSnapshot(
     HostPort host,
@@ -25,7 +26,8 @@ public record HostSnapshot(
     @Nullable Duration lag,
     @Nullable Long timeline,
     String lastError,
-    @Nullable Instant lastErrorAt) {
+    @Nullable Instant lastErrorAt,
+    long reads) {
 
   /** Whether a host takes writes. That is unknown until somebody has logged in there. */
   public enum Role {
