@@ -27,6 +27,10 @@ final class Authors {
   }
 
   boolean hasStrangersFor(Session client) {
-    return !isEmpty() && !isOnly(client);
+    return hasOthersThan(client.id());
+  }
+
+  boolean hasOthersThan(long client) {
+    return id != 0 && id != client;
   }
 }

@@ -165,9 +165,13 @@ public final class CompiledTypes {
     return List.copyOf(layouts.values());
   }
 
-  /** Compares the layouts that the {@link #texts} have by facts from this time. */
-  public void confirm(List<Long> present, long since) {
-    outdated |= !present.equals(List.copyOf(layouts.keySet()));
+  /**
+   * Compares the layouts that the {@link #texts} have by facts from this time.
+   *
+   * @param doubted they may have changed though their layouts do not show it
+   */
+  public void confirm(List<Long> present, long since, boolean doubted) {
+    outdated |= doubted || !present.equals(List.copyOf(layouts.keySet()));
     confirmedAt = since;
   }
 }

@@ -92,6 +92,7 @@ public final class DdlWatch implements OwnReply {
   private boolean current;
   private long changedAt;
   private long routinesChangedAt;
+  private long relationsChangedAt;
   private long checkedAt;
 
   DdlWatch(Loop loop) {
@@ -99,6 +100,7 @@ public final class DdlWatch implements OwnReply {
     audit = new DdlAudit(loop, routines -> found(true, routines));
     changedAt = loop.now();
     routinesChangedAt = changedAt;
+    relationsChangedAt = changedAt;
     checkedAt = changedAt;
   }
 
@@ -162,6 +164,11 @@ public final class DdlWatch implements OwnReply {
   /** The same, for facts about routines alone. */
   public long routinesChangedAt() {
     return routinesChangedAt;
+  }
+
+  /** The same, for relations alone. */
+  public long relationsChangedAt() {
+    return blind ? changedAt : relationsChangedAt;
   }
 
   /** When a check last looked {@linkplain #beginAhead ahead}. */
@@ -232,6 +239,7 @@ public final class DdlWatch implements OwnReply {
       blind |= isRefusal(PgError.read(in, body, end));
       tested = true;
       found(true, true);
+      relationsChangedAt = changedAt;
     }
   }
 
@@ -267,6 +275,7 @@ public final class DdlWatch implements OwnReply {
     boolean routines = ahead ? counts[ROUTINES] != counts[ROUTINES + 1] : relations && read;
     boolean changed = relations || routines || uncounted;
     found(changed, routines || uncounted);
+    relationsChangedAt = relations || uncounted ? changedAt : relationsChangedAt;
     checkedAt = ahead ? loop.now() : checkedAt;
     idlesAtCheck = idles;
     idlesAtStatement = idles;

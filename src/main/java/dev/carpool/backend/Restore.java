@@ -10,6 +10,7 @@ import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.ThreadLocalRandom;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -139,7 +140,9 @@ public final class Restore implements Reply {
   }
 
   private static boolean isInPlace(ServerSessionState state, long client, Parameters settings) {
-    if (state.needsScrubFor(client) || state.settings() != settings) {
+    if (state.needsScrubFor(client)
+        || state.seeders.hasOthersThan(client)
+        || state.settings() != settings) {
       return false;
     }
     state.serves(client);
@@ -167,6 +170,10 @@ public final class Restore implements Reply {
       RESET_ROLES.forEach(this::run);
       SCRUB.forEach(this::run);
       state.scrubbed();
+    }
+    if (state.seeders.hasOthersThan(client)) {
+      once("SET seed TO " + ThreadLocalRandom.current().nextDouble());
+      state.seeders.clear();
     }
     state.serves(client);
     if (state.settings() != settings) {

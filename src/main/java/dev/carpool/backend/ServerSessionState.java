@@ -25,6 +25,10 @@ public final class ServerSessionState {
 
   private @Nullable Parameters sharedUnder;
   private boolean suspect;
+
+  /** Those whose unread code may have called setseed. */
+  final Authors seeders = new Authors();
+
   private boolean restoring;
   private Object tenure = new Object();
   private boolean skewedPlans;
@@ -106,6 +110,11 @@ public final class ServerSessionState {
   /** The last client ran something unknown, so nobody else may come before a scrub. */
   public void noteUnknownCode() {
     suspect = true;
+  }
+
+  /** The client's code may have seeded the random numbers unnoticed, which no reset undoes. */
+  public void noteUnreadCode(Session session) {
+    seeders.add(session.id());
   }
 
   /**

@@ -104,7 +104,7 @@ public final class Catalog {
   /** What a text that has run does to settings. One that was never judged may call any routine. */
   public SettingUses settingsAtWorst(Analysis analysis) {
     Reach reach = analysis.isUnread() ? null : lastKnown(analysis);
-    return reach == null ? survey.uses() : reach.settings();
+    return reach == null ? survey.atWorst() : reach.settings();
   }
 
   /** Finds what gives a text one of its effects; null if nothing that it names is known to. */
@@ -213,9 +213,14 @@ public final class Catalog {
     }
   }
 
-  /** Brings the survey up to date with a free connection's last check for DDL. */
-  public Future<Void> survey(ServerConnection server) {
-    return survey.isCurrentFor(server) ? Future.succeededFuture() : survey.take(runner(server));
+  /**
+   * Brings the survey up to date with a free connection's last check for DDL.
+   *
+   * @param whole also where only views, policies or the like may have changed
+   */
+  public Future<Void> survey(ServerConnection server, boolean whole) {
+    return survey.refresh(
+        whole ? factsSince(server) : server.ddl.routinesChangedAt(), runner(server));
   }
 
   /** The same, for the declarations and their reach. */

@@ -24,37 +24,45 @@ public final class Declarations {
    * @param copies for each name that follows the caller's path, the fewest copies of a routine
    * @param paths the routines' own search paths
    */
-  private record Found(
-      String state, Analysis text, Map<String, Integer> copies, Set<String> paths, boolean whole) {}
+  private record Found(Analysis text, Map<String, Integer> copies, Set<String> paths) {}
 
-  private final LongSupplier clock;
-  private final Scheduler scheduler;
-  private Found found = new Found("", Analyzer.naming(Set.of()), Map.of(), Set.of(), true);
+  /** If there is no time or room for the routines, they are taken to declare by every type. */
+  private static Found everything(Set<String> paths) {
+    return new Found(
+        Analyzer.naming(Set.of(Lookup.EVERY_LAYOUT, Lookup.EVERY_TYPE)),
+        Map.of(Lookup.EVERY_LAYOUT, 1),
+        paths);
+  }
+
+  private final CodeQuestion<Found> question;
+  private final Found late = everything(Set.of());
+
+  /**
+   * On a server that hides them, every statement is unread, and none may fail for all types' sake.
+   */
+  private final Found hidden =
+      new Found(Analyzer.naming(Set.of(Lookup.EVERY_LAYOUT)), Map.of(), Set.of());
+
   private @Nullable Reach reach;
-  private boolean unanswered;
-  private long takenAt;
-  private long restsUntil;
 
   Declarations(LongSupplier clock, Scheduler scheduler) {
-    this.clock = clock;
-    this.scheduler = scheduler;
-    takenAt = clock.getAsLong() - 1;
-    restsUntil = takenAt;
+    question =
+        new CodeQuestion<>(
+            SQL,
+            new Found(Analyzer.naming(Set.of()), Map.of(), Set.of()),
+            Declarations::read,
+            clock,
+            scheduler);
   }
 
   /** A text that has all the names. */
   public Analysis text() {
-    return found.text;
+    return found().text;
   }
 
   /** The latest verdict on the names, if there has been one. */
   public @Nullable Reach reach() {
     return reach;
-  }
-
-  /** Whether some routines were hidden, or there was no time or room for them. */
-  public boolean isPartial() {
-    return unanswered || !found.whole || (reach != null && reach.partial());
   }
 
   void judged(Reach latest) {
@@ -63,6 +71,7 @@ public final class Declarations {
 
   /** Tells a walk what its text does not show, if that is {@link #text}. */
   Walk prepare(Walk walk, Analysis text) {
+    Found found = found();
     if (text == found.text) {
       walk.declaredBy(found.copies, found.paths);
     }
@@ -71,35 +80,12 @@ public final class Declarations {
 
   /** Makes the names as new as any routine that this backend has used. */
   Future<Void> refresh(ServerConnection server, SqlRunner runner) {
-    long began = clock.getAsLong();
-    if (takenAt - server.ddl.routinesChangedAt() >= 0 || began - restsUntil < 0) {
-      return Future.succeededFuture();
-    }
-    Found last = found;
-    return runner
-        .query(SQL, last.state)
-        .compose(
-            rows ->
-                rows.get(0)[0].equals(last.state)
-                    ? Future.succeededFuture(last)
-                    : scheduler.read(rows, () -> read(rows)))
-        .transform(
-            result -> {
-              long now = clock.getAsLong();
-              if (result.failed()) {
-                if (!Lookup.isRefusal(result.cause())
-                    && !Resolver.timedOut(result.cause(), now - began)) {
-                  return Future.failedFuture(result.cause());
-                }
-                unanswered = true;
-                restsUntil = now + Resolver.REST_NANOS;
-              } else if (began - takenAt > 0) {
-                unanswered = false;
-                takenAt = began;
-                found = result.result();
-              }
-              return Future.succeededFuture();
-            });
+    return question.refresh(server.ddl.routinesChangedAt(), runner);
+  }
+
+  private Found found() {
+    Throwable failure = question.failure();
+    return failure == null ? question.answer() : Lookup.isRefusal(failure) ? hidden : late;
   }
 
   private static Found read(List<String[]> rows) {
@@ -124,6 +110,7 @@ public final class Declarations {
         paths.add(Node.valueOf(Lookup.text(row[1])));
       }
     }
-    return new Found(rows.get(0)[0], Analyzer.naming(names), copies, paths, whole);
+    Analysis text = Analyzer.naming(names);
+    return whole && !text.hasMoreNames() ? new Found(text, copies, paths) : everything(paths);
   }
 }

@@ -1,7 +1,5 @@
 package dev.carpool.catalog;
 
-import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.SqlState;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Effects;
@@ -33,54 +31,30 @@ final class Hazards {
           + "|\\mset\\M(?!\\s*\\(|\\s+(local|role|constraints|transaction|time)\\s"
           + "|\\s+(session\\s+)?[a-z0-9_.\"]+(\\s*=|\\s+to\\M))";
 
-  /** The effects that go with a state of the code. */
-  private record Answer(String state, int effects) {}
-
   private final LongSupplier clock;
-  private final Scheduler scheduler;
-  private Answer known = new Answer("", 0);
-  private @Nullable Future<Answer> latest;
+  private final CodeQuestion<Integer> question;
+  private @Nullable Future<Void> latest;
   private long askedAt;
-  private long restsUntil;
 
   Hazards(LongSupplier clock, Scheduler scheduler) {
     this.clock = clock;
-    this.scheduler = scheduler;
-    restsUntil = clock.getAsLong();
+    question = new CodeQuestion<>(SQL, 0, Hazards::read, clock, scheduler);
   }
 
   /** Gives the effects by facts from this time or later. One slow question serves all who ask. */
   Future<Integer> since(long since, SqlRunner runner) {
-    long now = clock.getAsLong();
-    if (now - restsUntil < 0) {
-      return Future.failedFuture(PgError.error(SqlState.QUERY_CANCELED, "the catalogs are slow"));
+    if (latest == null || latest.isComplete() || askedAt - since < 0) {
+      askedAt = clock.getAsLong();
+      latest = question.refresh(since, runner, BODIES, "^(" + FUNCTIONS + ")(_u)?$");
     }
-    if (latest == null || latest.failed() || askedAt - since < 0) {
-      askedAt = now;
-      latest = ask(runner, now);
-    }
-    return latest.map(Answer::effects);
+    return latest.compose(
+        done ->
+            question.failure() == null
+                ? Future.succeededFuture(question.answer())
+                : Future.failedFuture(question.failure()));
   }
 
-  private Future<Answer> ask(SqlRunner runner, long began) {
-    Answer last = known;
-    return runner
-        .query(SQL, last.state, BODIES, "^(" + FUNCTIONS + ")(_u)?$")
-        .compose(
-            rows ->
-                rows.get(0)[0].equals(last.state)
-                    ? Future.succeededFuture(last)
-                    : scheduler.read(rows, () -> read(rows)))
-        .onSuccess(answer -> known = answer)
-        .onFailure(
-            failure -> {
-              long now = clock.getAsLong();
-              restsUntil =
-                  Resolver.timedOut(failure, now - began) ? now + Resolver.REST_NANOS : now;
-            });
-  }
-
-  private static Answer read(List<String[]> rows) {
+  private static int read(List<String[]> rows) {
     boolean utf8 = Lookup.text(rows.get(0)[1]).equals("UTF8");
     Node.Builder all = new Node.Builder();
     for (String[] row : rows.subList(1, rows.size())) {
@@ -94,7 +68,7 @@ final class Hazards {
         all.add(body.names().stream().anyMatch(Hazards::isSticky) ? Effects.LOAD : 0);
       }
     }
-    return new Answer(rows.get(0)[0], all.build().effects() & Effects.UNVERIFIABLE);
+    return all.build().effects() & Effects.UNVERIFIABLE;
   }
 
   private static boolean isSticky(String name) {

@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import dev.carpool.backend.Sql;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Builtins;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.Use;
@@ -17,6 +18,10 @@ import java.util.Collections;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -26,35 +31,68 @@ final class Lookup {
   static final String DOUBT = load("doubt.sql");
   private static final String PLAIN = load("plain.sql").replace("#", DOUBT);
 
-  /** What a name stands for if its facts may not be read. */
-  static final Node HIDDEN = unseen(false);
+  private static final String EVERY = load("every.sql");
+  private static final String LISTED = load("hidden.sql").replaceAll("(?m)^[?]", "");
+  private static final String UNLISTED = load("hidden.sql").replaceAll("(?m)^[?].*\\R", "");
 
-  /** The same, if there was no time or room for them. */
-  static final Node UNREAD = unseen(true);
+  /** Stand for all that a declaration could name. */
+  static final String EVERY_LAYOUT = Use.DECLARED.of("*", true);
+
+  static final String EVERY_TYPE = Use.FIXED.of("*", true);
+
+  /** What a name stands for if nothing may be read of it. */
+  private static final Node HIDDEN = node(node -> node.mark(Node.HIDDEN));
+
+  /** What it stands for if there was no time or room for its facts. */
+  static final Node UNREAD = node(Node.Builder::leaveUnread);
 
   private final List<Node.Builder> nodes = new ArrayList<>();
   private boolean utf8;
 
   private Lookup() {}
 
-  private static Node unseen(boolean partial) {
+  private static Node node(Consumer<Node.Builder> facts) {
     Node.Builder node = new Node.Builder();
-    if (partial) {
-      node.leaveUnread();
-    } else {
-      node.mark(Node.HIDDEN);
-    }
+    facts.accept(node);
     return node.build();
   }
 
   /** Gives a node for the first name, and for as many of the next as one answer has room for. */
-  static Future<List<Node>> run(List<String> names, SqlRunner runner, Scheduler scheduler) {
-    return ask(names, runner, scheduler)
-        .recover(
-            failure ->
-                isRefusal(failure)
-                    ? Future.succeededFuture(Collections.nCopies(names.size(), HIDDEN))
-                    : Future.failedFuture(failure));
+  static Future<List<Node>> run(List<String> all, SqlRunner runner, Scheduler scheduler) {
+    if (isEvery(all.get(0))) {
+      return ifRefused(
+          facts(EVERY, all.subList(0, 1), runner, scheduler),
+          () -> Future.succeededFuture(List.of(hiddenTypes(all.get(0)))));
+    }
+    List<String> names = all.stream().takeWhile(name -> !isEvery(name)).toList();
+    Future<List<Node>> found = ask(names, runner, scheduler);
+    for (String sql : List.of(LISTED, UNLISTED)) {
+      found = ifRefused(found, () -> facts(sql, names, runner, scheduler));
+    }
+    return ifRefused(
+        found, () -> Future.succeededFuture(Collections.nCopies(names.size(), HIDDEN)));
+  }
+
+  /** No look-up shows a change to these. */
+  private static Node hiddenTypes(String name) {
+    return node(
+        node -> {
+          node.mark(Node.HIDDEN);
+          node.copies(2);
+          node.layout(1);
+          if (name.equals(EVERY_TYPE)) {
+            node.fixedType(name, "0 *");
+          }
+        });
+  }
+
+  private static boolean isEvery(String name) {
+    return name.equals(EVERY_LAYOUT) || name.equals(EVERY_TYPE);
+  }
+
+  private static <T> Future<T> ifRefused(Future<T> asked, Supplier<Future<T>> otherwise) {
+    return asked.recover(
+        failure -> isRefusal(failure) ? otherwise.get() : Future.failedFuture(failure));
   }
 
   /** Whether the server keeps a catalog from this role. */
@@ -69,7 +107,7 @@ final class Lookup {
                 Use.withLetter(name.charAt(0)) == Use.READ
                     && Use.isAscii(name)
                     && !name.substring(1).equals(Use.NON_ASCII))) {
-      return facts(names, runner, scheduler);
+      return facts(SQL, names, runner, scheduler);
     }
     String items =
         names.stream().map(name -> item(name).substring(2)).collect(Collectors.joining(","));
@@ -80,14 +118,14 @@ final class Lookup {
                 doubts.isEmpty()
                     ? Future.succeededFuture(
                         Collections.nCopies(names.size(), new Node.Builder().build()))
-                    : facts(names, runner, scheduler));
+                    : facts(SQL, names, runner, scheduler));
   }
 
   private static Future<List<Node>> facts(
-      List<String> names, SqlRunner runner, Scheduler scheduler) {
+      String sql, List<String> names, SqlRunner runner, Scheduler scheduler) {
     String items = names.stream().map(Lookup::item).collect(Collectors.joining(","));
     return runner
-        .query(SQL, items)
+        .query(sql, items)
         .compose(rows -> scheduler.read(rows, () -> new Lookup().read(names, rows)));
   }
 
@@ -145,6 +183,8 @@ final class Lookup {
       case "copies" -> node.copies(Integer.parseInt(detail));
       case "layout" -> node.layout(Long.parseLong(detail));
       case "configures" -> node.configures(subject, detail);
+      case "hidden" -> node.mark(Node.HIDDEN);
+      case "sql" -> node.add(Analyzer.routine("sql", subject, utf8));
       case "cut" -> node.leaveUnread();
       case "cached" -> node.add(Effects.CACHED_SEQUENCE);
       case "foreign" -> node.add(Effects.UNKNOWN);
@@ -187,12 +227,19 @@ final class Lookup {
     return hex == null ? "" : new String(HexFormat.of().parseHex(hex), ISO_8859_1);
   }
 
+  /** A line that is # and a file's name stands for that file. */
   static String load(String file) {
+    return Sql.qualified(
+        source(file)
+            .replaceAll("(?m)^ *--.*\\R", "")
+            .replaceAll(" (=|<>|<=?|>=?|~|&|-) ", " OPERATOR(@$1) "));
+  }
+
+  private static String source(String file) {
     try (InputStream in = Lookup.class.getResourceAsStream(file)) {
-      return Sql.qualified(
-          new String(Objects.requireNonNull(in).readAllBytes(), ISO_8859_1)
-              .replaceAll("(?m)^ *--.*\\R", "")
-              .replaceAll(" (=|<>|<=?|>=?|~|&|-) ", " OPERATOR(@$1) "));
+      return Pattern.compile("(?m)^#(\\w+[.]sql)\\R")
+          .matcher(new String(Objects.requireNonNull(in).readAllBytes(), ISO_8859_1))
+          .replaceAll(line -> Matcher.quoteReplacement(source(line.group(1))));
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

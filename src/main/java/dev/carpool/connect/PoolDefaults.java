@@ -133,7 +133,7 @@ final class PoolDefaults {
           connector.config().user(),
           denied,
           blind
-              ? "What a statement reaches is unknown, so each transaction is followed by a probe and few reads share. A custom setting that a routine sets is carried only if some client's SQL has named it."
+              ? "What a statement reaches is unknown, so each transaction is followed by a probe and few reads share. Routines are found only by name, and what any other leaves in a session can be lost."
               : "Settings are restored more slowly, or a custom setting from ALTER ROLE changes for connected clients too.");
     }
     if (found.loginTrigger().needsOwnBackend()

@@ -96,9 +96,9 @@ final class SettingReads {
           int number = group.customSettings.numberOf(name);
           boolean doubtful =
               session.unseen.mayHaveLost(number, here)
+                  || traits.defined().contains(name)
                   || (traits.definesByData() && traits.mayHaveOfStranger(number, session));
-          return name.equals(SettingUses.ANY)
-              || (!isUndecided(name) && (session.defines(name) || !doubtful));
+          return !isUndecided(name) && (session.defines(name) || !doubtful);
         };
     session.premises.require(
         analysis,
@@ -109,7 +109,11 @@ final class SettingReads {
                 .settingsAtWorst(text)
                 .allMatch(
                     SettingUses.READ,
-                    name -> text.settings().has(name, SettingUses.READ) || isKnown.test(name)));
+                    name ->
+                        (!text.isUnread()
+                                && (name.equals(SettingUses.ANY)
+                                    || text.settings().has(name, SettingUses.READ)))
+                            || isKnown.test(name)));
   }
 
   /** A connection is lent with a stranger's setting to a request that begins by setting it. */

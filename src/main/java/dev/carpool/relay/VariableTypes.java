@@ -96,7 +96,10 @@ final class VariableTypes {
     }
     boolean sent = false;
     for (String name : reach.fixedTypes().keySet()) {
-      if (types.hasFixed(name) && Use.isAscii(name) && !known.contains(name)) {
+      if (types.hasFixed(name)
+          && Use.isAscii(name)
+          && !name.equals(Use.FIXED.of("*", true))
+          && !known.contains(name)) {
         sent = true;
         Consumer<@Nullable String[]> compare =
             row -> {

@@ -172,7 +172,7 @@ public final class ConnectionNeeds {
             checked ->
                 session.resetValues() == Parameters.NONE
                     ? Future.succeededFuture()
-                    : catalog.survey(server))
+                    : catalog.survey(server, false))
         .compose(surveyed -> confirmTypes(server))
         .compose(confirmed -> catalog.resolve(statements, server))
         .onSuccess(
@@ -222,13 +222,17 @@ public final class ConnectionNeeds {
     return reach != null && !reach.fixedTypes().isEmpty();
   }
 
+  /** Where the types are hidden, any change to a relation may be one to them. */
   private Future<?> confirmTypes(ServerConnection server) {
     CompiledTypes types = server.state.traits.types;
     long since = group.catalog.factsSince(server);
+    boolean doubted =
+        !server.access().hasTypes() && !types.isConfirmedSince(server.ddl.relationsChangedAt());
     return group
         .catalog
         .resolve(types.texts(), server)
-        .onSuccess(reaches -> types.confirm(reaches.stream().map(Reach::layout).toList(), since));
+        .onSuccess(
+            reaches -> types.confirm(reaches.stream().map(Reach::layout).toList(), since, doubted));
   }
 
   /** Whether a failure of the request will leave no doubt that the client has this setting. */

@@ -22,6 +22,10 @@ public record CatalogAccess(Set<String> denied) {
     return has("set_config");
   }
 
+  public boolean hasTypes() {
+    return has("pg_type") && has("pg_attribute") && has("pg_class");
+  }
+
   public boolean hasDdlCheck() {
     return has("ddl_check");
   }

@@ -46,6 +46,11 @@ public final class UnseenSettings {
     beingSet.merge(name, statements, Math::min);
   }
 
+  /** Records a name that its own SQL in data may have set, or another client's. */
+  public void doubt(String name) {
+    undecided.add(name);
+  }
+
   /** Records a name that is sure to be set. */
   public void decide(String name) {
     undecided.remove(name);

@@ -222,6 +222,9 @@ final class SettingsProbe {
       }
     }
     if (askedAll) {
+      found
+          .entrySet()
+          .removeIf(entry -> entry.getValue().equals(UNSET) && isStrangers(entry.getKey()));
       server.state.traits.mayDefineOthers(
           session, group.customSettings.count(), ranData || uses.has(ANY, CHANGED));
       session.unseen.asked(server.state.tenure(), group.customSettings.count(), ranData);
@@ -239,6 +242,24 @@ final class SettingsProbe {
       session.carry(found);
       group.pin(session, Pin.PRIVILEGED_SETTING, session.holdsPrivilegedSetting());
     }
+  }
+
+  /** Records whose a valueless setting is, if another client's SQL in data may have left it. */
+  private boolean isStrangers(String name) {
+    BackendTraits traits = server.state.traits;
+    if (!traits.definesByData()
+        || !SettingUses.isCustom(name)
+        || session.defines(name)
+        || uses.mayHave(name, CHANGED)
+        || !traits.mayHaveOfStranger(group.customSettings.numberOf(name), session)) {
+      return false;
+    }
+    if (ranData || session.unseen.hasDoubts()) {
+      session.unseen.doubt(name);
+      return false;
+    }
+    traits.define(name);
+    return true;
   }
 
   /** Whether the client's own statements say exactly what became of a setting. */

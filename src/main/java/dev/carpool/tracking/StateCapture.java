@@ -374,7 +374,7 @@ public final class StateCapture {
   private Future<Void> learnReaders(ServerConnection server) {
     return group
         .catalog
-        .survey(server)
+        .survey(server, session.premises.isFull())
         .onSuccess(done -> group.customSettings.learn(group.catalog.survey.uses()));
   }
 
@@ -392,6 +392,7 @@ public final class StateCapture {
     left.settings().names(SettingUses.CHANGED).forEach(server.state.traits::define);
     if (left.has(Effects.OPAQUE) || left.settings().has(SettingUses.ANY, SettingUses.CHANGED)) {
       server.state.traits.mayDefineOthers(session, -1, true);
+      server.state.noteUnreadCode(session);
     }
     noteTypes(server, left);
     noteLayouts(server, left.effects());
@@ -428,8 +429,9 @@ public final class StateCapture {
             : null;
     boolean known =
         left.has(Effects.KEEPS_TYPES)
-            || (declared != null && (declared.effects() & Effects.KEEPS_TYPES) != 0);
-    if (known || (declared != null && group.catalog.declarations.isPartial())) {
+            || (declared != null
+                && ((declared.effects() & Effects.KEEPS_TYPES) != 0 || declared.partial()));
+    if (known || (declared != null && declared.hidden())) {
       server.state.traits.types.addPath(
           session, known, known && (left.settings().mayChangePath() || effects.runsUnreadCode()));
     }
@@ -454,6 +456,9 @@ public final class StateCapture {
     }
     if ((left & (Effects.UNKNOWN | Effects.OPAQUE | Effects.RUNS_ROUTINE)) != 0) {
       noteLayouts(server, left);
+    }
+    if ((left & Effects.OPAQUE) != 0) {
+      server.state.noteUnreadCode(session);
     }
     if ((left & Effects.TEMP) != 0 || session.pins.contains(Pin.TEMP_OBJECTS)) {
       server.state.traits.noteTemp();

@@ -7,6 +7,7 @@ import dev.carpool.session.DeferredBegin;
 import dev.carpool.session.Pin;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingUses;
@@ -508,7 +509,9 @@ public final class TransactionEffects {
     }
   }
 
-  /** Past the bound, what the dropped statements reach is assumed to be anything. */
+  /**
+   * Past the bound, the statements count as unread, and one text with their names stands for them.
+   */
   private void compact() {
     Set<Analysis> distinct = new LinkedHashSet<>(analyses);
     Set<Reach> verdicts = new LinkedHashSet<>(earlier);
@@ -517,9 +520,17 @@ public final class TransactionEffects {
     earlier.addAll(verdicts.stream().limit(MAX_ANALYSES).toList());
     bytes = distinct.stream().mapToLong(Analysis::weight).sum();
     if (distinct.size() > MAX_ANALYSES || bytes > MAX_BYTES) {
-      bytes = 0;
       noteDropped();
-      distinct.forEach(analysis -> addSettings(analysis.settings()));
+      Set<String> names = new LinkedHashSet<>();
+      for (Analysis analysis : distinct) {
+        addSettings(analysis.settings());
+        names.addAll(analysis.names());
+        if (analysis.quoted() != null) {
+          noteArgument(analysis.quoted());
+        }
+      }
+      analyses.add(Analyzer.naming(names));
+      bytes = analyses.get(0).weight();
     } else {
       analyses.addAll(distinct);
     }

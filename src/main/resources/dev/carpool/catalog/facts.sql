@@ -10,16 +10,7 @@
 -- OFFSET 0 keeps a look-up on its index, whatever the statistics of the catalogs say. Objects with
 -- OIDs from 16384 up are the users' own.
 WITH RECURSIVE
-asked AS (
-  -- An item is a use's letter, then a (ASCII), u (UTF-8) or x (any name but ASCII), then hex. After a
-  -- colon come the schemas in which to look for relations and routines, if not in all. After
-  -- another comes a column's name in hex, which is empty if it may be any.
-  SELECT n, @substr(item, 1, 1) AS use, @substr(item, 2, 1) AS form,
-    @substr(@split_part(item, ':', 1), 3) AS hex,
-    CASE WHEN @split_part(item, ':', 2) <> '' THEN @string_to_array(@split_part(item, ':', 2), ' ')::@oid[] END AS schemas,
-    (@string_to_array(item, ':'))[3] AS field
-  FROM @unnest(@string_to_array((SELECT $1::@text), ',')) WITH ORDINALITY AS a (item, n)
-),
+#asked.sql
 wanted AS (
   SELECT n, use, @convert_from(@decode(hex, 'hex'), 'UTF8')::@name AS name, schemas, field
   FROM asked
@@ -318,18 +309,4 @@ facts (n, kind, subject, detail) AS (
   UNION
   SELECT n, 'writes', NULL, NULL FROM marked WHERE writes
 ),
-sized AS (
-  SELECT *, @int4pl(coalesce(@octet_length(subject), 0), coalesce(@octet_length(detail), 0)) AS size FROM facts
-),
--- Copies of one template tend to have one size, so a fact of each size comes before a second of any.
--- A row counts for 64 bytes besides its texts.
-counted AS MATERIALIZED (
-  SELECT *, @sum(@int4pl(size, 64)) OVER (ORDER BY n, turn, size ROWS UNBOUNDED PRECEDING) <= 1048576::@int8 AS fits
-  FROM (SELECT *, @row_number() OVER (PARTITION BY n, kind, size) AS turn FROM sized) f
-)
-SELECT n, kind, @encode(@convert_to(subject, @getdatabaseencoding()), 'hex'),
-  @encode(@convert_to(detail, @getdatabaseencoding()), 'hex'), 0 AS last
-FROM counted WHERE fits
-UNION ALL
-(SELECT n, 'cut', NULL, NULL, 1 FROM counted WHERE NOT fits ORDER BY n LIMIT 1)
-ORDER BY last, n
+#answer.sql

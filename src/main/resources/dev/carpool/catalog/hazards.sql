@@ -2,29 +2,9 @@
 -- state of that code. If that is as it was last time, $1, the rest is left out. $2 matches the bodies
 -- that are worth reading, and $3 the functions that pin. Written by the rules of facts.sql. A row
 -- without a text means that some code pins, or that two megabytes were not enough.
-WITH state AS MATERIALIZED (
-  SELECT @concat(@count(*), ':', @sum(@hashtext(@concat(xmin, ctid)))) AS text
-  FROM (
-    SELECT xmin, ctid FROM @pg_proc WHERE oid >= 16384::@oid
-    UNION ALL SELECT xmin, ctid FROM @pg_rewrite WHERE oid >= 16384::@oid
-    UNION ALL SELECT xmin, ctid FROM @pg_attrdef
-    UNION ALL SELECT xmin, ctid FROM @pg_policy
-    UNION ALL SELECT xmin, ctid FROM @pg_constraint WHERE conbin IS NOT NULL
-    UNION ALL SELECT xmin, ctid FROM @pg_trigger WHERE tgqual IS NOT NULL
-    UNION ALL SELECT xmin, ctid FROM @pg_type WHERE typdefaultbin IS NOT NULL) objects
-),
-trees (tree) AS MATERIALIZED (
-  SELECT tree FROM (
-    SELECT @concat(proargdefaults, ' ', CASE WHEN prosrc = '' THEN @jsonb_object_field_text(@to_jsonb(p.*), 'prosqlbody') END)
-    FROM @pg_proc p WHERE oid >= 16384::@oid AND (prosrc = '' OR proargdefaults IS NOT NULL)
-    UNION ALL SELECT @concat(ev_action, ' ', ev_qual) FROM @pg_rewrite WHERE oid >= 16384::@oid
-    UNION ALL SELECT adbin::@text FROM @pg_attrdef
-    UNION ALL SELECT @concat(polqual, ' ', polwithcheck) FROM @pg_policy
-    UNION ALL SELECT conbin::@text FROM @pg_constraint WHERE conbin IS NOT NULL
-    UNION ALL SELECT tgqual::@text FROM @pg_trigger WHERE tgqual IS NOT NULL
-    UNION ALL SELECT typdefaultbin::@text FROM @pg_type WHERE typdefaultbin IS NOT NULL) stored (tree)
-  WHERE (SELECT text FROM state) <> (SELECT $1::@text) AND @strpos(tree, ' :funcid ') > 0
-),
+WITH
+#stored.sql
+,
 code (language, source) AS (
   SELECT l.lanname::@text, prosrc
   FROM @pg_proc p JOIN @pg_language l ON l.oid = p.prolang
