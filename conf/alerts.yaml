@@ -8,6 +8,29 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes."
+      - alert: CarpoolPoolerStuck
+        expr: carpool_incidents{verdict="stuck"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A pooler of {{ $labels.instance }} does not answer, and its clients are not served."
+      - alert: CarpoolHostDown
+        expr: carpool_host_up == 0 unless carpool_host_primary == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "PostgreSQL at {{ $labels.host }} takes no connections. SHOW HOSTS has the error."
+      - alert: CarpoolStandbyUnusable
+        expr: carpool_host_usable == 0 and carpool_host_primary == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The standby at {{ $labels.host }} is down, too far behind, or on an old timeline. See SHOW HOSTS."
+      - alert: CarpoolPrimaryChanged
+        expr: carpool_host_primary == 1 and carpool_host_primary offset 10m == 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.host }} has been promoted."
       - alert: CarpoolBackendUnreachable
         expr: increase(carpool_errors_total{reason="server_connect"}[2m]) > 0 and ignoring (reason) increase(carpool_servers_opened_total[2m]) == 0
         for: 2m
@@ -25,6 +48,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Clients of {{ $labels.database }} wait over a second for a connection. See SHOW WAITS and SHOW ADVICE."
+      - alert: CarpoolAtConnectionLimit
+        expr: carpool_incidents{verdict="at_limit"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients of {{ $labels.instance }} wait at a limit that pools share. SHOW ADVICE names it, and who fills it."
+      - alert: CarpoolLoginsRefusedAtLimit
+        expr: increase(carpool_logins_refused_total{reason="limit"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses logins at a limit. The log names it."
       - alert: CarpoolPoolHeldIdle
         expr: sum without (state) (carpool_client_connections{state=~"pinned|idle_in_transaction"}) > 0.8 * carpool_server_connections_limit
         for: 10m

@@ -6,21 +6,29 @@ import static org.assertj.core.api.Assertions.within;
 import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Advice;
 import dev.carpool.admin.monitor.Advice.Verdict;
+import dev.carpool.admin.monitor.Incident;
 import dev.carpool.admin.monitor.Interval;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.ClientStatus;
+import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.ServerStatus;
 import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.frontend.ClientConnection;
+import dev.carpool.login.RefusalReason;
+import dev.carpool.pool.Limit;
 import dev.carpool.pool.PoolFiller;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 /** The books and the advice, on made-up snapshots and a made-up clock. */
 class MonitorTest {
@@ -231,5 +239,78 @@ class MonitorTest {
     assertThat(advice("max_connections"))
         .extracting(Advice::current, Advice::advised, Advice::verdict)
         .containsExactly(100, 5 * 2 * (10 + 2) + 3, Verdict.TOO_FEW);
+  }
+
+  /** A pool in which one request has waited for five seconds, and whose holders have been quiet. */
+  private PoolSnapshot starved(
+      String database, ClientStatus holders, int open, long quietMillis, Limit limit) {
+    StateCounts counts = new StateCounts();
+    counts.count(ClientStatus.WAITING, 1);
+    counts.waited(5 * SECOND);
+    counts.count(holders, open);
+    counts.count(ServerStatus.ACTIVE, open);
+    IntStream.range(0, open).forEach(holder -> counts.holds(holders, quietMillis * 1_000_000));
+    return new PoolSnapshot(
+        1, control.config.pool(database, "ann"), counts, stats.copy(), 0, 0, 100, limit);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "IDLE_IN_TRANSACTION,500,HELD_IDLE",
+    "IDLE_IN_TRANSACTION,2,TOO_FEW",
+    "PINNED,500,PINNED",
+    "ACTIVE,500,TOO_FEW",
+    "ACTIVE,3000,SLOW"
+  })
+  void aFullPoolIsJudgedByWhatItsHoldersDo(
+      ClientStatus holders, long quietMillis, Verdict verdict) {
+    control.pools.put(
+        0, List.of(starved("app", holders, 10, quietMillis, new Limit("max_pool_size", 10))));
+    control.pools.put(1, List.of(control.pool(2, "app", 1)));
+    pass(1);
+    assertThat(monitor.advice()).extracting(Advice::verdict).containsExactly(verdict, Verdict.OK);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"max_server_connections,1", "max_user_connections,1", "max_db_connections,2"})
+  void poolsThatWaitAtOneLimitAreOneIncidentWhichNamesTheLargest(String setting, int incidents) {
+    Limit limit = new Limit(setting, 8);
+    control.pools.put(
+        0,
+        List.of(
+            starved("large", ClientStatus.ACTIVE, 7, 0, limit),
+            starved("small", ClientStatus.ACTIVE, 1, 0, limit)));
+    pass(1);
+    assertThat(monitor.incidents()).hasSize(incidents);
+    assertThat(advice(setting))
+        .extracting(Advice::verdict, Advice::current)
+        .containsExactly(Verdict.AT_LIMIT, 8);
+    assertThat(advice(setting).reason())
+        .contains("large/ann has the most connections, 7 of", "Raise " + setting);
+  }
+
+  @Test
+  void aPoolWithRoomThatCannotConnectIsNotToldToGrow() {
+    control.pools.put(0, List.of(starved("app", ClientStatus.ACTIVE, 0, 0, null)));
+    pass(1);
+    assertThat(monitor.advice())
+        .extracting(Advice::verdict)
+        .containsExactly(Verdict.CONNECTING, Verdict.OK);
+  }
+
+  @Test
+  void timeOutsAndRefusalsAtALimitAreReportedForAMinute() {
+    stats.count(ClientConnection.WAIT_TIMEOUTS, 3);
+    control.logins =
+        new LoginSnapshot(
+            0, List.of(), Map.of(RefusalReason.LIMIT, 2L, RefusalReason.PASSWORD, 9L));
+    load(50, 1, 1, 0, 0);
+    assertThat(monitor.incidents())
+        .extracting(Incident::detail)
+        .containsExactly(
+            "Nobody waits now. 3 requests timed out, the last 49 s ago.",
+            "4 logins refused, the last 49 s ago.");
+    load(11, 1, 1, 0, 0);
+    assertThat(monitor.incidents()).isEmpty();
   }
 }

@@ -66,7 +66,7 @@ final class ConsoleParser {
         StatementReport.of(control),
         "The heaviest statements, how each is handled, and why");
     show("WAITS", SocketReports.waits(control), "Who waits, and who holds the connections");
-    show("ADVICE", pools.advice(), "Pool sizes and max_connections for the measured load");
+    show("ADVICE", pools.advice(), "What is wrong, and sizes for the measured load");
     show("DATABASES", pools.databases(), "The databases that are configured or in use");
     show("USERS", UserReport.of(monitor, control), "The users that are configured or in use");
     show("LISTS", pools.lists(), "Counts of the above");

@@ -81,7 +81,8 @@ final class Status {
             query.filtered("waiters", SHORT_PAGE, trouble.clients(known, false), Rows::client))
         .put(
             "statements", query.filtered("statements", SHORT_PAGE, List.<Advice>of(), Rows::advice))
-        .put("advice", query.filtered("advice", SHORT_PAGE, monitor.advice(), Rows::advice))
+        .put(
+            "advice", query.filtered("advice", SHORT_PAGE, monitor.sizing(incidents), Rows::advice))
         .put("errors", query.page("errors", LONG_PAGE, timeline.failures(), Rows::reason))
         .put("pins", query.page("pins", LONG_PAGE, pins(), Rows::reason));
   }

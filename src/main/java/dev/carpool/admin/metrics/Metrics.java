@@ -66,6 +66,8 @@ public final class Metrics implements AutoCloseable {
     registry.getPrometheusRegistry().register(pools);
     MultiCollector hosts = () -> new HostMetrics(control.hosts()).collect();
     registry.getPrometheusRegistry().register(hosts);
+    MultiCollector incidents = () -> IncidentMetrics.collect(monitor.incidents());
+    registry.getPrometheusRegistry().register(incidents);
     Gauge.builder("carpool.build.info", () -> 1)
         .description("Always 1; the label names the release.")
         .tag("version", version)

@@ -33,6 +33,7 @@ public record Advice(
     TOO_FEW,
     TIMED_OUT,
     REFUSED,
+    DISABLED,
     BEHIND,
     TOO_MANY,
     OK;

@@ -28,8 +28,8 @@ final class Advisor {
   private Advisor() {}
 
   /**
-   * Returns the incidents, then advice for each pool that has had work and for each backend,
-   * warnings first. What an incident concerns gets no other verdict.
+   * Returns advice for each pool that has had work and for each backend, warnings first. What an
+   * incident concerns gets none.
    */
   static List<Advice> advise(
       List<Incident> incidents, Collection<Account> accounts, int poolers, int cpus) {
@@ -37,7 +37,7 @@ final class Advisor {
     Set<Account> victims = new HashSet<>();
     Set<String> subjects = new HashSet<>();
     for (Incident incident : incidents) {
-      advice.add(incident.inFull());
+
       victims.addAll(incident.victims());
       subjects.add(incident.advice().subject());
     }

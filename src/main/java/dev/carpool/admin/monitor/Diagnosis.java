@@ -187,30 +187,14 @@ final class Diagnosis {
             Verdict.TIMED_OUT,
             pool.key().toString(),
             pool.key() + ": requests have timed out",
-            (last == null
-                    ? "Nobody waits now."
-                    : text("Nobody waits now; when some did, the cause was that %s.", last.cause()))
-                + suffering(victims),
+            "Nobody waits now."
+                + suffering(victims)
+                + (last == null ? "" : text(" The last cause seen: %s.", last.cause())),
             last == null ? "The errors that the clients got name the cause." : last.remedy(),
             victims));
   }
 
-  void refusals(Burst atLimit) {
-    if (atLimit.count(now) > 0) {
-      add(
-          Incident.of(
-              Verdict.REFUSED,
-              "logins",
-              "Logins are refused at a limit",
-              text(
-                  "%s refused, the last %s ago.",
-                  plural(atLimit.count(now), "login"), time(atLimit.age(now))),
-              "The log names the limit. Look for a pool with more clients than it should have, or raise the limit.",
-              List.of()));
-    }
-  }
-
-  private void add(Incident incident) {
+  void add(Incident incident) {
     found.add(incident);
     explained.addAll(incident.victims());
   }

@@ -141,11 +141,12 @@ record Holdup(
     if (verdict != Verdict.AT_LIMIT) {
       return pool.database() + "/" + pool.user();
     }
-    return switch (String.valueOf(setting)) {
-      case "max_user_connections" -> "user " + pool.user();
-      case "max_db_connections" -> "database " + pool.database();
-      default -> Phrases.hosts(pool.backend());
-    };
+    if (Settings.MAX_USER_CONNECTIONS.name().equals(setting)) {
+      return "user " + pool.user();
+    }
+    return Settings.MAX_DB_CONNECTIONS.name().equals(setting)
+        ? "database " + pool.database()
+        : Phrases.hosts(pool.backend());
   }
 
   Advice advice(String subject, @Nullable Integer advised, String reason) {

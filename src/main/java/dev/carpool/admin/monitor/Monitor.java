@@ -18,10 +18,12 @@ import java.util.Collection;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.Deque;
+import java.util.HashSet;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BiConsumer;
@@ -300,21 +302,33 @@ public final class Monitor {
       }
     }
     control.hosts().forEach(diagnosis::host);
+    Set<String> databases = new HashSet<>(byDatabase().keySet());
+    databases.addAll(control.config().databases().keySet());
     if (control.paused(null)) {
       diagnosis.pause(null, logins.held());
     } else {
-      Stream.concat(byDatabase().keySet().stream(), control.config().databases().keySet().stream())
-          .distinct()
+      databases.stream()
           .filter(control::paused)
           .forEach(database -> diagnosis.pause(database, logins.held()));
     }
     diagnosis.waits();
-    diagnosis.refusals(logins.atLimit());
+    databases.stream().filter(control::disabled).map(Admissions::disabled).forEach(diagnosis::add);
+    if (logins.atLimit().count(now) > 0) {
+      diagnosis.add(Admissions.refused(logins.atLimit(), live(), now));
+    }
     return diagnosis.incidents();
   }
 
+  /** Advice on sizes, for all that these incidents do not concern. */
+  public List<Advice> sizing(List<Incident> incidents) {
+    return Advisor.advise(
+        incidents, live(), lines.size(), Runtime.getRuntime().availableProcessors());
+  }
+
+  /** The incidents, and then the advice on sizes. */
   public List<Advice> advice() {
-    int cpus = Runtime.getRuntime().availableProcessors();
-    return Advisor.advise(incidents(), live(), lines.size(), cpus);
+    List<Incident> incidents = incidents();
+    return Stream.concat(incidents.stream().map(Incident::inFull), sizing(incidents).stream())
+        .toList();
   }
 }

@@ -32,7 +32,7 @@ export function chart(title, points, format, floor, series) {
   return element('section', 'chart',
     element('h2', '', title),
     element('p', 'legend', ...series.map(([key, label, color]) =>
-      element('span', '', element('b', color, `● ${format(latest(points, key))} `), label))),
+      element('span', '', element('b', color, `● ${format(latest(points, key))}`), label))),
     element('div', 'plot',
       labels('values', format(top), format(top / 2), format(0)),
       shape('svg', { viewBox: '0 0 100 100', preserveAspectRatio: 'none', role: 'img', 'aria-label': title },

@@ -34,20 +34,18 @@ export const POOLS = [
 export const CLIENTS = [
   ['Application', 'name', client => lines(client.application || '(no name)', note(`${client.address} · id ${client.id}`))],
   ['State', 'state', client => lines(state(client.state), note(words(client.pin)))],
-  ['Pool', 'text', client => client.pool],
+  ['Pool', 'text wide', client => client.pool],
   ['For', 'number', client => time(client.seconds)],
   ['Server PID', 'number', client => client.pid],
   ['Statement', 'code wide', client => client.statement || null],
 ];
 
-export const WAITERS = CLIENTS.filter(([label]) => label !== 'Server PID');
-
 export const HOSTS = [
   ['Host', 'name', host => host.host],
   ['State', 'state', host => state(host.state)],
-  ['Role', 'text', host => lines(host.role, note(host.chosen && host.state === 'up' && 'gets new connections'))],
-  ['Lag', 'number', host => time(host.lag)],
-  ['Timeline', 'number', host => host.timeline ?? '–'],
+  ['Role', 'text wide', host => lines(host.role === 'unknown' ? 'not known yet' : host.role, note(host.chosen && host.state === 'up' && 'gets new connections'))],
+  ['Lag', 'number', host => host.lag === null ? null : time(host.lag)],
+  ['Timeline', 'number', host => host.timeline],
   ['Last error', 'prose wide', host => host.error && lines(host.error, note(`${time(host.errorAge)} ago`))],
 ];
 

@@ -4,13 +4,15 @@ import { CLIENTS, tone } from './columns.js';
 import { element, show, tagged } from './dom.js';
 import { pager, table } from './table.js';
 
+const IN_ONE_POOL = CLIENTS.filter(([label]) => label !== 'Pool');
+
 function card({ verdict, subject, setting, headline, detail, reason, clients, unlisted, filter }) {
-  const all = tagged(element('button', '', `Show the other ${unlisted}`), { filter });
+  const all = tagged(element('button', '', `Show all, with ${unlisted} more`), { filter });
   return tagged(element('section', `incident ${tone(verdict)}`,
     element('h2', '', headline),
     element('p', '', detail),
     element('p', '', element('b', '', 'What to do: '), reason),
-    clients.length ? table(clients, CLIENTS) : null,
+    clients.length ? table(clients, filter ? IN_ONE_POOL : CLIENTS) : null,
     unlisted ? all : null), { key: `${verdict} ${setting} ${subject}` });
 }
 

@@ -18,12 +18,12 @@ export function drawOverview(status) {
   const { timeline, failures } = status;
   const now = key => latest(timeline, key);
   show('tiles',
-    tile('Queries per second', count(now('queries')), `${percent(now('sharedShare'))} on shared connections`),
+    tile('Queries per second', count(now('queries')), `${percent(now('sharedShare'))} shared`),
     tile('Query time, median', time(now('queryP50')), `99th percentile ${time(now('queryP99'))}`),
     tile('Clients', count(status.clients), `${count(status.pinned)} pinned, ${count(status.logins)} logging in`),
     tile('Server connections', count(status.servers), `${count(status.busy)} in use`),
     waiting(status),
-    tile('Errors in 5 minutes', count(failures), `besides ${count(status.sqlErrors)} in SQL`, failures ? 'red' : ''));
+    tile('Errors in 5 minutes', count(failures), `not counting ${count(status.sqlErrors)} in SQL`, failures ? 'red' : ''));
   show('charts',
     chart('Throughput per second', timeline, count, 10, [
       ['queries', 'queries', 'blue'], ['transactions', 'transactions', 'amber'], ['shared', 'shared', 'green']]),
@@ -32,5 +32,5 @@ export function drawOverview(status) {
     chart('Wait for a connection', timeline, time, 0.001, [
       ['waitMean', 'mean', 'blue'], ['waitLongest', 'longest', 'amber']]),
     chart('Errors per second', timeline, count, 2, [
-      ['timeouts', 'timed out', 'red'], ['failures', 'other', 'amber'], ['sqlErrors', 'SQL', 'blue']]));
+      ['sqlErrors', 'in SQL', 'blue'], ['timeouts', 'timed out', 'red'], ['failures', 'other', 'amber']]));
 }

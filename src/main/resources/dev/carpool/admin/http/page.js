@@ -1,6 +1,6 @@
 // Lays one status document out on the page.
 
-import { ADVICE, CLIENTS, HOSTS, LISTENERS, POOLS, REASONS, STATEMENTS, WAITERS } from './columns.js';
+import { ADVICE, CLIENTS, HOSTS, LISTENERS, POOLS, REASONS, STATEMENTS } from './columns.js';
 import { element, show } from './dom.js';
 import { plural, time } from './format.js';
 import { drawIncidents } from './incidents.js';
@@ -27,9 +27,9 @@ export function drawPage(status) {
   section('hosts', 'Hosts', status.hosts, null, HOSTS);
   section('pools', 'Pools', status.pools, 'No client is connected.', POOLS);
   section('holders', 'Who holds the connections', status.holders, 'No client holds a server connection.', CLIENTS);
-  section('waiters', 'Who waits', status.waiters, null, WAITERS);
+  section('waiters', 'Who waits', status.waiters, null, CLIENTS);
   section('statements', 'Heaviest statements', status.statements, 'None has run yet.', STATEMENTS);
-  section('advice', 'Advice', status.advice, 'Advice needs some traffic.', ADVICE);
+  section('advice', 'Advice on sizes', status.advice, null, ADVICE);
   section('errors', 'Errors in 5 minutes', status.errors, null, REASONS);
   section('pins', 'Pins since the start', status.pins, null, REASONS);
   section('listeners', 'Listeners', status.listeners, null, LISTENERS);

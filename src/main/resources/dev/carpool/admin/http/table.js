@@ -2,8 +2,12 @@
 
 import { element, show, tagged } from './dom.js';
 
-/** A column is [heading, class, row => text or node]. On a narrow screen each cell shows its heading. */
-export function table(rows, columns) {
+/**
+ * A column is [heading, class, row => text, node or null], and is left out if it has only nulls.
+ * On a narrow screen each cell shows its heading.
+ */
+export function table(rows, possible) {
+  const columns = possible.filter(([, , value]) => rows.some(row => value(row) !== null));
   const line = row => element('tr', '', ...columns.map(([label, kind, value]) =>
     tagged(element('td', kind, value(row)), { label })));
   return element('div', 'rows', element('table', '',

@@ -3,11 +3,13 @@ package dev.carpool.e2e.admin;
 import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.carpool.fixture.Browser;
 import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Http;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
 import java.io.IOException;
@@ -95,6 +97,10 @@ class DashboardTest {
       try {
         sees(".incident", "Pooler 0 is stuck");
         sees("#holders", "Not known");
+        assertThat(
+                Http.get(carpool.carpool().httpPort(), "/metrics")
+                    .sum("carpool_incidents", "stuck"))
+            .isEqualTo(1);
       } finally {
         thaw.release();
       }
@@ -153,7 +159,7 @@ class DashboardTest {
   }
 
   @Test
-  void theCapTimeOutsAndHeldLoginsAreNamedAndCounted() {
+  void limitsTimeOutsAndHeldLoginsAreNamedAndCounted() {
     try (var carpool = EmbeddedCarpool.start(server.admin(), ADMIN, "max_server_connections: 2")) {
       open(carpool);
       Wire console = console(carpool);
@@ -187,6 +193,19 @@ class DashboardTest {
       assertThat(verdicts(console)).startsWith("paused");
       console.sql("RESUME");
       login.join().sql("SELECT 1");
+
+      carpool
+          .carpool()
+          .reload(EmbeddedCarpool.config(carpool.direct(), ADMIN, "max_user_client_connections: 4"))
+          .await();
+      assertThatThrownBy(carpool::client).hasMessageContaining("53300");
+      console.sql("DISABLE postgres");
+      sees(
+          "#incidents",
+          "1 login refused",
+          "User postgres is at max_user_client_connections (4)",
+          "Database postgres is disabled");
+      sees("#errors", "login refused: limit 1");
     }
   }
 

@@ -100,7 +100,7 @@ class InsightIT {
     String text = Files.readString(Path.of(file));
     String served = site.get("/metrics").body();
     assertThat(names(text)).isNotEmpty().isSubsetOf(names(served));
-    Pattern.compile("(reason|state)=~?\"([a-z_|]+)\"")
+    Pattern.compile("(reason|state|verdict)=~?\"([a-z_|]+)\"")
         .matcher(text)
         .results()
         .forEach(

@@ -19,6 +19,11 @@ tests:
       - {series: 'carpool_event_loop_lag_seconds_count{instance="well"}', values: 0+60x40}
       - {series: 'process_files_open_files{instance="well"}', values: 100x40}
       - {series: 'process_files_max_files{instance="well"}', values: 1000x40}
+      - {series: 'carpool_host_up{instance="well"}', values: 1x40}
+      - {series: 'carpool_host_usable{instance="well"}', values: 1x40}
+      - {series: 'carpool_host_primary{instance="well"}', values: 1x40}
+      - {series: 'carpool_incidents{instance="well", verdict="at_limit"}', values: 0x40}
+      - {series: 'carpool_logins_refused_total{instance="well", reason="password"}', values: 0+1x40}
 
       # Another program's troubles are not Carpool's.
       - {series: 'up{instance="stranger"}', values: 0x40}
@@ -44,6 +49,23 @@ tests:
       - {series: 'carpool_build_info{instance="files"}', values: 1x40}
       - {series: 'process_files_open_files{instance="files"}', values: 900x40}
       - {series: 'process_files_max_files{instance="files"}', values: 1000x40}
+      - {series: 'carpool_host_up{instance="dead-host"}', values: 0x40}
+      - {series: 'carpool_host_usable{instance="dead-host"}', values: 0x40}
+      - {series: 'carpool_host_primary{instance="dead-host"}', values: 1x40}
+      - {series: 'carpool_host_up{instance="never-seen"}', values: 0x40}
+      - {series: 'carpool_host_usable{instance="never-seen"}', values: 0x40}
+      - {series: 'carpool_host_up{instance="dead-standby"}', values: 0x40}
+      - {series: 'carpool_host_usable{instance="dead-standby"}', values: 0x40}
+      - {series: 'carpool_host_primary{instance="dead-standby"}', values: 0x40}
+      - {series: 'carpool_host_up{instance="behind"}', values: 1x40}
+      - {series: 'carpool_host_usable{instance="behind"}', values: 0x40}
+      - {series: 'carpool_host_primary{instance="behind"}', values: 0x40}
+      - {series: 'carpool_host_up{instance="promoted"}', values: 1x40}
+      - {series: 'carpool_host_usable{instance="promoted"}', values: 1x40}
+      - {series: 'carpool_host_primary{instance="promoted"}', values: 0x30 1x10}
+      - {series: 'carpool_incidents{instance="stuck", verdict="stuck"}', values: 1x40}
+      - {series: 'carpool_incidents{instance="capped", verdict="at_limit"}', values: 1x40}
+      - {series: 'carpool_logins_refused_total{instance="crowded", reason="limit"}', values: 0+1x40}
     promql_expr_test:
       - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 35m
@@ -58,3 +80,11 @@ tests:
           - {labels: '{alertname="CarpoolNeedsRestart", instance="stale"}', value: 1}
           - {labels: '{alertname="CarpoolEventLoopLag", instance="lagging"}', value: 1}
           - {labels: '{alertname="CarpoolFileDescriptorsLow", instance="files"}', value: 1}
+          - {labels: '{alertname="CarpoolHostDown", instance="dead-host"}', value: 1}
+          - {labels: '{alertname="CarpoolHostDown", instance="never-seen"}', value: 1}
+          - {labels: '{alertname="CarpoolStandbyUnusable", instance="dead-standby"}', value: 1}
+          - {labels: '{alertname="CarpoolStandbyUnusable", instance="behind"}', value: 1}
+          - {labels: '{alertname="CarpoolPrimaryChanged", instance="promoted"}', value: 1}
+          - {labels: '{alertname="CarpoolPoolerStuck", instance="stuck"}', value: 1}
+          - {labels: '{alertname="CarpoolAtConnectionLimit", instance="capped"}', value: 1}
+          - {labels: '{alertname="CarpoolLoginsRefusedAtLimit", instance="crowded"}', value: 1}
