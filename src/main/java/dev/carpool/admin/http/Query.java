@@ -28,6 +28,10 @@ final class Query {
             .toList();
   }
 
+  boolean isFiltered() {
+    return !words.isEmpty();
+  }
+
   /** One page of the rows that have each word of the filter in one of their texts. */
   <T> JsonObject filtered(String list, int size, List<T> all, Function<T, JsonObject> row) {
     List<T> matching =

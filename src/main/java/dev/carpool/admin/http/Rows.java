@@ -7,8 +7,10 @@ import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.HostSnapshot;
 import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.admin.snapshot.StatementSnapshot;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.ListenerConfig;
+import dev.carpool.stats.StatementCounts;
 import dev.carpool.stats.Stats;
 import io.vertx.core.json.JsonObject;
 import java.nio.file.Path;
@@ -55,6 +57,19 @@ final class Rows {
         .put("pid", client.server() == null ? null : Integer.toString(client.server().pid()))
         .put("seconds", client.nanos() / 1e9)
         .put("statement", client.statement());
+  }
+
+  static JsonObject statement(StatementSnapshot statement) {
+    StatementCounts counts = statement.counts();
+    return new JsonObject()
+        .put("pool", statement.pool().toString())
+        .put("statement", statement.statement())
+        .put("handling", statement.handling().label())
+        .put("why", statement.why())
+        .put("calls", counts.calls())
+        .put("errors", counts.errors())
+        .put("seconds", counts.nanos() / 1e9)
+        .put("holding", counts.heldNanos() / 1e9);
   }
 
   static JsonObject host(HostSnapshot host) {

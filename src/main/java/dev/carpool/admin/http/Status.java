@@ -1,12 +1,12 @@
 package dev.carpool.admin.http;
 
-import dev.carpool.admin.monitor.Advice;
 import dev.carpool.admin.monitor.Incident;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.admin.snapshot.StatementSnapshot;
 import dev.carpool.config.ListenerConfig;
 import dev.carpool.session.Pin;
 import io.netty.util.NetUtil;
@@ -26,6 +26,11 @@ final class Status {
   private static final int SHORT_PAGE = 10;
   private static final int INCIDENTS_PAGE = 4;
 
+  /** Each pooler describes this many of its heaviest for each poll. */
+  private static final int STATEMENTS = 100;
+
+  private static final int STATEMENTS_SEARCHED = 500;
+
   private final Monitor monitor;
   private final Control control;
   private final String version;
@@ -39,8 +44,11 @@ final class Status {
 
   Future<JsonObject> read(Query query) {
     Future<List<ClientSnapshot>> contenders = ask(control::contenders);
-    return Future.join(monitor.refresh(), contenders)
-        .transform(unused -> Future.succeededFuture(document(query, contenders.result())));
+    Future<List<StatementSnapshot>> statements =
+        ask(() -> control.statements(query.isFiltered() ? STATEMENTS_SEARCHED : STATEMENTS));
+    return Future.join(monitor.refresh(), contenders, statements)
+        .otherwiseEmpty()
+        .map(unused -> document(query, contenders.result(), statements.result()));
   }
 
   /** The rest of the page matters most when a pooler does not answer, so a list may be missing. */
@@ -50,7 +58,10 @@ final class Status {
         : list.get().timeout(1, TimeUnit.SECONDS);
   }
 
-  private JsonObject document(Query query, @Nullable List<ClientSnapshot> contenders) {
+  private JsonObject document(
+      Query query,
+      @Nullable List<ClientSnapshot> contenders,
+      @Nullable List<StatementSnapshot> statements) {
     long now = System.nanoTime();
     List<Incident> incidents = monitor.incidents();
     Trouble trouble = new Trouble(incidents);
@@ -80,7 +91,10 @@ final class Status {
             "waiters",
             query.filtered("waiters", SHORT_PAGE, trouble.clients(known, false), Rows::client))
         .put(
-            "statements", query.filtered("statements", SHORT_PAGE, List.<Advice>of(), Rows::advice))
+            "statements",
+            statements == null
+                ? null
+                : query.filtered("statements", SHORT_PAGE, statements, Rows::statement))
         .put(
             "advice", query.filtered("advice", SHORT_PAGE, monitor.sizing(incidents), Rows::advice))
         .put("errors", query.page("errors", LONG_PAGE, timeline.failures(), Rows::reason))

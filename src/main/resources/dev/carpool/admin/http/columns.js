@@ -6,6 +6,7 @@ import { count, percent, time, words } from './format.js';
 
 const TONES = {
   ok: 'green', up: 'green', active: 'blue', queueing: 'blue', unknown: 'gray',
+  early: 'green', shares: 'green', alone: 'blue',
   down: 'red', stuck: 'red', timed_out: 'red', refused: 'red',
 };
 
@@ -51,11 +52,11 @@ export const HOSTS = [
 
 export const STATEMENTS = [
   ['Statement', 'code wide', statement => statement.statement],
-  ['Handling', 'text wide', statement => lines(statement.handling, note(statement.why))],
-  ['Pool', 'text', statement => statement.pool],
+  ['Pool', 'text wide', statement => statement.pool],
+  ['Handling', 'handling wide', statement => lines(state(statement.handling), note(statement.why))],
   ['Calls', 'number', statement => count(statement.calls)],
   ['Errors', 'number', statement => count(statement.errors)],
-  ['Mean', 'number', statement => time(statement.mean)],
+  ['Mean', 'number', statement => time(statement.seconds / statement.calls)],
   ['Total', 'number', statement => time(statement.seconds)],
   ['Holding', 'number', statement => time(statement.holding)],
 ];

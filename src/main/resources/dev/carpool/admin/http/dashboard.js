@@ -42,7 +42,7 @@ async function poll() {
 
 function refilter() {
   pages = {};
-  poll();
+  return poll();
 }
 
 filter.addEventListener('input', refilter);
@@ -55,8 +55,7 @@ document.addEventListener('click', ({ target }) => {
     poll();
   } else {
     filter.value = target.dataset.filter;
-    filter.scrollIntoView();
-    refilter();
+    refilter().then(() => document.getElementById('holders').scrollIntoView());
   }
 });
 poll();

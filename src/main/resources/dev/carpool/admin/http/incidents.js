@@ -7,7 +7,7 @@ import { pager, table } from './table.js';
 const IN_ONE_POOL = CLIENTS.filter(([label]) => label !== 'Pool');
 
 function card({ verdict, subject, setting, headline, detail, reason, clients, unlisted, filter }) {
-  const all = tagged(element('button', '', `Show all, with ${unlisted} more`), { filter });
+  const all = tagged(element('button', '', `Show all ${clients.length + unlisted}`), { filter });
   return tagged(element('section', `incident ${tone(verdict)}`,
     element('h2', '', headline),
     element('p', '', detail),

@@ -26,8 +26,8 @@ export function pager(list, { rows, from, size, total }) {
 /** Fills a section with a page of its list. With no rows it says `empty`, or is hidden if that is null. */
 export function section(id, title, page, empty, columns) {
   if (page?.total === 0 && empty === null) return show(id);
-  const heading = element('div', 'heading', element('h2', '', title), page && pager(id, page));
-  const nothing = page === null ? 'Not known, as a pooler does not answer.'
-    : page.unfiltered > 0 ? 'Nothing matches the filter.' : empty;
+  const part = page?.unfiltered > page?.total ? element('small', '', `${page.total} of ${page.unfiltered} match the filter`) : null;
+  const heading = element('div', 'heading', element('h2', '', title, part), page && pager(id, page));
+  const nothing = page === null ? 'Not known, as a pooler does not answer.' : part ? null : empty;
   return show(id, heading, page?.total > 0 ? table(page.rows, columns) : element('p', 'empty', nothing));
 }

@@ -2,6 +2,8 @@ package dev.carpool.e2e.admin;
 
 import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.Eventually.eventually;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -155,6 +157,22 @@ class DashboardTest {
       browser.eval("getSelection().removeAllRanges()");
       eventually().until(() -> !browser.text("#holders").contains("forgot-commit"));
       assertThat(verdicts(console)).startsWith("held_idle").doesNotContain("too_few");
+    }
+  }
+
+  @Test
+  void statementsKeepTheirNamesAndTheirTimesAndSayWhyTheyPin() throws IOException {
+    try (var carpool = EmbeddedCarpool.start(server.admin())) {
+      open(carpool);
+      Wire client = carpool.client("application_name", "reader");
+      client.sql("SELECT pg_advisory_lock(987654)");
+      client.sql(
+          new String("SELECT pg_sleep(0.072) AS \"заказы <b>注文</b>\"".getBytes(UTF_8), ISO_8859_1));
+      sees("#statements", "заказы <b>注文</b>");
+      sees("#holders", "reader", "заказы");
+      assertLegible();
+      browser.type("#filter", "pg_advisory_lock");
+      sees("#statements tbody tr:only-child", "pg_advisory_lock(?)", "pins");
     }
   }
 
