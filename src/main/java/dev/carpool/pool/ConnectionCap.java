@@ -46,6 +46,7 @@ public final class ConnectionCap {
   private final Scope scope;
   private volatile int limit;
   private volatile boolean full;
+  private volatile boolean exceeded;
   private int used;
   private int pooled;
   private long fullSince;
@@ -109,6 +110,10 @@ public final class ConnectionCap {
     return full;
   }
 
+  boolean isExceeded() {
+    return exceeded;
+  }
+
   /** Counts a connection in (1) or out (-1). */
   void count(int change, boolean ofPool, long now) {
     used += change;
@@ -118,6 +123,7 @@ public final class ConnectionCap {
     }
     fullSince = full ? fullSince : now;
     full = used >= limit;
+    exceeded = used > limit;
   }
 
   /** The server has refused one of the connections that are counted. */

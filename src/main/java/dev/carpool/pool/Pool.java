@@ -46,7 +46,7 @@ public final class Pool<M extends PoolEntry> {
             inventory,
             waiters,
             filler,
-            entry -> retire(entry, ServerCloseReason.YIELDED),
+            entry -> close(entry, ServerCloseReason.YIELDED),
             timer,
             clock);
     this.resting =
@@ -93,7 +93,7 @@ public final class Pool<M extends PoolEntry> {
   private void takeBack(M entry, long now) {
     if (expiry.endsNow(entry, config, now)) {
       close(entry, ServerCloseReason.LIFETIME);
-    } else if (yielding.isDemanded(entry, now, 0)) {
+    } else if (yielding.mustClose(entry, now)) {
       close(entry, ServerCloseReason.YIELDED);
     } else {
       place(entry, now);

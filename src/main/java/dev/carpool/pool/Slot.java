@@ -1,6 +1,5 @@
 package dev.carpool.pool;
 
-import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -60,10 +59,10 @@ public final class Slot {
     }
   }
 
-  /** Whether somebody waits for one of its caps. */
-  boolean isContended() {
+  /** Whether one of its caps is exceeded, or waited for. */
+  boolean isPressed() {
     for (ConnectionCap cap : caps) {
-      if (cap.isContended()) {
+      if (cap.isExceeded() || cap.isContended()) {
         return true;
       }
     }
@@ -97,11 +96,18 @@ public final class Slot {
     return false;
   }
 
-  /** Whether its connection must go because one of its caps has too many. */
+  /** Whether its free connection must go because one of its caps has too many. */
   boolean isShed(boolean idle) {
-    synchronized (slots) {
-      return Arrays.stream(caps).anyMatch(cap -> cap.hasTooMany(idle, slots.now())) && giveUp();
+    for (ConnectionCap cap : caps) {
+      if (idle ? cap.isFull() : cap.isExceeded()) {
+        synchronized (slots) {
+          if (cap.hasTooMany(idle, slots.now())) {
+            return giveUp();
+          }
+        }
+      }
     }
+    return false;
   }
 
   private boolean promise(Slots.Claim claim) {

@@ -1,6 +1,5 @@
 package dev.carpool.pool;
 
-import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
@@ -16,21 +15,20 @@ final class Yielding<M extends PoolEntry> {
   private final Inventory<M> inventory;
   private final WaitQueue<M> waiters;
   private final PoolFiller filler;
-  private final Consumer<M> retire;
+  private final Consumer<M> close;
   private final PoolTimer timer;
   private final LongSupplier clock;
   private long uncontendedAt;
   private boolean reminding;
 
-  /** {@code retire} closes a connection once it is free. */
   Yielding(
       Inventory<M> inventory,
       WaitQueue<M> waiters,
       PoolFiller filler,
-      Consumer<M> retire,
+      Consumer<M> close,
       PoolTimer timer,
       LongSupplier clock) {
-    this.retire = retire;
+    this.close = close;
     this.timer = timer;
     this.clock = clock;
     this.inventory = inventory;
@@ -38,31 +36,30 @@ final class Yielding<M extends PoolEntry> {
     this.filler = filler;
   }
 
-  /** Retires each connection that must go. */
+  /** Closes each idle connection that must go. */
   void tick() {
     long now = clock.getAsLong();
-    List<ConnectionCap> caps = filler.claim().caps();
-    uncontendedAt = caps.stream().anyMatch(ConnectionCap::isContended) ? uncontendedAt : now;
-    while (inventory.hasIdle()
-        && isDemanded(inventory.longestIdle(), now, now - inventory.longestIdle().changedAt)) {
-      retire.accept(inventory.longestIdle());
-    }
-    for (M entry = caps.stream().anyMatch(ConnectionCap::isFull) ? inventory.expendable() : null;
-        entry != null && entry.slot != null && entry.slot.isShed(entry.idle);
-        entry = inventory.expendable()) {
-      retire.accept(entry);
+    uncontendedAt =
+        filler.claim().caps().stream().anyMatch(ConnectionCap::isContended) ? uncontendedAt : now;
+    while (inventory.hasIdle() && mustClose(inventory.longestIdle(), now)) {
+      close.accept(inventory.longestIdle());
     }
   }
 
-  /** Whether a free connection's slot has been promised to another, so that it must close. */
-  boolean isDemanded(M entry, long now, long idleFor) {
+  /** Whether a free connection must close. If so, its slot has been given up. */
+  boolean mustClose(M entry, long now) {
     Slot slot = entry.slot;
-    if (slot == null || !slot.isContended() || entry.closing) {
+    if (slot == null || entry.closing || !(entry.idle || slot.isPressed())) {
       return false;
     }
+    return isDemanded(entry, slot, now) || slot.isShed(entry.idle);
+  }
+
+  private boolean isDemanded(M entry, Slot slot, long now) {
     if (filler.replacement.isRuledOut() && now - uncontendedAt < LAST_RESORT) {
       return false;
     }
+    long idleFor = entry.idle ? now - entry.changedAt : 0;
     // Busy clients leave a connection idle for moments. Were it taken then, pools that outnumber
     // their slots would run one batch for each login.
     boolean inUse = !waiters.isEmpty() || idleFor < entry.loginNanos;
@@ -82,7 +79,7 @@ final class Yielding<M extends PoolEntry> {
         && !reminding
         && entry.isSecured(now)
         && entry.slot != null
-        && entry.slot.isContended()) {
+        && entry.slot.isPressed()) {
       reminding = true;
       timer.after(
           TimeUnit.NANOSECONDS.toMillis(entry.loginNanos) + 1,

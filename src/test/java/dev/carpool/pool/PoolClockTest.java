@@ -200,6 +200,21 @@ class PoolClockTest {
   }
 
   @Test
+  void aLoweredLimitTakesTheConnectionsThatComeFreeFirst() {
+    Rig pinned = new Rig();
+    Rig busy = new Rig();
+    pinned.clients(2);
+    List<Client> clients = busy.clients(2);
+    pass(1);
+    new Rig("max_user_connections: 2");
+    pass(100);
+    clients.forEach(Client::finish);
+    pass(1);
+    assertThat(busy.pool.entries()).isEmpty();
+    assertThat(pinned.pool.entries()).hasSize(2).noneMatch(PoolEntry::isRetired);
+  }
+
+  @Test
   void busyTenantsEndUpWithEqualShares() {
     Rig rig = new Rig("max_pool_size: 4");
     List<Client> noisy = rig.clients(120, 1);

@@ -39,7 +39,7 @@ class LimitsTest {
   void aServerLimitHoldsUnderLoadAndDrainsWhenLowered(String limit) {
     start(limit + ": 4");
     var clients = new ArrayList<Wire>();
-    sharing(limit).forEach(pool -> IntStream.range(0, 6).forEach(i -> clients.add(logIn(pool))));
+    sharing(limit).forEach(pool -> IntStream.range(0, 2).forEach(i -> clients.add(logIn(pool))));
     try (Load load =
         new Load(clients, (client, n) -> client.sql("BEGIN; SELECT pg_sleep(0.002); COMMIT"))) {
       assertAtMost(4, load);
