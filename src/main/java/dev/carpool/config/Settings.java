@@ -421,6 +421,13 @@ public final class Settings {
       key("http_user", TEXT, "", GLOBAL, "The dashboard's login name, needed off loopback.");
   public static final Setting<Optional<Path>> HTTP_PASSWORD_FILE =
       key("http_password_file", PATH, "", GLOBAL, "A file with the password of http_user.");
+  public static final Setting<Integer> METRICS_MAX_POOLS =
+      key(
+          "metrics_max_pools",
+          Type.integer(0, 1000),
+          "20",
+          GLOBAL,
+          "How many of the busiest pairs of database and user have metric series of their own. The rest are summed.");
   public static final Setting<Integer> POOLERS =
       key(
           "poolers",

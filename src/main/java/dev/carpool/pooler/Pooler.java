@@ -49,7 +49,7 @@ import java.util.function.Predicate;
 
 /** One event loop's clients and pools. Nothing here is touched by another thread. */
 public final class Pooler {
-  /** The classes that declare counters. Each series must exist, at zero, before it first rises. */
+  /** The classes that declare counters. Each metric must exist before it first rises. */
   public static final List<Class<?>> COUNTING =
       List.of(
           Stats.class,

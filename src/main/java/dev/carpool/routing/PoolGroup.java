@@ -293,7 +293,8 @@ public final class PoolGroup {
   private long ownBytes() {
     long names = (long) customSettings.count() + router.certain.count() + sequenceUsage.failures();
     long servers = servers().stream().mapToLong(ServerConnection::bytes).sum();
-    return BASE_BYTES + servers + NAME_BYTES * names;
+    // The monitor keeps up to two copies of the stats.
+    return BASE_BYTES + 3L * stats.grownBytes() + servers + NAME_BYTES * names;
   }
 
   private void charge(long bytes) {

@@ -15,6 +15,7 @@ import org.jspecify.annotations.Nullable;
  * @param index its place in a {@link Stats}
  */
 public record Counter(String name, String help, @Nullable String reason, int index) {
+  private static final String ERRORS = "errors";
   private static final List<Counter> DECLARED = new CopyOnWriteArrayList<>();
 
   public static Counter of(String name, String help) {
@@ -27,7 +28,11 @@ public record Counter(String name, String help, @Nullable String reason, int ind
   }
 
   public static Counter error(String reason) {
-    return declare("errors", "Errors.", reason);
+    return declare(ERRORS, "Errors.", reason);
+  }
+
+  public boolean isError() {
+    return name.equals(ERRORS);
   }
 
   /** The counters of all classes that have been initialised. */

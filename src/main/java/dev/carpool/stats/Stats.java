@@ -24,24 +24,43 @@ public final class Stats {
       Counter.of("shared_reads", "Reads answered from a shared connection.");
 
   /** Nanoseconds that a request waited for a server connection. */
-  public final Histogram waitTime = nanos();
+  public final Histogram waitTime;
 
   /** Nanoseconds from sending a request to its ReadyForQuery. */
-  public final Histogram queryTime = nanos();
+  public final Histogram queryTime;
 
   /** Nanoseconds from a transaction's first request to its end. */
-  public final Histogram transactionTime = nanos();
+  public final Histogram transactionTime = nanos(false);
 
   /** Nanoseconds from lending a server connection to its return; a shared batch counts once. */
-  public final Histogram holdTime = nanos();
+  public final Histogram holdTime = nanos(false);
 
   /** Reads in a shared batch. */
-  public final Histogram batchSize = new Histogram(0, 9);
+  public final Histogram batchSize = new Histogram(0, 9, false);
 
   private long[] counts = new long[Counter.all().size()];
 
-  private static Histogram nanos() {
-    return new Histogram(16, 22);
+  public Stats() {
+    this(true);
+  }
+
+  private Stats(boolean fine) {
+    waitTime = nanos(fine);
+    queryTime = nanos(fine);
+  }
+
+  /** Smaller stats, for sums whose quantiles nobody asks for. */
+  public static Stats coarse() {
+    return new Stats(false);
+  }
+
+  private static Histogram nanos(boolean fine) {
+    return new Histogram(16, 22, fine);
+  }
+
+  /** Roughly what it retains beyond its size when new. */
+  public int grownBytes() {
+    return waitTime.splitBytes() + queryTime.splitBytes();
   }
 
   public void count(Counter counter) {

@@ -58,10 +58,9 @@ class AdminVerticleTest {
     control.pools.put(
         0, IntStream.range(0, 1000).mapToObj(i -> control.pool(i, "db" + i, 3)).toList());
     Http scrape = Http.get(port, "/metrics");
-    assertThat(scrape.body().lines().filter(line -> line.startsWith("carpool_pools{")))
-        .hasSize(101);
+    assertThat(scrape.body().lines().filter(line -> line.startsWith("carpool_pools{"))).hasSize(21);
     assertThat(scrape.sum("carpool_pools")).isEqualTo(1000);
-    assertThat(scrape.sum("carpool_client_connections", "(other)", "\"idle\"")).isEqualTo(900);
+    assertThat(scrape.sum("carpool_client_connections", "(other)", "\"idle\"")).isEqualTo(980);
     assertThat(scrape.sum("carpool_requests_completed_total")).isEqualTo(3000);
   }
 

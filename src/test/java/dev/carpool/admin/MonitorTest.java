@@ -14,6 +14,7 @@ import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.ServerStatus;
 import dev.carpool.admin.snapshot.StateCounts;
+import dev.carpool.config.ConfigLoader;
 import dev.carpool.frontend.ClientConnection;
 import dev.carpool.login.RefusalReason;
 import dev.carpool.pool.Limit;
@@ -21,6 +22,8 @@ import dev.carpool.pool.PoolFiller;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
@@ -111,7 +114,7 @@ class MonitorTest {
     control.pools.put(
         0, IntStream.range(0, 3000).mapToObj(i -> control.pool(i, "db" + i, 1)).toList());
     pass(1);
-    assertThat(monitor.accounts()).filteredOn(Account::labelled).hasSize(Monitor.MAX_LABELLED);
+    assertThat(monitor.accounts()).filteredOn(a -> monitor.series().of(a) != null).hasSize(20);
     control.pools.clear();
     pass(60);
     assertThat(monitor.accounts()).hasSize(1000);
@@ -120,8 +123,45 @@ class MonitorTest {
 
     control.pools.put(0, List.of(control.pool(5000, "late", 1)));
     pass(1);
-    assertThat(monitor.live().get(0).labelled()).isTrue();
-    assertThat(monitor.unlabelled().orElseThrow().get(Stats.REQUESTS_COMPLETED)).isEqualTo(2900);
+    assertThat(monitor.series().of(monitor.live().get(0))).isNotNull();
+    assertThat(monitor.series().other().orElseThrow().get(Stats.REQUESTS_COMPLETED))
+        .isEqualTo(2980);
+  }
+
+  @Test
+  void theBusiestGetTheSeriesAndNoCounterFallsWithSeed3() {
+    Random random = new Random(3);
+    long[] requests = new long[30];
+    Map<String, Long> seen = new HashMap<>();
+    for (int round = 0; round < 12; round++) {
+      int limit = 1 + random.nextInt(4);
+      control.config = ConfigLoader.parse("poolers: 2\nmetrics_max_pools: " + limit);
+      int noisy = random.nextInt(requests.length);
+      for (int second = 0; second < 200; second++) {
+        Arrays.setAll(requests, i -> requests[i] + (i == noisy ? 10_000 : 1));
+        control.pools.put(
+            0,
+            IntStream.range(0, requests.length)
+                .mapToObj(i -> control.pool(i, "db" + i, requests[i]))
+                .toList());
+        pass(1);
+        Map<String, Stats> shown =
+            new HashMap<>(Map.of("other", monitor.series().other().orElseThrow()));
+        monitor
+            .accounts()
+            .forEach(
+                a -> shown.compute(a.key().database(), (name, none) -> monitor.series().of(a)));
+        assertThat(shown).hasSize(limit + 1);
+        shown.forEach(
+            (name, stats) -> {
+              long count = stats.get(Stats.REQUESTS_COMPLETED);
+              assertThat(count).isGreaterThanOrEqualTo(seen.getOrDefault(name, 0L));
+              seen.put(name, count);
+            });
+        assertThat(second < 130 || shown.containsKey("db" + noisy)).isTrue();
+      }
+    }
+    assertThat(seen).hasSizeLessThan(25);
   }
 
   @Test

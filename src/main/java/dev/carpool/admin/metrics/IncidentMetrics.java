@@ -2,28 +2,28 @@ package dev.carpool.admin.metrics;
 
 import dev.carpool.admin.monitor.Advice.Verdict;
 import dev.carpool.admin.monitor.Incident;
-import io.prometheus.metrics.model.snapshots.GaugeSnapshot;
-import io.prometheus.metrics.model.snapshots.GaugeSnapshot.GaugeDataPointSnapshot;
-import io.prometheus.metrics.model.snapshots.Labels;
-import io.prometheus.metrics.model.snapshots.MetricSnapshots;
+import java.util.EnumMap;
 import java.util.EnumSet;
 import java.util.List;
+import java.util.Map;
 
 /**
  * Counts what the dashboard leads with, so that an alert can name a cause. Admin event loop only.
  */
 final class IncidentMetrics {
+  private static final Map<Verdict, String> LABELS = new EnumMap<>(Verdict.class);
+
+  static {
+    EnumSet.complementOf(EnumSet.of(Verdict.TOO_MANY, Verdict.OK))
+        .forEach(verdict -> LABELS.put(verdict, Exposition.label("verdict", verdict.label())));
+  }
+
   private IncidentMetrics() {}
 
-  static MetricSnapshots collect(List<Incident> incidents) {
-    var gauge =
-        GaugeSnapshot.builder().name("carpool_incidents").help("What is wrong now, by verdict.");
-    for (Verdict verdict : EnumSet.complementOf(EnumSet.of(Verdict.TOO_MANY, Verdict.OK))) {
-      long count =
-          incidents.stream().filter(incident -> incident.advice().verdict() == verdict).count();
-      gauge.dataPoint(
-          new GaugeDataPointSnapshot((double) count, Labels.of("verdict", verdict.label()), null));
-    }
-    return MetricSnapshots.of(gauge.build());
+  static void write(Exposition page, List<Incident> incidents) {
+    int[] counts = new int[Verdict.values().length];
+    incidents.forEach(incident -> counts[incident.advice().verdict().ordinal()]++);
+    page.gauge("carpool_incidents", "What is wrong now, by verdict.");
+    LABELS.forEach((verdict, label) -> page.sample(label, counts[verdict.ordinal()]));
   }
 }

@@ -1,4 +1,4 @@
-/** The Prometheus registry and what Carpool puts in it. */
+/** What a Prometheus scrape shows. */
 @NullMarked
 package dev.carpool.admin.metrics;
 

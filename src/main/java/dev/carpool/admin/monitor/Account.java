@@ -33,11 +33,11 @@ public final class Account {
   }
 
   private final PoolKey key;
-  private final boolean labelled;
+
   private final Map<Integer, Part> parts = new HashMap<>(2);
-  private final Stats total = new Stats();
-  private final StatsWindow second = new StatsWindow();
-  private final StatsWindow minute = new StatsWindow();
+  private final Stats total = Stats.coarse();
+  private final StatsWindow second = new StatsWindow(Stats::coarse);
+  private final StatsWindow minute = new StatsWindow(Stats::coarse);
   private PoolConfig config;
   private final Demand demand = new Demand();
   private final Burst timeouts = new Burst();
@@ -45,10 +45,9 @@ public final class Account {
   private long lastSeen;
   private int maxConnections;
 
-  Account(PoolConfig config, boolean labelled) {
+  Account(PoolConfig config) {
     this.key = new PoolKey(config.database(), config.user());
     this.config = config;
-    this.labelled = labelled;
   }
 
   public PoolKey key() {
@@ -57,11 +56,6 @@ public final class Account {
 
   public PoolConfig config() {
     return config;
-  }
-
-  /** Whether it has metric series of its own. This never changes, so no counter falls. */
-  public boolean labelled() {
-    return labelled;
   }
 
   /** How many poolers have this pool now. */

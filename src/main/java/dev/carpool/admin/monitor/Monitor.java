@@ -7,6 +7,7 @@ import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.PoolConfig;
+import dev.carpool.config.Settings;
 import dev.carpool.login.RefusalReason;
 import dev.carpool.memory.MemoryUse;
 import dev.carpool.stats.Stats;
@@ -22,7 +23,6 @@ import java.util.HashSet;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
@@ -37,8 +37,6 @@ import org.jspecify.annotations.Nullable;
  * Keeps the books from the poolers' snapshots, and notices a stuck pooler. Admin event loop only.
  */
 public final class Monitor {
-  /** The pools that get metric series of their own; the rest are summed. */
-  public static final int MAX_LABELLED = 100;
 
   /** A pooler that has not answered for this long is reported as stuck. */
   public static final Duration STUCK = Duration.ofSeconds(2);
@@ -96,12 +94,11 @@ public final class Monitor {
   private final List<Line> lines;
   private final Map<PoolKey, Account> accounts = new TreeMap<>();
   private final Stats total = new Stats();
-  private final Stats unlabelled = new Stats();
-  private final StatsWindow second = new StatsWindow();
+  private final SeriesChoice series = new SeriesChoice();
+  private final StatsWindow second = new StatsWindow(Stats::new);
   private final Deque<Point> timeline = new ArrayDeque<>();
   private final Logins logins = new Logins();
-  private int labelled;
-  private boolean overflowed;
+
   private long secondStart;
   private long minuteStart;
 
@@ -184,19 +181,16 @@ public final class Monitor {
       if (delta != null) {
         total.add(delta);
         second.add(delta);
-        if (!account.labelled()) {
-          unlabelled.add(delta);
-        }
+        series.count(account, delta);
       }
     }
     accounts.values().forEach(account -> account.dropIfAbsent(pooler, snapshot.takenAt()));
   }
 
   private Account open(PoolConfig config) {
-    boolean room = labelled < MAX_LABELLED;
-    labelled += room ? 1 : 0;
-    overflowed |= !room;
-    return new Account(config, room);
+    Account account = new Account(config);
+    series.open(account, control.config().get(Settings.METRICS_MAX_POOLS));
+    return account;
   }
 
   private void endSecond() {
@@ -206,6 +200,7 @@ public final class Monitor {
     secondStart = now;
     second.roll(seconds);
     accounts.values().forEach(a -> a.rollSecond(seconds, control.paused(a.key().database())));
+    series.review(control.config().get(Settings.METRICS_MAX_POOLS));
     timeline.add(new Point(now, second.last(), longestWait(), logins.roll()));
     if (timeline.size() > TIMELINE_SECONDS) {
       timeline.remove();
@@ -223,7 +218,7 @@ public final class Monitor {
       Account account = all.next();
       if (account.pools() == 0
           && (now - account.lastSeen() > RETENTION || ++retained > MAX_RETAINED)) {
-        labelled -= account.labelled() ? 1 : 0;
+        series.forget(account);
         all.remove();
       }
     }
@@ -254,9 +249,8 @@ public final class Monitor {
     return total;
   }
 
-  /** The part of the total that belongs to no labelled account, if there has been any. */
-  public Optional<Stats> unlabelled() {
-    return overflowed ? Optional.of(unlabelled) : Optional.empty();
+  public SeriesChoice series() {
+    return series;
   }
 
   public Logins logins() {

@@ -8,7 +8,7 @@ import org.junit.jupiter.api.Test;
 
 class AdvisorTest {
   private static int needed(String yaml, int poolers, int cpus) {
-    Account account = new Account(ConfigLoader.parse(yaml).pool("app", "ann"), true);
+    Account account = new Account(ConfigLoader.parse(yaml).pool("app", "ann"));
     return Advisor.advise(List.of(), List.of(account), poolers, cpus).get(0).advised();
   }
 

@@ -9,6 +9,8 @@ import dev.carpool.fixture.Http;
 import dev.carpool.fixture.Parallel;
 import dev.carpool.fixture.Subprocess;
 import dev.carpool.fixture.Wire;
+import dev.carpool.pooler.Pooler;
+import dev.carpool.stats.Counter;
 import io.vertx.core.json.JsonArray;
 import io.vertx.core.json.JsonObject;
 import java.io.IOException;
@@ -124,6 +126,12 @@ class InsightIT {
                 .distinct())
         .isNotEmpty()
         .allMatch(name -> reference.contains("`" + name + "`"));
+    // A reason that has not occurred has no series.
+    assertThat(Pooler.COUNTING).isNotEmpty();
+    assertThat(Counter.all())
+        .allMatch(
+            counter ->
+                counter.reason() == null || reference.contains("`" + counter.reason() + "`"));
   }
 
   @Test
@@ -135,7 +143,9 @@ class InsightIT {
         client.fails("22012", "SELECT 1 / 0");
         eventually().until(() -> site.metric("carpool_client_connections", label, "pinned") == 1);
       }
-      eventually().until(() -> site.metric("carpool_client_closes_total", label, "left") == 1);
+      eventually()
+          .untilAsserted(
+              () -> assertThat(site.metric("carpool_client_closes_total", label, "left")).isOne());
       Http scrape = site.get("/metrics");
       assertThat(scrape.sum("carpool_requests_started_total", label)).isEqualTo(5);
       assertThat(scrape.sum("carpool_requests_completed_total", label)).isEqualTo(5);
