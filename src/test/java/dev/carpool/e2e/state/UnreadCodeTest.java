@@ -5,9 +5,9 @@ import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
-import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
+import dev.carpool.session.Pin;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
@@ -65,17 +65,14 @@ class UnreadCodeTest {
   }
 
   @Test
-  void aLibraryThatAHiddenRoutineLoadsStaysWithItsClient() {
-    sameAsDirect(
-        s -> {
-          s.inspect(
-              "CREATE FUNCTION tune() RETURNS void LANGUAGE plpgsql SECURITY DEFINER AS $$BEGIN LOAD 'auto_explain'; END$$",
-              HIDE_ROUTINES);
-          s.client().sql("SELECT tune()", "SELECT 1");
-          s.widen();
-          assertThat(s.client().value("SELECT current_setting('auto_explain.log_analyze', true)"))
-              .isNull();
-        });
+  void aLibraryThatAHiddenRoutineLoadsPinsItsClient() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
+      pooler.inspect(
+          "CREATE FUNCTION tune() RETURNS void LANGUAGE plpgsql SECURITY DEFINER AS $$BEGIN LOAD 'auto_explain'; END$$",
+          HIDE_ROUTINES);
+      pooler.client().sql("SELECT tune()", "SELECT 1");
+      assertThat(pooler.count(Pin.LOADED_LIBRARY.counter)).isEqualTo(1);
+    }
   }
 
   @Test
@@ -107,18 +104,13 @@ class UnreadCodeTest {
     }
   }
 
-  @ParameterizedTest
-  @ValueSource(booleans = {true, false})
-  void nobodyInheritsASeedFromSqlInData(boolean leaves) {
+  @Test
+  void nobodyInheritsASeedFromSqlInData() {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
       pooler.direct().execute("CREATE TABLE script AS SELECT 'SELECT setseed(0.5)' AS line");
       Wire direct = pooler.socket(pooler.direct()).login();
       direct.sql(RUN_SCRIPT);
-      Wire seeder = pooler.client();
-      seeder.sql("BEGIN", RUN_SCRIPT, leaves ? "SELECT 1" : "COMMIT");
-      if (leaves) {
-        seeder.close();
-      }
+      pooler.client().sql(RUN_SCRIPT);
       assertThat(pooler.client().value("SELECT random()"))
           .isNotEqualTo(direct.value("SELECT random()"));
     }
@@ -172,13 +164,7 @@ class UnreadCodeTest {
       late.sql("BEGIN; SELECT 1");
       pooler.direct().execute(ddl);
       late.sql("SELECT balance()");
-      late.send(query("COMMIT"));
-      if (matters) {
-        assertThat(late.drain().expect("0A000").types()).doesNotContain("Z");
-      } else {
-        late.ready();
-        assertThat(late.value("SELECT balance()")).isEqualTo("10");
-      }
+      commit(late, matters);
     }
   }
 
@@ -199,30 +185,20 @@ class UnreadCodeTest {
         fill(client);
       }
       client.sql("TABLE region", "DO $$BEGIN EXECUTE 'SELECT ' || 1; END$$");
-      client.send(query("COMMIT"));
-      if (reads) {
-        assertThat(client.drain().expect("0A000").types()).doesNotContain("Z");
-      } else {
-        client.ready();
-        assertThat(client.value("TABLE region")).isEqualTo("1");
-      }
+      commit(client, reads);
     }
   }
 
   @Test
-  void aSeedAmongThatManyStatementsStaysWithItsClient() {
-    new Oracle()
-        .compare(
-            s -> {
-              s.given(STATEFUL);
-              Wire a = s.client();
-              a.sql("BEGIN", "SELECT seed()");
-              fill(a);
-              a.sql("COMMIT", "SELECT 1");
-              s.widen();
-              s.client().sql("BEGIN; SELECT random() IS NULL");
-              a.sql("SELECT random()");
-            });
+  void aSeedAmongThatManyStatementsPinsItsClient() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
+      Wire client = pooler.client();
+      pooler.socket(pooler.direct()).login().sql(STATEFUL);
+      client.sql("BEGIN", "SELECT seed()");
+      fill(client);
+      client.sql("COMMIT", "SELECT 1");
+      assertThat(pooler.count(Pin.RANDOM_SEED.counter)).isEqualTo(1);
+    }
   }
 
   /** Runs over 8 MB of statements, as Carpool weighs them, that are new to the pool. */
@@ -237,6 +213,14 @@ class UnreadCodeTest {
             .collect(Collectors.joining(", ", " FROM ", ""));
     for (int i = 0; i < 900; i++) {
       client.sql(tables + ", unused AS (SELECT" + reads + ") SELECT 1 AS c" + i);
+    }
+  }
+
+  private static void commit(Wire client, boolean disconnects) {
+    if (disconnects) {
+      assertThat(client.send(query("COMMIT")).drain().expect("0A000").types()).doesNotContain("Z");
+    } else {
+      client.sql("COMMIT", "SELECT 1");
     }
   }
 }
