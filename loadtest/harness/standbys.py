@@ -32,7 +32,7 @@ def replicated(site: Site) -> None:
     source = site.cluster
     for number, port in enumerate(site.replicated_ports):
         data, server = site.scratch / f"replicated-{number}", replace(site.cluster, port=port)
-        copy = [source.bin / "pg_basebackup", "--checkpoint=fast", "--no-sync", "-D", data]
+        copy = [f"{source.bin}/pg_basebackup", "--checkpoint=fast", "--no-sync", f"--pgdata={data}"]
         follow = ["--write-recovery-conf"] if number else []
         call([*copy, *follow], env=source.env(source.port, "postgres"), unprivileged=True)
         settings = {"port": port, "synchronous_commit": "on", "max_connections": 100}
@@ -86,8 +86,8 @@ def _cpu_by_process(server: Daemon) -> dict[int, float]:
     children = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
     seconds = {}
     for pid in [server.pid, *map(int, children)]:
-        with suppress(OSError), open(f"/proc/{pid}/schedstat", "rb", buffering=0) as stat:
-            seconds[pid] = int(stat.read().split()[0]) / 1e9
+        with suppress(OSError):
+            seconds[pid] = int(Path(f"/proc/{pid}/schedstat").read_bytes().split()[0]) / 1e9
     return seconds
 
 

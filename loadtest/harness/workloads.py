@@ -176,8 +176,8 @@ def _standbys() -> Iterator[Workload]:
     title = "Reads, {}, beside 100 commits a second; one standby".format
     yield row("share", title("64 clients"), OnStandbys(reads, commits=100), 1)
     yield row("single", title("one client"), OnStandbys(replace(reads, clients=1), commits=100), 1)
-    load = OnStandbys(Pgbench(heavy, 8, route=REPLICATED, logged=1), cpu_share=0.25)
-    yield row("scale", "Sums of 20,000 rows, 8 clients; 3 servers of a quarter CPU each", load, 2)
+    load = OnStandbys(Pgbench(heavy, 16, route=REPLICATED, logged=1), cpu_share=0.25)
+    yield row("scale", "Sums of 20,000 rows, 16 clients; a quarter CPU for each server", load, 2)
 
 
 def _scale() -> Iterator[Workload]:

@@ -129,9 +129,9 @@ public final class ServerConnector implements ServerConnection.Listener {
     return backends.health(host).reads;
   }
 
-  /** Whether somebody waits for a slot under one of the pool's caps. */
-  public boolean isCapContended() {
-    return caps.stream().anyMatch(ConnectionCap::isContended);
+  /** Whether an own connection that can be spared should give way to pooled ones. */
+  public boolean isCrowdedByOwn() {
+    return caps.stream().anyMatch(ConnectionCap::isCrowdedByOwn);
   }
 
   /** Logs in to bring the {@link #defaults()} up to date. */

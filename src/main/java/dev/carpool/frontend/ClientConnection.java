@@ -223,8 +223,6 @@ public final class ClientConnection
       cancelWanted = requests.inbox.available() > 0 && state != DISCARDING;
       if (canFailForCancel() && pending.withdraw()) {
         fail(canceled());
-      } else if (cancelWanted && pending.isBoundForStandby() && pending.withdraw()) {
-        queueAgain();
       } else if (cancelWanted) {
         pending.interrupt();
       }
@@ -502,6 +500,9 @@ public final class ClientConnection
         answerEarly();
       } else if (transition(route == Route.DEDICATED ? QUEUED : SHARING)) {
         pending.await(route);
+        if (cancelWanted) {
+          pending.interrupt();
+        }
       }
     }
   }

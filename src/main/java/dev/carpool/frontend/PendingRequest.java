@@ -151,16 +151,12 @@ final class PendingRequest implements ReadClient {
     }
   }
 
-  boolean isBoundForStandby() {
-    return waitingFor == Route.STANDBY;
-  }
-
   /** Whether a standby runs the read on a connection of its own, which may take any time. */
   boolean isRunning() {
     return waitingFor == Route.STANDBY && standby().isRunningAlone();
   }
 
-  /** Stops such a read, so that it comes back to be run alone. */
+  /** Ends a try at a standby, so that a cancel can strike the read on a connection of its own. */
   void interrupt() {
     if (waitingFor == Route.STANDBY) {
       standby().interrupt();
@@ -244,6 +240,11 @@ final class PendingRequest implements ReadClient {
 
   @Override
   public void runAlone() {
+    if (waitingFor == Route.STANDBY) {
+      // The try was no wait, however long it ran, and may have brought a verdict.
+      since = group.loop.now();
+      needs.update(preview);
+    }
     ended().onRunAlone();
   }
 

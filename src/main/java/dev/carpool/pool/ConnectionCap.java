@@ -106,6 +106,16 @@ public final class ConnectionCap {
     return !unmet.isEmpty();
   }
 
+  /** Whether somebody is waiting while Carpool's own connections have over half of the slots. */
+  public boolean isCrowdedByOwn() {
+    if (!isContended()) {
+      return false;
+    }
+    synchronized (slots) {
+      return used - pooled > limit / 2;
+    }
+  }
+
   boolean isFull() {
     return full;
   }

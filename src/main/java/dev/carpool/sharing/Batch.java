@@ -216,7 +216,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
               }
               if (!queue.explains(server.reported(), server.state.settings())) {
                 // The standby has reloaded its settings, which need not be the primary's any more.
-                giveUp();
+                abandon();
               } else if (shown.succeeded()) {
                 finish();
               } else {
@@ -224,6 +224,14 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
                 server.release();
               }
             });
+  }
+
+  /** Gives up, and blames the server. */
+  private void abandon() {
+    if (queue.gate != null) {
+      queue.gate.failed();
+    }
+    giveUp();
   }
 
   /** Closes the connection, which stops what it runs. The reads are repeated alone. */
@@ -303,10 +311,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   public void tick(long now) {
     if (!queue.solo && now - sentAt > EVACUATE_NANOS + 2 * connector.roundTrip()) {
       shapes.forEach(shape -> ShapeHistory.of(shape).lose(now));
-      if (queue.gate != null) {
-        queue.gate.failed();
-      }
-      giveUp();
+      abandon();
     }
   }
 

@@ -32,9 +32,9 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   /** How many reads of one tenant go together, since each change of tenant costs a statement. */
   private static final int RUN = 4;
 
-  /** The role decides the first, and the host the others. */
+  /** The role decides the first, and the host the others. No plain read can change them. */
   private static final Set<String> UNSETTABLE =
-      Set.of("is_superuser", "in_hot_standby", "server_version");
+      Set.of("is_superuser", "in_hot_standby", "server_version", "scram_iterations");
 
   /** The settings of the shared connections, without any tenant's. */
   final Parameters settings;

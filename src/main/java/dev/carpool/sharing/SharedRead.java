@@ -184,7 +184,7 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   }
 
   /** Whether it failed, rather than merely did not run. */
-  boolean isSpoiled() {
+  public boolean isSpoiled() {
     return spoiled;
   }
 

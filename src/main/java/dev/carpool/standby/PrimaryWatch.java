@@ -92,10 +92,10 @@ final class PrimaryWatch {
     return waiting.future();
   }
 
-  /** Keeps the connection open, unless a pool needs its slot. */
+  /** Keeps the connection open, unless such connections keep the pools short. */
   void tick(long now) {
     ServerConnection open = server;
-    if (connector.isCapContended()) {
+    if (connector.isCrowdedByOwn()) {
       rest.ruledOut(
           OnPrimary.NO_POSITION,
           "a limit on server connections leaves no room to ask the primary for its position");

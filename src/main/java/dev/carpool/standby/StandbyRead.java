@@ -38,6 +38,7 @@ public final class StandbyRead implements ReadClient {
   private @Nullable SharedRead seat;
   private @Nullable WalPosition position;
   private boolean alone;
+  private boolean interrupted;
   private long work;
   private long share;
 
@@ -61,6 +62,7 @@ public final class StandbyRead implements ReadClient {
   /** Starts a try for a request that the router {@linkplain StandbyRouter#takes takes}. */
   public void start() {
     int attempt = ++tries;
+    interrupted = false;
     router
         .judge(analysis())
         .compose(judged -> router.primary.next())
@@ -88,12 +90,13 @@ public final class StandbyRead implements ReadClient {
     return alone && seat != null && seat.isSent();
   }
 
-  /** Stops such a read, which is then to be run on the primary. */
+  /** Has the read run on the primary, unless it is in a shared batch that answers it. */
   public void interrupt() {
-    if (seat != null && isRunningAlone()) {
-      SharedRead stopped = seat;
-      end();
-      stopped.interrupt();
+    interrupted = true;
+    if (withdraw()) {
+      client.runAlone();
+    } else if (seat != null) {
+      seat.interrupt();
     }
   }
 
@@ -121,11 +124,18 @@ public final class StandbyRead implements ReadClient {
 
   @Override
   public void runAlone() {
-    if (seat == null) {
+    SharedRead failed = Objects.requireNonNull(seat);
+    StandbyPool same = Objects.requireNonNull(standby);
+    if (interrupted) {
+      end();
       client.runAlone();
       return;
     }
-    boolean tooLarge = alone && seat.isTooLarge();
+    // It may only have been too slow or too large to share.
+    if (!alone && failed.isSpoiled() && same.obstacle() == null && enqueue(same.alone, true)) {
+      return;
+    }
+    boolean tooLarge = alone && failed.isTooLarge();
     if (tooLarge || (alone && router.home.loop().now() - since() > COSTLY_NANOS)) {
       router.shun(analysis());
     }

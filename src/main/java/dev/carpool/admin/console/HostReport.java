@@ -8,7 +8,6 @@ import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.HostSnapshot;
 import io.vertx.core.Future;
 import java.util.List;
-import org.jspecify.annotations.Nullable;
 
 /** SHOW HOSTS. Admin event loop only. */
 final class HostReport {
@@ -29,12 +28,7 @@ final class HostReport {
             text("last_error", HostSnapshot::lastError),
             time("last_error_time", HostSnapshot::lastErrorAt),
             new Column<>("reads", Column.Type.INT8, HostSnapshot::reads),
-            new Column<>("read_share", Column.Type.FLOAT8, h -> share(h, control.hosts()))),
+            new Column<>("read_share", Column.Type.FLOAT8, h -> h.readShareAmong(control.hosts()))),
         () -> Future.succeededFuture(control.hosts()));
-  }
-
-  private static @Nullable Double share(HostSnapshot host, List<HostSnapshot> hosts) {
-    long all = hosts.stream().mapToLong(HostSnapshot::reads).sum();
-    return all == 0 ? null : Math.round(1000.0 * host.reads() / all) / 1e3;
   }
 }

@@ -16,6 +16,7 @@ import io.vertx.core.json.JsonObject;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -72,7 +73,7 @@ final class Rows {
         .put("holding", counts.heldNanos() / 1e9);
   }
 
-  static JsonObject host(HostSnapshot host) {
+  static JsonObject host(HostSnapshot host, List<HostSnapshot> all) {
     Instant failed = host.lastErrorAt();
     return new JsonObject()
         .put("host", host.host().toString())
@@ -81,6 +82,8 @@ final class Rows {
         .put("chosen", host.chosen())
         .put("lag", host.lag() == null ? null : host.lag().toMillis() / 1e3)
         .put("timeline", host.timeline())
+        .put("reads", host.reads())
+        .put("readShare", host.readShareAmong(all))
         .put("error", failed == null ? null : host.lastError())
         .put(
             "errorAge",

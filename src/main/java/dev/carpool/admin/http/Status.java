@@ -5,10 +5,13 @@ import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.ClientSnapshot;
 import dev.carpool.admin.snapshot.ClientStatus;
 import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.HostSnapshot;
 import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.admin.snapshot.StatementSnapshot;
 import dev.carpool.config.ListenerConfig;
 import dev.carpool.session.Pin;
+import dev.carpool.standby.OnPrimary;
+import dev.carpool.stats.Counter;
 import io.netty.util.NetUtil;
 import io.vertx.core.Future;
 import io.vertx.core.json.JsonObject;
@@ -16,6 +19,7 @@ import java.net.InetAddress;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -98,7 +102,16 @@ final class Status {
         .put(
             "advice", query.filtered("advice", SHORT_PAGE, monitor.sizing(incidents), Rows::advice))
         .put("errors", query.page("errors", LONG_PAGE, timeline.failures(), Rows::reason))
-        .put("pins", query.page("pins", LONG_PAGE, pins(), Rows::reason));
+        .put(
+            "pins",
+            query.page("pins", LONG_PAGE, byReason(Pin.values(), pin -> pin.counter), Rows::reason))
+        .put(
+            "primaryReads",
+            query.page(
+                "primaryReads",
+                LONG_PAGE,
+                byReason(OnPrimary.values(), reason -> reason.counter),
+                Rows::reason));
   }
 
   /** A login that waits for RESUME is as much a wait as a request's. */
@@ -114,11 +127,12 @@ final class Status {
 
   private JsonObject addresses(Query query) {
     List<ListenerConfig> listeners = control.config().listeners();
+    List<HostSnapshot> hosts = control.hosts();
     ListenerConfig main = listeners.get(0);
     InetAddress address = NetUtil.createInetAddressFromIpAddressString(main.host());
     boolean everywhere = address != null && address.isAnyLocalAddress();
     return new JsonObject()
-        .put("hosts", query.page("hosts", SHORT_PAGE, control.hosts(), Rows::host))
+        .put("hosts", query.page("hosts", SHORT_PAGE, hosts, host -> Rows.host(host, hosts)))
         .put(
             "listeners",
             query.page(
@@ -131,10 +145,11 @@ final class Status {
             JsonObject.of("host", everywhere ? null : main.host(), "port", control.port(main)));
   }
 
-  private List<Map.Entry<String, Long>> pins() {
-    return Stream.of(Pin.values())
-        .map(pin -> Map.entry(Rows.label(pin), monitor.total().get(pin.counter)))
-        .filter(pin -> pin.getValue() > 0)
+  private <R extends Enum<R>> List<Map.Entry<String, Long>> byReason(
+      R[] reasons, Function<R, Counter> counter) {
+    return Stream.of(reasons)
+        .map(reason -> Map.entry(Rows.label(reason), monitor.total().get(counter.apply(reason))))
+        .filter(count -> count.getValue() > 0)
         .toList();
   }
 }

@@ -3,6 +3,7 @@ package dev.carpool.admin.snapshot;
 import dev.carpool.config.HostPort;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.List;
 import java.util.Locale;
 import org.jspecify.annotations.Nullable;
 
@@ -28,6 +29,11 @@ public record HostSnapshot(
     String lastError,
     @Nullable Instant lastErrorAt,
     long reads) {
+  /** Its part of these hosts' reads, or null if there have been none. */
+  public @Nullable Double readShareAmong(List<HostSnapshot> hosts) {
+    long all = hosts.stream().mapToLong(HostSnapshot::reads).sum();
+    return all == 0 ? null : Math.round(1000.0 * reads / all) / 1e3;
+  }
 
   /** Whether a host takes writes. That is unknown until somebody has logged in there. */
   public enum Role {

@@ -50,6 +50,12 @@ export const HOSTS = [
   ['Last error', 'prose wide', host => host.error && lines(host.error, note(`${time(host.errorAge)} ago`))],
 ];
 
+export const READING_HOSTS = [
+  ...HOSTS.slice(0, -1),
+  ['Reads', 'number', host => lines(percent(host.readShare), note(`${count(host.reads)} since the start`))],
+  HOSTS.at(-1),
+];
+
 export const STATEMENTS = [
   ['Statement', 'code wide', statement => statement.statement],
   ['Pool', 'text wide', statement => statement.pool],

@@ -1,6 +1,6 @@
 // Lays one status document out on the page.
 
-import { ADVICE, CLIENTS, HOSTS, LISTENERS, POOLS, REASONS, STATEMENTS } from './columns.js';
+import { ADVICE, CLIENTS, HOSTS, LISTENERS, POOLS, READING_HOSTS, REASONS, STATEMENTS } from './columns.js';
 import { element, show } from './dom.js';
 import { plural, time } from './format.js';
 import { drawIncidents } from './incidents.js';
@@ -24,7 +24,8 @@ export function drawPage(status) {
   drawIncidents(status.incidents);
   show('welcome', ...(unused ? welcome(status) : []));
   drawOverview(status);
-  section('hosts', 'Hosts', status.hosts, null, HOSTS);
+  const spreadsReads = status.hosts.rows.some(host => host.readShare !== null);
+  section('hosts', 'Hosts', status.hosts, null, spreadsReads ? READING_HOSTS : HOSTS);
   section('pools', 'Pools', status.pools, 'No client is connected.', POOLS);
   section('holders', 'Who holds the connections', status.holders, 'No client holds a server connection.', CLIENTS);
   section('waiters', 'Who waits', status.waiters, null, CLIENTS);
@@ -32,5 +33,6 @@ export function drawPage(status) {
   section('advice', 'Advice on sizes', status.advice, null, ADVICE);
   section('errors', 'Errors in 5 minutes', status.errors, null, REASONS);
   section('pins', 'Pins since the start', status.pins, null, REASONS);
+  section('primaryReads', 'Reads left on the primary', status.primaryReads, null, REASONS);
   section('listeners', 'Listeners', status.listeners, null, LISTENERS);
 }

@@ -14,6 +14,7 @@ import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Http;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
+import dev.carpool.standby.StandbyRouter;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -112,6 +113,35 @@ class DashboardTest {
     assertThat(browser.text("#stale"))
         .matches("Carpool cannot be reached. These figures are from \\d+:\\d+:\\d+.*, \\d+ s ago.");
     assertLegible();
+  }
+
+  @Test
+  void eachHostsShareOfTheReadsShowsWithTheReasonsForTheRest() throws IOException {
+    try (Cluster standby = server.standby();
+        var carpool =
+            EmbeddedCarpool.start(
+                server.admin(),
+                ADMIN,
+                "standby_reads: true",
+                "backend: [%s, %s]".formatted(server.address(), standby.address()))) {
+      open(carpool);
+      Wire client = carpool.client();
+      Wire console = console(carpool);
+      eventually()
+          .until(
+              () ->
+                  client.value("SELECT abs(-1)").equals("1")
+                      && carpool.count(StandbyRouter.READS) > 0);
+      client.sql("SELECT version()");
+      sees("#hosts", "since the start", "%");
+      sees("#primaryReads", "no standby", "server bound 1");
+      assertThat(Site.show(console, "HOSTS").get(1))
+          .containsEntry("reads", "1")
+          .extractingByKey("read_share")
+          .asString()
+          .startsWith("0.");
+      assertLegible();
+    }
   }
 
   @Test

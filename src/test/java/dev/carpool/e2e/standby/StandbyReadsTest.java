@@ -13,12 +13,17 @@ import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Postgres;
+import dev.carpool.fixture.Subprocess;
 import dev.carpool.fixture.Wire;
 import dev.carpool.standby.OnPrimary;
 import dev.carpool.standby.StandbyRouter;
 import dev.carpool.stats.Stats;
+import java.sql.Connection;
+import java.sql.SQLException;
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Callable;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
@@ -189,11 +194,59 @@ class StandbyReadsTest {
     assertThat(client.value("SELECT current_timestamp FROM items WHERE id = 1")).isEqualTo(began);
     client.fails("25006", "DELETE FROM items");
     client.sql("ROLLBACK");
+    direct.sql(
+        "CREATE VIEW dated AS SELECT current_date",
+        "CREATE FUNCTION today() RETURNS date LANGUAGE plpgsql AS 'BEGIN RETURN current_date; END'");
+    for (String clock :
+        List.of("TABLE dated", "SELECT today()", "SELECT current_date FROM items")) {
+      assertOnStandby(query(clock));
+      assertThat(onStandby(() -> client.sql("BEGIN READ ONLY", clock, "COMMIT")))
+          .as(clock)
+          .isZero();
+    }
     for (String begin : List.of("BEGIN", "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")) {
       for (int i = 0; i < 3; i++) {
         assertThat(onStandby(() -> client.sql(begin, READ, "COMMIT"))).isZero();
       }
     }
+  }
+
+  @Test
+  void jdbcsReadOnlyTransactionsGo() throws SQLException {
+    start();
+    try (Connection connection = pooler.front().open()) {
+      connection.setAutoCommit(false);
+      connection.setReadOnly(true);
+      for (int round = 0; round < 12; round++) {
+        String name = "round" + round;
+        direct.sql("UPDATE items SET name = '" + name + "' WHERE id = 1");
+        eventually()
+            .until(
+                () -> {
+                  long before = pooler.count(StandbyRouter.READS);
+                  try (var statement = connection.prepareStatement(READ);
+                      var rows = statement.executeQuery()) {
+                    assertThat(rows.next()).isTrue();
+                    assertThat(rows.getString(1)).isEqualTo(name);
+                  }
+                  connection.commit();
+                  return pooler.count(StandbyRouter.READS) > before;
+                });
+      }
+    }
+  }
+
+  @Test
+  void aReadThatOutgrowsItsBatchStaysOnTheStandby() {
+    start();
+    String sql = "SELECT repeat(name, %d) FROM items";
+    eventually()
+        .until(
+            () ->
+                pooler.growth(Stats.SHARED_READS, () -> assertOnStandby(query(sql.formatted(1))))
+                    > 0);
+    assertOnStandby(query(sql.formatted(1000)));
+    assertThat(pooler.count(OnPrimary.REPEATED.counter)).isZero();
   }
 
   @Test
@@ -258,12 +311,10 @@ class StandbyReadsTest {
             () -> direct.sql("BEGIN", "LOCK turns", "COMMIT"),
             () -> standby.admin().execute("SELECT pg_terminate_backend(pid)" + RUNNING))) {
       direct.sql("UPDATE turns SET n = 1000000");
-      // It sends 500 kB at once, and then goes on until the table has another value.
+      // It sends 500 kB at once, and then runs long unless n is 0. Each try needs a new shape.
       String sql =
           "SELECT repeat(name, 1000) FROM items UNION ALL SELECT '' FROM (SELECT generate_series(1, n) FROM turns) t, items b, items c WHERE b.id + c.id + generate_series < 0"
-              + " AND "
-              + "true AND ".repeat((int) pooler.count(OnPrimary.REPEATED.counter))
-              + "true";
+              + " AND true".repeat((int) pooler.count(OnPrimary.REPEATED.counter));
       runOnStandby(sql);
       direct.sql("UPDATE turns SET n = 0");
       fault.run();
@@ -273,7 +324,7 @@ class StandbyReadsTest {
 
   @Test
   void aCancelATimeoutAndADisconnectStopTheStandby() {
-    start("query_timeout: 2s");
+    start("query_timeout: 1500ms");
     runOnStandby(ENDLESS);
     client.cancel();
     client.ready("57014");
@@ -284,6 +335,58 @@ class StandbyReadsTest {
     runOnStandby(ENDLESS);
     client.close();
     awaitRunning("0");
+  }
+
+  @Test
+  void aFrozenStandbyCostsARepeat() {
+    start("backend_connect_timeout: 1s");
+    assertOnStandby(query(READ));
+    String pids =
+        standby
+            .admin()
+            .query(
+                "SELECT string_agg(pid::text, ' ') FROM pg_stat_activity WHERE usename = '%s'"
+                    .formatted(database.user()));
+    Subprocess.run(List.of("sh", "-c", "kill -STOP " + pids), Map.of());
+    try {
+      compare(query("SELECT max(name) FROM items"));
+    } finally {
+      Subprocess.run(List.of("sh", "-c", "kill -CONT " + pids), Map.of());
+    }
+  }
+
+  @Test
+  void aPauseOrAReloadClosesEveryConnectionThatItMade() {
+    String admin = "admin_users: " + Postgres.SUPERUSER;
+    start(admin);
+    Wire console = pooler.socket(pooler.front().named("carpool").asSuperuser()).login();
+    Callable<String> open =
+        () -> {
+          String sql =
+              "SELECT count(*) FROM pg_stat_activity WHERE datname = '%s' AND application_name IN ('carpool: WAL position', 'carpool: standby read', 'carpool: shared reads')"
+                  .formatted(database.name());
+          return primary.admin().query(sql) + standby.admin().query(sql);
+        };
+    assertOnStandby(query(READ));
+    console.sql("PAUSE");
+    eventually().until(open, "00"::equals);
+    console.sql("RESUME");
+    assertOnStandby(query(READ));
+    pooler.carpool().reload(EmbeddedCarpool.config(database, admin, hosts())).await();
+    assertOnPrimary(READ);
+    eventually().until(open, "00"::equals);
+  }
+
+  @Test
+  void atTheSmallestCapTheWatchOnThePrimaryGivesWay() {
+    start("max_server_connections: 2");
+    for (int i = 0; i < 3; i++) {
+      compare(query(READ));
+      client.sql("UPDATE items SET name = 'again' WHERE id = 1");
+    }
+    eventually()
+        .during(Duration.ofMillis(700))
+        .until(() -> client.value("UPDATE items SET id = 1 WHERE id = 1 RETURNING id").equals("1"));
   }
 
   @Test
@@ -320,14 +423,18 @@ class StandbyReadsTest {
   }
 
   private void connect(String... settings) {
-    String hosts = "backend: [%s, %s]".formatted(primary.address(), standby.address());
+
     pooler =
         EmbeddedCarpool.start(
             database,
-            Stream.concat(Stream.of(hosts, "standby_reads: true"), Stream.of(settings))
+            Stream.concat(Stream.of(hosts(), "standby_reads: true"), Stream.of(settings))
                 .toArray(String[]::new));
     client = pooler.client();
     direct = pooler.socket(database).login();
+  }
+
+  private static String hosts() {
+    return "backend: [%s, %s]".formatted(primary.address(), standby.address());
   }
 
   private long onStandby(Runnable action) {
