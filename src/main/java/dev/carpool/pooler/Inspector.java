@@ -85,7 +85,11 @@ final class Inspector {
     Map<ServerConnection, ClientConnection> holders = holders(group);
     for (ServerConnection server : group.pool().entries()) {
       maxConnections = server.maxConnections();
-      counts.count(status(server, holders.get(server)), 1);
+      ServerStatus status = status(server, holders.get(server));
+      counts.count(status, 1);
+      if (status == ServerStatus.SHARED) {
+        counts.holds(ClientStatus.ACTIVE, now - server.changedAt());
+      }
       held += server.isIdle() || server.isClosing() ? 0 : now - server.changedAt();
     }
     counts.count(ServerStatus.OPENING, group.pool().opening());

@@ -348,8 +348,7 @@ class MonitorTest {
     assertThat(monitor.incidents())
         .extracting(Incident::detail)
         .containsExactly(
-            "Nobody waits now. 3 requests timed out, the last 49 s ago.",
-            "4 logins refused, the last 49 s ago.");
+            "3 requests timed out, the last 49 s ago.", "4 logins refused, the last 49 s ago.");
     load(11, 1, 1, 0, 0);
     assertThat(monitor.incidents()).isEmpty();
   }

@@ -10,6 +10,7 @@ import java.util.Collection;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -32,8 +33,10 @@ public final class Account {
     }
   }
 
-  private final PoolKey key;
+  /** A shorter wait, as of a read for its batch, says nothing about why others timed out. */
+  private static final long TELLING_WAIT = TimeUnit.MILLISECONDS.toNanos(50);
 
+  private final PoolKey key;
   private final Map<Integer, Part> parts = new HashMap<>(2);
   private final Stats total = Stats.coarse();
   private final StatsWindow second = new StatsWindow(Stats::coarse);
@@ -166,7 +169,7 @@ public final class Account {
   void rollSecond(double seconds, boolean paused) {
     second.roll(seconds);
     Holdup holdup = holdup();
-    if (holdup != null) {
+    if (holdup != null && counts().longestWait() >= TELLING_WAIT) {
       lastHoldup = paused ? Holdup.PAUSED : holdup;
     }
     for (Part part : parts.values()) {

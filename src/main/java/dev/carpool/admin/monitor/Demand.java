@@ -52,14 +52,14 @@ final class Demand {
     long waits = after.stats().waitTime.count() - before.stats().waitTime.count();
     boolean blocked = inUse >= size / 2.0 || waiting * nanos >= (double) waits * BRIEF_WAIT;
     Holdup other = otherCause(before, after);
+    double queued = 0;
     if (waiting >= SMALLEST_QUEUE && (other != null || (full && blocked))) {
       holdup = other == null ? Holdup.full(after.config()) : other;
+      queued = other == null ? waiting : 0;
       raise(queue, waiting);
     }
-    double queued = other == null && full && blocked && waiting >= SMALLEST_QUEUE ? waiting : 0;
     raise(busy, inUse);
     raise(wanted, inUse + queued);
-
     raise(clients, Math.max(after.counts().clients(), inUse + queued));
 
     idledOut += growth(before, after, ServerCloseReason.IDLE_TIMEOUT.counter);

@@ -120,7 +120,7 @@ final class Diagnosis {
     Map<Queue, List<Account>> queues = new HashMap<>();
     for (Account pool : unexplained(this::suffers)) {
       Holdup holdup = pool.holdup();
-      if (holdup == null) {
+      if (holdup == null || pool.counts().longestWait() < Holdup.LONG_WAIT) {
         timedOut(pool);
       } else {
         queues
@@ -147,6 +147,9 @@ final class Diagnosis {
             holdup.remedy()),
         queue.headline(),
         text("%d of %s in use.", pool.counts().busy(), plural(pool.size(), "connection"))
+            + (pool.pools() > 1
+                ? text(" Each pooler has its own %d.", pool.config().maxPoolSize())
+                : "")
             + suffering(victims),
         victims,
         victims);
@@ -187,8 +190,7 @@ final class Diagnosis {
             Verdict.TIMED_OUT,
             pool.key().toString(),
             pool.key() + ": requests have timed out",
-            "Nobody waits now."
-                + suffering(victims)
+            suffering(victims).strip()
                 + (last == null ? "" : text(" The last cause seen: %s.", last.cause())),
             last == null ? "The errors that the clients got name the cause." : last.remedy(),
             victims));
@@ -219,7 +221,6 @@ final class Diagnosis {
     long timeouts = 0;
     long age = Long.MAX_VALUE;
     for (Account pool : victims) {
-
       if (pool.timeouts().count(now) > 0) {
         timeouts += pool.timeouts().count(now);
         age = Math.min(age, pool.timeouts().age(now));

@@ -298,6 +298,7 @@ public final class Monitor {
     control.hosts().forEach(diagnosis::host);
     Set<String> databases = new HashSet<>(byDatabase().keySet());
     databases.addAll(control.config().databases().keySet());
+    logins.held().forEach(login -> databases.add(login.database()));
     if (control.paused(null)) {
       diagnosis.pause(null, logins.held());
     } else {

@@ -32,11 +32,14 @@ async function poll() {
   const { status, failure } = await read();
   if (turn !== polls) return;
   timer = setTimeout(poll, 1000);
-  if (failure) {
-    unanswered(failure);
-  } else {
+  if (failure) return unanswered(failure);
+  try {
     drawPage(status);
     answered(status);
+  } catch (error) {
+    // As after an upgrade, when this page is older than the answer.
+    unanswered('This page cannot show the answer. Reload it.');
+    throw error;
   }
 }
 

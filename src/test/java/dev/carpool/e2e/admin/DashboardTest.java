@@ -196,8 +196,14 @@ class DashboardTest {
       open(carpool);
       Wire client = carpool.client("application_name", "reader");
       client.sql("SELECT pg_advisory_lock(987654)");
-      client.sql(
-          new String("SELECT pg_sleep(0.072) AS \"заказы <b>注文</b>\"".getBytes(UTF_8), ISO_8859_1));
+      byte[] sleep = "SELECT pg_sleep(0.072) AS \"заказы <b>注文</b>\"".getBytes(UTF_8);
+      // A busy machine only adds time, so some second's median is true.
+      eventually()
+          .untilAsserted(
+              () -> {
+                client.sql(new String(sleep, ISO_8859_1));
+                assertThat(browser.text("#tiles")).containsPattern("median [78]\\d(\\.\\d)? ms");
+              });
       sees("#statements", "заказы <b>注文</b>");
       sees("#holders", "reader", "заказы");
       assertLegible();
