@@ -19,7 +19,6 @@ import dev.carpool.relay.ResponseWriter;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.routing.RequestOutcome;
 import dev.carpool.routing.Router.Route;
-import dev.carpool.session.DeferredBegin;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
 import dev.carpool.sharing.Batch;
@@ -27,13 +26,10 @@ import dev.carpool.sql.Analysis;
 import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
-import dev.carpool.transport.Loop;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.vertx.core.Future;
-import java.util.Objects;
-import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -44,29 +40,16 @@ import org.slf4j.LoggerFactory;
  * pooler's event loop.
  */
 public final class ClientConnection
-    implements PendingRequest.Listener, ServerLease.Listener, ClientMemory.Client {
+    implements PendingRequest.Listener,
+        ServerLease.Listener,
+        ClientMemory.Client,
+        Deferral.Client,
+        Departure.Client {
   public static final Counter CANCELS = Counter.of("cancels", "Cancel requests with a valid key.");
   public static final Counter WAIT_TIMEOUTS = Counter.error("wait_timeout");
   public static final Counter FAILED_RESTORES = Counter.error("restore_failed");
 
   private static final Logger LOG = LoggerFactory.getLogger(ClientConnection.class);
-  private static final int MAX_REPLAYS = 2;
-
-  /**
-   * How long the statement of a client that has gone may run on, to finish and save its backend.
-   */
-  private static final int GRACE_MILLIS = 500;
-
-  /** Long enough for a request to have started, so that a cancel finds it. */
-  private static final int CANCEL_DELAY_MILLIS = 10;
-
-  /** How long a BEGIN waits for the first statement of its transaction. */
-  private static final int BEGIN_MILLIS = 20;
-
-  /**
-   * The same where custom settings are in use, since a lone BEGIN then often needs a new backend.
-   */
-  private static final int TENANT_BEGIN_MILLIS = 200;
 
   /** Whoever keeps the list of clients. */
   interface Owner {
@@ -91,17 +74,14 @@ public final class ClientConnection
   private final RequestPreview preview;
   private final ServerLease lease;
   private final PendingRequest pending;
-  private final EarlyAnswers early;
-  private final EarlyParse earlyParse;
+  private final Deferral deferral;
+  private final Departure departure;
+  private final Cancellation cancellation;
+  private final Replays replays = new Replays();
   private final ClientMemory memory;
   private final StatementMeter meter;
   private ClientState state = READY;
   private long activeAt;
-  private int replays;
-  private long replayedAt;
-  private boolean cancelWanted;
-  private boolean inGrace;
-  private boolean beginTimer;
   private boolean reportedBusy;
   private boolean advancing;
 
@@ -126,11 +106,13 @@ public final class ClientConnection
     lease = new ServerLease(this, group, session, preview, requests, responses);
     pending = new PendingRequest(this, group, session, preview, lease, responses.out);
     meter = new StatementMeter(group, session);
-    early = new EarlyAnswers(group, session, preview, responses);
-    earlyParse = new EarlyParse(group, session, requests, responses.out);
+    deferral = new Deferral(this, group, session, preview, requests, responses, lease);
+    departure = new Departure(this, group.loop, channel, requests, lease);
+    cancellation = new Cancellation(this::onCancel, group.loop, requests, responses);
     memory = new ClientMemory(this, group, session, lease, channel, requests, responses.out);
   }
 
+  @Override
   public ClientState state() {
     return state;
   }
@@ -211,7 +193,7 @@ public final class ClientConnection
   /** What a client sent before its Terminate is still run, as PostgreSQL would run it. */
   void onDisconnected() {
     if (state != LINKED && !requests.endsWithTerminate()) {
-      close(ClientCloseReason.LEFT, null);
+      onLeft();
     }
     advance();
   }
@@ -219,25 +201,33 @@ public final class ClientConnection
   /** Cancels the client's request, wherever it is. An idle client hears nothing. */
   Future<Void> onCancel() {
     ServerConnection server = server();
-    if (state != LINKED || server == null) {
-      cancelWanted = requests.inbox.available() > 0 && state != DISCARDING;
-      if (canFailForCancel() && pending.withdraw()) {
-        fail(canceled());
-      } else if (cancelWanted) {
+    if (state == DISCARDING) {
+      cancellation.clear();
+    } else if (state != LINKED || server == null) {
+      cancellation.aimAtUnsent();
+      if (cancellation.failsRequest() && pending.withdraw()) {
+        fail(Cancellation.error());
+      } else if (cancellation.isWanted()) {
         pending.interrupt();
       }
-    } else if (lease.cancelAnalysis(canceled())) {
+    } else if (lease.cancelAnalysis(Cancellation.error())) {
       advance();
-    } else if (lease.awaitsEarlierEnd()) {
-      cancelWanted = true;
-      group.loop.after(CANCEL_DELAY_MILLIS, this::cancelIfStillWanted);
-    } else if (!server.replies.isEmpty() && responses.hasOpenRequest()) {
-      cancelWanted = true;
-      return server.cancel();
-    } else if (!responses.hasOpenRequest()) {
-      cancelWanted = requests.inbox.available() > 0;
+    } else {
+      return cancellation.strike(lease, server);
     }
     return Future.succeededFuture();
+  }
+
+  @Override
+  public void onLeft() {
+    close(ClientCloseReason.LEFT, null);
+  }
+
+  @Override
+  public void onLoneBegin() {
+    if (transition(QUEUED)) {
+      pending.awaitForBegin(group.loop.now());
+    }
   }
 
   @Override
@@ -261,7 +251,7 @@ public final class ClientConnection
       onRequestEnd(
           session.isInTransaction() ? ServerMessage.IN_TRANSACTION : ServerMessage.NO_TRANSACTION,
           preview.analysis());
-      awaitFirstStatement();
+      deferral.awaitFirstStatement();
       advance();
     }
   }
@@ -275,7 +265,7 @@ public final class ClientConnection
 
   @Override
   public void onWaitTimeout() {
-    if (state == QUEUED && hasOnlyBegun()) {
+    if (state == QUEUED && deferral.hasOnlyBegun()) {
       // Its first statement will wait in its own right.
       transition(READY);
       advance();
@@ -309,7 +299,7 @@ public final class ClientConnection
     if (status == ServerMessage.NO_TRANSACTION) {
       lease.deliverNotifications();
     }
-    cancelWanted = false;
+    cancellation.clear();
     preview.clear();
     activeAt = group.loop.now();
     if (responses.hasOpenRequest()) {
@@ -333,14 +323,14 @@ public final class ClientConnection
     if (finished && !torn && lease.forget(lost)) {
       finishTransaction();
       advance();
-    } else if (hasOnlyBegun()
+    } else if (deferral.hasOnlyBegun()
         && (ranNothing || error.sqlState().equals(SqlState.CONNECTION_FAILURE))) {
       lease.forgetBegin();
       finishTransaction();
       advance();
     } else if (!finished
         && lease.isRepeatable(error, ranNothing)
-        && mayReplay(lost, error)
+        && replays.take(lost, error, group.loop.now())
         && lease.rewind()) {
       group.stats.count(error.isFatal() ? Batch.REPEATED_READS : FAILED_RESTORES);
       queueAgain();
@@ -448,41 +438,23 @@ public final class ClientConnection
     if (owner.isDraining() && !session.isInTransaction()) {
       close(ClientCloseReason.SHUTDOWN, shuttingDown());
     } else if (!channel.isActive() && !requests.endsWithTerminate()) {
-      close(ClientCloseReason.LEFT, null);
+      onLeft();
     } else if (!responses.out.isWritable() || !requests.next()) {
       return false;
     } else if (requests.type() == ClientMessage.TERMINATE) {
-      close(ClientCloseReason.LEFT, null);
+      onLeft();
     } else if (state == DISCARDING) {
       discard();
     } else if (ClientMessage.isCopy(requests.type()) || requests.type() == ClientMessage.FLUSH) {
       requests.drop();
-    } else if (session.deferredBegin() == null || !answerPreparation()) {
+    } else if (cancellation.isWanted() || !deferral.answerPreparation(activeAt)) {
       route();
     }
     return true;
   }
 
-  /** Answers a message of a deferred transaction that runs nothing; false if a server must. */
-  private boolean answerPreparation() {
-    if (session.isInFailedTransaction() || cancelWanted) {
-      return false;
-    }
-    if (requests.type() == ClientMessage.SYNC) {
-      requests.drop();
-      responses.requestContinues(activeAt);
-      onRequestEnd(ServerMessage.IN_TRANSACTION, null);
-      awaitFirstStatement();
-    } else if (earlyParse.answer()) {
-      lease.unnamedDisplaced();
-    } else {
-      return false;
-    }
-    return true;
-  }
-
   private void route() {
-    replays = 0;
+    replays.clear();
     preview.clear();
     responses.requestContinues(activeAt);
     if (!reportedBusy) {
@@ -490,73 +462,27 @@ public final class ClientConnection
       owner.onBusy(this);
     }
     ServerConnection pinned = server();
-    if (canFailForCancel()) {
-      fail(canceled());
+    if (cancellation.failsRequest()) {
+      fail(Cancellation.error());
     } else if (pinned != null) {
       link(pinned, activeAt, false);
     } else {
       Route route = pending.route(activeAt);
       if (route == Route.DEFERRED) {
-        answerEarly();
+        deferral.answer(activeAt);
       } else if (transition(route == Route.DEDICATED ? QUEUED : SHARING)) {
         pending.await(route);
-        if (cancelWanted) {
+        if (cancellation.isWanted()) {
           pending.interrupt();
         }
       }
     }
   }
 
-  /**
-   * A BEGIN waits for its first statement, which says which connection suits and shares the write.
-   */
-  private void answerEarly() {
-    Analysis statement = Objects.requireNonNull(preview.analysis());
-    byte status = early.answer(statement, activeAt);
-    lease.unnamedDisplaced();
-    if (preview.leads()) {
-      session.transactionStatus(status);
-    } else {
-      onRequestEnd(status, statement);
-    }
-    awaitFirstStatement();
-  }
-
-  private void awaitFirstStatement() {
-    if (!beginTimer && session.isInTransaction()) {
-      beginTimer = true;
-      group.loop.within(BEGIN_MILLIS, this::sendLoneBegin);
-    }
-  }
-
-  /** A transaction's clock must not start long after its BEGIN was answered. */
-  private void sendLoneBegin() {
-    DeferredBegin begin = session.deferredBegin();
-    long idleMillis =
-        begin == null ? 0 : TimeUnit.NANOSECONDS.toMillis(group.loop.now() - begin.answeredAt());
-    boolean deferring =
-        state == READY
-            && begin != null
-            && !session.isInFailedTransaction()
-            && !responses.hasOpenRequest();
-    int patience = group.customSettings.count() == 0 ? BEGIN_MILLIS : TENANT_BEGIN_MILLIS;
-    beginTimer = deferring && idleMillis < patience - Loop.COARSE_MILLIS;
-    if (beginTimer) {
-      group.loop.within(patience - idleMillis, this::sendLoneBegin);
-    } else if (deferring && transition(QUEUED)) {
-      pending.awaitForBegin(group.loop.now());
-    }
-  }
-
-  /** Whether all that it waits for, or has sent to a server, is a BEGIN that has been answered. */
-  private boolean hasOnlyBegun() {
-    return session.deferredBegin() != null && !responses.hasOpenRequest();
-  }
-
   private void queueAgain() {
     meter.released(activeAt);
-    if (canFailForCancel()) {
-      fail(canceled());
+    if (cancellation.failsRequest()) {
+      fail(Cancellation.error());
     } else if (transition(QUEUED)) {
       pending.awaitAgain();
     }
@@ -573,28 +499,24 @@ public final class ClientConnection
             ? RequestOutcome.RELAYED
             : RequestOutcome.ALONE);
     lease.begin(server, oneRequest);
-    if (cancelWanted) {
-      group.loop.after(CANCEL_DELAY_MILLIS, this::cancelIfStillWanted);
-    }
-    if (!channel.isActive()) {
-      startGrace();
-    }
+    cancellation.retrySoon();
+    departure.linked();
   }
 
   /** Relays a message or ends the transaction; false if neither can be done now. */
   private boolean relayNext() {
     boolean hasMessage = lease.hasMessage();
     if (hasMessage && requests.type() == ClientMessage.TERMINATE) {
-      leaveOnceAnswered();
+      departure.leaveOnceAnswered();
     } else if (hasMessage && lease.endEarly()) {
       responses.requestContinues(activeAt);
-      answerEarly();
+      deferral.answer(activeAt);
       finishTransaction();
       return true;
     } else if (hasMessage && lease.relay(activeAt)) {
       return true;
     } else if (!channel.isActive()) {
-      leaveOnceAnswered();
+      departure.leaveOnceAnswered();
     }
     if (state != LINKED || !lease.checkOver()) {
       return false;
@@ -655,70 +577,8 @@ public final class ClientConnection
     }
   }
 
-  /** The client has said goodbye or gone. An open batch or transaction will never be finished. */
-  private void leaveOnceAnswered() {
-    if (!lease.isFinishing()) {
-      close(ClientCloseReason.LEFT, null);
-    } else if (!channel.isActive() && !inGrace) {
-      startGrace();
-    }
-  }
-
-  /** What may commit runs to its end, as on a direct connection. Anything else is cancelled. */
-  private void startGrace() {
-    inGrace = true;
-    group.loop.after(
-        GRACE_MILLIS,
-        () -> {
-          if (state == LINKED && requests.hasMore()) {
-            startGrace();
-          } else if (state == LINKED) {
-            lease
-                .isDispensable()
-                .onSuccess(
-                    dispensable -> {
-                      if (dispensable && state == LINKED) {
-                        close(ClientCloseReason.LEFT, null);
-                      }
-                    });
-          }
-        });
-  }
-
-  /**
-   * Counts one more try on another connection, and says whether that is allowed. A restart ends all
-   * connections at once, so meeting another that was already dead uses up no try.
-   */
-  private boolean mayReplay(ServerConnection lost, PgError error) {
-    String code = error.sqlState();
-    boolean wholesale =
-        code.equals(SqlState.CONNECTION_FAILURE)
-            || code.equals(SqlState.ADMIN_SHUTDOWN)
-            || code.equals(SqlState.CRASH_SHUTDOWN);
-    if (replays > 0 && wholesale && lost.openedAt() - replayedAt < 0) {
-      return true;
-    }
-    replayedAt = group.loop.now();
-    return replays++ < MAX_REPLAYS;
-  }
-
-  /** If a failed request were a BEGIN, what was sent behind it would run outside a transaction. */
-  private boolean canFailForCancel() {
-    return cancelWanted && responses.hasOpenRequest() && !requests.hasSecondRequest();
-  }
-
-  private void cancelIfStillWanted() {
-    if (cancelWanted) {
-      var unused = onCancel();
-    }
-  }
-
   public static PgError shuttingDown() {
     return PgError.fatal(
         SqlState.ADMIN_SHUTDOWN, "terminating connection because Carpool is stopping");
-  }
-
-  private static PgError canceled() {
-    return PgError.error(SqlState.QUERY_CANCELED, "canceling statement due to user request");
   }
 }
