@@ -8,12 +8,14 @@ import java.math.BigInteger;
 import java.net.InetAddress;
 import java.net.NetworkInterface;
 import java.net.SocketException;
+import java.nio.file.Path;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
+import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
@@ -30,15 +32,23 @@ final class HbaLine {
     }
   }
 
+  /** As in PostgreSQL. It also ends a cycle. */
+  private static final int MAX_DEPTH = 10;
+
   private final Deque<List<Word>> fields;
 
-  private HbaLine(String line) {
+  private final Path file;
+  private final Consumer<Path> onRead;
+
+  private HbaLine(String line, Path file, Consumer<Path> onRead) {
+    this.file = file;
+    this.onRead = onRead;
     fields = split(line);
   }
 
   /** Empty for a blank line or a comment. Throws IllegalArgumentException for a bad one. */
-  static Optional<HbaRule> parse(String origin, String line) {
-    HbaLine parser = new HbaLine(line);
+  static Optional<HbaRule> parse(String origin, String line, Path file, Consumer<Path> onRead) {
+    HbaLine parser = new HbaLine(line, file, onRead);
     return parser.fields.isEmpty() ? Optional.empty() : Optional.of(parser.rule(origin));
   }
 
@@ -69,6 +79,9 @@ final class HbaLine {
     }
     if ((method == AuthType.CERT || check != CertificateCheck.NONE) && !type.equals("hostssl")) {
       throw new IllegalArgumentException("client certificates need a hostssl line");
+    }
+    if (method == AuthType.PEER && !type.equals("local")) {
+      throw new IllegalArgumentException("the method peer needs a local line");
     }
     return new HbaRule(origin, matches, method, check);
   }
@@ -113,9 +126,7 @@ final class HbaLine {
 
   private static Predicate<String> name(Word word) {
     String text = word.text();
-    if (!word.quoted() && text.startsWith("@")) {
-      throw bad("file reference", text, "the names themselves, separated by commas");
-    }
+
     if (text.startsWith("/")) {
       if (text.contains("[:")) {
         throw bad("regular expression", text, "Java's syntax, such as \\d for [[:digit:]]");
@@ -185,9 +196,11 @@ final class HbaLine {
       case "md5" -> AuthType.MD5;
       case "scram-sha-256" -> AuthType.SCRAM_SHA_256;
       case "cert" -> AuthType.CERT;
+      case "peer" -> AuthType.PEER;
       case "token" -> AuthType.TOKEN;
       default ->
-          throw bad("method", name, "trust, reject, password, md5, scram-sha-256, cert or token");
+          throw bad(
+              "method", name, "trust, reject, password, md5, scram-sha-256, cert, peer or token");
     };
   }
 
@@ -195,13 +208,34 @@ final class HbaLine {
     if (fields.isEmpty()) {
       throw new IllegalArgumentException("the line ends before the " + what);
     }
-    return fields.remove();
+    return expand(fields.remove(), file, 0);
+  }
+
+  /** Puts the words of a file in place of each {@code @file}, which is relative to {@code from}. */
+  private List<Word> expand(List<Word> words, Path from, int depth) {
+    List<Word> all = new ArrayList<>();
+    for (Word word : words) {
+      if (word.quoted() || !word.text().startsWith("@") || word.is("@")) {
+        all.add(word);
+        continue;
+      }
+      Path listed = from.resolveSibling(word.text().substring(1));
+      if (depth == MAX_DEPTH) {
+        throw new IllegalArgumentException(listed + " is nested more than " + MAX_DEPTH + " deep");
+      }
+      onRead.accept(listed);
+      for (String line : SecretFiles.lines(listed)) {
+        split(line).forEach(field -> all.addAll(expand(field, listed, depth + 1)));
+      }
+    }
+    return all;
   }
 
   private Word single(String what) {
     List<Word> words = field(what);
-    if (words.size() > 1) {
-      throw new IllegalArgumentException("more than one " + what + " is given");
+    if (words.size() != 1) {
+      throw new IllegalArgumentException(
+          (words.isEmpty() ? "no " : "more than one ") + what + " is given");
     }
     return words.get(0);
   }

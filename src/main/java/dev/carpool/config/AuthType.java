@@ -8,5 +8,6 @@ public enum AuthType {
   MD5,
   SCRAM_SHA_256,
   CERT,
+  PEER,
   TOKEN
 }

@@ -155,7 +155,8 @@ public final class Config {
         s.get(MAX_USER_CONNECTIONS),
         s.get(MAX_DB_CLIENT_CONNECTIONS),
         s.get(MAX_USER_CLIENT_CONNECTIONS),
-        s.get(MAX_PREPARED_STATEMENTS),
+        // PgBouncer's 0 gives up on named statements, which nobody wants for its own sake.
+        (s.get(MAX_PREPARED_STATEMENTS) == 0 ? Section.EMPTY : s).get(MAX_PREPARED_STATEMENTS),
         s.get(MAX_STREAMS_PER_CONNECTION),
         s.get(Settings.STANDBY_READS),
         s.get(CLIENT_CONNECTION_IDLE_TIMEOUT),
@@ -163,6 +164,7 @@ public final class Config {
         s.get(QUERY_WAIT_TIMEOUT),
         s.get(SERVER_LIFETIME),
         s.get(IDLE_TRANSACTION_TIMEOUT),
+        s.get(Settings.TRANSACTION_TIMEOUT),
         s.get(QUERY_TIMEOUT),
         Set.copyOf(s.get(IGNORE_STARTUP_PARAMETERS)),
         s.get(BACKEND_PASSWORD_FILE).orElse(null));
@@ -293,7 +295,9 @@ public final class Config {
                 .orElse(rootCert.isPresent() ? SslMode.VERIFY_FULL : SslMode.PREFER),
             rootCert.orElse(null),
             s.get(BACKEND_SSLCERT).orElse(null),
-            s.get(BACKEND_SSLKEY).orElse(null));
+            s.get(BACKEND_SSLKEY).orElse(null),
+            s.get(Settings.BACKEND_SSLCRL).orElse(null),
+            s.get(Settings.BACKEND_SSL_MIN_PROTOCOL_VERSION));
     return new BackendConfig(
         s.get(BACKEND),
         s.get(BACKEND_TARGET),
@@ -314,7 +318,9 @@ public final class Config {
                         s.get(TLS_KEY_FILE).orElseThrow(),
                         s.get(TLS_MODE),
                         s.get(TLS_CA_FILE).orElse(null),
-                        s.get(TLS_CLIENT_CERT)));
+                        s.get(TLS_CLIENT_CERT),
+                        s.get(Settings.TLS_CRL_FILE).orElse(null),
+                        s.get(Settings.TLS_MIN_VERSION)));
     return new ListenerConfig(
         name,
         s.get(LISTEN_HOST),

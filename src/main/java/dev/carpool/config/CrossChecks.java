@@ -141,6 +141,7 @@ final class CrossChecks {
     if (section.get(MIN_POOL_SIZE) > section.get(MAX_POOL_SIZE)) {
       throw broken(MIN_POOL_SIZE, "is above max_pool_size " + section.get(MAX_POOL_SIZE));
     }
+    needs(Settings.BACKEND_SSLCRL, BACKEND_SSLROOTCERT);
     needs(BACKEND_SSLCERT, BACKEND_SSLKEY);
     needs(BACKEND_SSLKEY, BACKEND_SSLCERT);
     if (section
@@ -152,6 +153,7 @@ final class CrossChecks {
   }
 
   private void listener() {
+    needs(Settings.TLS_CRL_FILE, TLS_CA_FILE);
     needs(TLS_CERT_FILE, TLS_KEY_FILE);
     needs(TLS_KEY_FILE, TLS_CERT_FILE);
     if (section.get(TLS_MODE) == TlsMode.REQUIRED) {
@@ -167,6 +169,9 @@ final class CrossChecks {
     AuthType method = section.get(AUTH_TYPE);
     if (method == AuthType.CERT && section.get(TLS_CLIENT_CERT) == ClientCert.NONE) {
       throw broken(AUTH_TYPE, "needs tls_client_cert to be optional or required");
+    }
+    if (method == AuthType.PEER) {
+      needs(AUTH_TYPE, Settings.UNIX_SOCKET_DIR);
     }
     if (method == AuthType.TOKEN) {
       needs(AUTH_TYPE, TOKEN_JWKS);

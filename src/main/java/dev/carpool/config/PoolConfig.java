@@ -34,6 +34,7 @@ public record PoolConfig(
     Duration queryWaitTimeout,
     Duration serverLifetime,
     Duration idleTransactionTimeout,
+    Duration transactionTimeout,
     Duration queryTimeout,
     Set<String> ignoreStartupParameters,
     @Nullable Path backendPasswordFile) {
@@ -63,6 +64,7 @@ public record PoolConfig(
         wait,
         serverLifetime,
         idleTransactionTimeout,
+        transactionTimeout,
         queryTimeout,
         ignoreStartupParameters,
         backendPasswordFile);

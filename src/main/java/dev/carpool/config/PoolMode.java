@@ -3,5 +3,7 @@ package dev.carpool.config;
 /** How long a client keeps a server connection. */
 public enum PoolMode {
   TRANSACTION,
-  SESSION
+  SESSION,
+  /** As TRANSACTION, but no request may leave a transaction block open. */
+  STATEMENT
 }

@@ -45,10 +45,10 @@ public final class Settings {
   public static final Setting<List<HostPort>> BACKEND =
       key(
           "backend",
-          Type.addresses(5432).nonEmpty(),
+          Type.servers().nonEmpty(),
           "127.0.0.1:5432",
           POOL,
-          "Where PostgreSQL is. A list names failover candidates.");
+          "Where PostgreSQL is. `/dir:PORT` is a Unix socket. A list names failover candidates.");
   public static final Setting<Optional<String>> NAME =
       key(
           "name",
@@ -106,6 +106,20 @@ public final class Settings {
           "",
           POOL,
           "The CA certificates (PEM) that PostgreSQL's certificate must chain to.");
+  public static final Setting<Optional<Path>> BACKEND_SSLCRL =
+      key(
+          "backend_sslcrl",
+          PATH,
+          "",
+          POOL,
+          "The revocation lists (PEM) for PostgreSQL's certificate.");
+  public static final Setting<TlsVersion> BACKEND_SSL_MIN_PROTOCOL_VERSION =
+      key(
+          "backend_ssl_min_protocol_version",
+          Type.tlsVersion(),
+          "TLSv1.2",
+          POOL,
+          "The oldest TLS that Carpool speaks to PostgreSQL.");
   public static final Setting<Optional<Path>> BACKEND_SSLCERT =
       key(
           "backend_sslcert",
@@ -221,6 +235,20 @@ public final class Settings {
           "",
           LISTENER,
           "The CA certificates (PEM) that client certificates must chain to.");
+  public static final Setting<Optional<Path>> TLS_CRL_FILE =
+      key(
+          "tls_crl_file",
+          PATH,
+          "",
+          LISTENER,
+          "The revocation lists (PEM) for client certificates.");
+  public static final Setting<TlsVersion> TLS_MIN_VERSION =
+      key(
+          "tls_min_version",
+          Type.tlsVersion(),
+          "TLSv1.2",
+          LISTENER,
+          "The oldest TLS that clients may speak.");
   public static final Setting<ClientCert> TLS_CLIENT_CERT =
       key(
           "tls_client_cert",
@@ -234,7 +262,7 @@ public final class Settings {
           Type.choice(PoolMode.class),
           "transaction",
           POOL,
-          "How long a client keeps a server connection.");
+          "How long a client keeps a server connection. statement is transaction, but disconnects a client that leaves a transaction block open.");
   public static final Setting<Integer> MAX_POOL_SIZE =
       key(
           "max_pool_size",
@@ -255,8 +283,7 @@ public final class Settings {
           Type.integer(0, MILLION),
           "1000",
           POOL,
-          "Prepared statements kept per server connection. At 0 a named statement pins its"
-              + " client.");
+          "Prepared statements kept per server connection. 0 is the default: statements are always carried.");
   public static final Setting<Integer> MAX_STREAMS_PER_CONNECTION =
       key(
           "max_streams_per_connection",
@@ -308,6 +335,13 @@ public final class Settings {
           "0",
           POOL,
           "A client idle in a transaction for this long is disconnected. 0 is off.");
+  public static final Setting<Duration> TRANSACTION_TIMEOUT =
+      key(
+          "transaction_timeout",
+          TIME,
+          "0",
+          POOL,
+          "A client whose transaction has lasted this long, busy or idle, is disconnected. 0 is off.");
   public static final Setting<Duration> QUERY_TIMEOUT =
       key(
           "query_timeout",

@@ -202,6 +202,25 @@ record Type<T>(String label, String accepts, boolean list, Parser<T> parser) {
         text -> HostPort.parse(text, defaultPort));
   }
 
+  static Type<List<HostPort>> servers() {
+    return listOf(
+        "HOST:PORT",
+        "a list of HOST:PORT or /DIR:PORT; the port defaults to 5432",
+        HostPort::server);
+  }
+
+  static Type<TlsVersion> tlsVersion() {
+    return scalar(
+        "VERSION",
+        "one of TLSv1.2, TLSv1.3",
+        text ->
+            switch (text.toLowerCase(Locale.ROOT)) {
+              case "tlsv1.2" -> Optional.of(TlsVersion.V1_2);
+              case "tlsv1.3" -> Optional.of(TlsVersion.V1_3);
+              default -> Optional.empty();
+            });
+  }
+
   /** This list type, refusing an empty list. */
   Type<T> nonEmpty() {
     return new Type<>(

@@ -25,6 +25,7 @@ import io.netty.handler.ssl.SslHandler;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
+import java.io.FileNotFoundException;
 import java.net.InetSocketAddress;
 import java.net.SocketTimeoutException;
 import java.time.Duration;
@@ -281,7 +282,7 @@ public final class ServerLogin {
       this.address = address;
       this.backend = backend;
       this.conversation = conversation;
-      mode = backend.tls().mode();
+      mode = backend.tls().toward(address).mode();
       onJdk = jdkHosts.contains(address);
       deadline = loop.now() + backend.connectTimeout().toNanos();
     }
@@ -408,6 +409,9 @@ public final class ServerLogin {
       Throwable root = cause;
       while (root.getCause() != null) {
         root = root.getCause();
+      }
+      if (root instanceof FileNotFoundException) {
+        return failure(sqlState, "there is no socket " + address.socketFile());
       }
       String reason = root.getMessage() == null ? "the connection was closed" : root.getMessage();
       return failure(sqlState, ruledOut(cause) ? "TLS failed: " + reason : reason);

@@ -298,6 +298,9 @@ public final class ClientConnection
   public void onRequestEnd(byte status, @Nullable Analysis statement) {
     if (status == ServerMessage.NO_TRANSACTION) {
       lease.deliverNotifications();
+    } else if (session.isStatementMode()) {
+      close(ClientCloseReason.PROTOCOL_ERROR, StatementMode.refusal());
+      return;
     }
     cancellation.clear();
     preview.clear();

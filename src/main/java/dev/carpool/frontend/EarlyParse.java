@@ -77,7 +77,6 @@ final class EarlyParse {
 
   private boolean isFree(String name) {
     return session.statements.get(name) == null
-        && group.config().maxPreparedStatements() > 0
         && group.statementRefusal(session, true, requests.length()) == null;
   }
 

@@ -266,7 +266,12 @@ final class ServerLease implements LeaseHolder {
             || (oneRequest
                 && batches > 0
                 && (responses.hasOpenRequest() || !session.isInTransaction()));
-    if (readyHeld || mayBeOver || relay.isOver() || !relay.relay(now)) {
+    if (readyHeld
+        || mayBeOver
+        || (session.isStatementMode()
+            && StatementMode.holdsBack(requests.type(), responses, linked()))
+        || relay.isOver()
+        || !relay.relay(now)) {
       return false;
     }
     if (relay.batchesSent() > batches && relay.endedCleanly() && requests.isDrained()) {

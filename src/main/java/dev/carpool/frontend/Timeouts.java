@@ -19,12 +19,19 @@ final class Timeouts {
   static boolean anySet(PoolConfig config) {
     return !config.clientIdleTimeout().isZero()
         || !config.idleTransactionTimeout().isZero()
+        || !config.transactionTimeout().isZero()
         || !config.queryTimeout().isZero();
   }
 
   static void apply(ClientConnection client, PoolConfig config, long now) {
     long idle = now - client.activeAt();
-    if (client.isRunning()) {
+    if (passed(config.transactionTimeout(), now - client.responses().begunAt())
+        && !client.responses().isBetweenTransactions()
+        && (client.isInTransaction() || client.isRunning())) {
+      client.close(
+          ClientCloseReason.TRANSACTION_TIMEOUT,
+          terminating(SqlState.TRANSACTION_TIMEOUT, "transaction_timeout"));
+    } else if (client.isRunning()) {
       limitQuery(client, config.queryTimeout(), now - client.responses().requestAt());
     } else if (client.state().isWaiting() || client.state() == ClientState.SETTLING) {
       return;

@@ -23,6 +23,7 @@ import io.vertx.pgclient.PgException;
 import io.vertx.sqlclient.ClosedConnectionException;
 import io.vertx.sqlclient.Row;
 import io.vertx.sqlclient.RowSet;
+import java.io.FileNotFoundException;
 import java.net.SocketException;
 import java.time.Duration;
 import java.util.HashMap;
@@ -143,6 +144,7 @@ final class AuthQuery {
         ? refused.getSqlState().startsWith("57P")
             || refused.getSqlState().equals(SqlState.TOO_MANY_CONNECTIONS)
         : cause instanceof SocketException
+            || cause instanceof FileNotFoundException
             || cause instanceof ClosedConnectionException
             || cause instanceof NativeIoException;
   }

@@ -26,6 +26,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
@@ -181,10 +182,11 @@ final class AuthQueryConnection {
 
   private static PgConnectOptions options(Target target, HostPort host, String password)
       throws IOException {
-    BackendTls tls = target.backend().tls();
+    BackendTls tls = target.backend().tls().toward(host);
     SslMode mode = SslMode.valueOf(tls.mode().name());
     ClientSSLOptions ssl =
         new ClientSSLOptions()
+            .setEnabledSecureTransportProtocols(Set.copyOf(tls.minVersion().andLater()))
             .setHostnameVerificationAlgorithm(mode == SslMode.VERIFY_FULL ? "HTTPS" : "");
     if (tls.rootCert() != null) {
       ssl.setTrustOptions(TrustOptions.wrap(ServerTrust.load(tls)));

@@ -15,6 +15,7 @@ import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.transport.SocketOwner;
 import io.vertx.core.Future;
 import java.util.Optional;
 
@@ -52,6 +53,9 @@ final class Authentication {
     if (method == AuthType.TRUST || method == AuthType.CERT) {
       return withoutPassword();
     }
+    if (method == AuthType.PEER) {
+      return socketOwner();
+    }
     if (method == AuthType.TOKEN) {
       return token();
     }
@@ -69,6 +73,27 @@ final class Authentication {
                       + " SCRAM. On a network that you trust, set auth_type to password."));
     }
     return prompts.cleartext().map(password -> new Proof(password, true));
+  }
+
+  private Future<Proof> socketOwner() {
+    boolean onSocket = peer.address() == null;
+    return services
+        .context()
+        .executeBlocking(() -> onSocket && SocketOwner.is(prompts.channel(), peer.user()), false)
+        .compose(
+            same -> {
+              if (!same) {
+                throw new Refusal(
+                    RefusalReason.HBA,
+                    PgError.fatal(
+                        SqlState.INVALID_AUTHORIZATION,
+                        "Peer authentication failed for user \"" + peer.user() + "\""),
+                    onSocket
+                        ? "the client runs as another user"
+                        : "the client is not on a Unix socket");
+              }
+              return withoutPassword();
+            });
   }
 
   private Future<Proof> token() {

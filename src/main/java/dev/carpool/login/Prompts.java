@@ -16,6 +16,7 @@ import dev.carpool.protocol.StartupAuth;
 import dev.carpool.transport.Handshake;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
+import io.netty.channel.Channel;
 import io.vertx.core.Future;
 import java.io.EOFException;
 import java.util.Optional;
@@ -92,5 +93,9 @@ final class Prompts {
 
   static PgError violation(String message) {
     return PgError.fatal(SqlState.PROTOCOL_VIOLATION, message);
+  }
+
+  Channel channel() {
+    return wire.channel();
   }
 }

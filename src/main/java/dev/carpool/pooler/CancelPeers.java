@@ -6,7 +6,6 @@ import dev.carpool.config.BackendConfig;
 import dev.carpool.config.BackendTls;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.Settings;
-import dev.carpool.config.SslMode;
 import dev.carpool.config.Target;
 import dev.carpool.connect.ServerLogin;
 import dev.carpool.transport.Dialer;
@@ -39,12 +38,7 @@ final class CancelPeers {
   /** How a peer is dialled. TLS would let a stranger's packet cost each peer a handshake. */
   private static final BackendConfig PLAIN =
       new BackendConfig(
-          List.of(),
-          Target.ANY,
-          Duration.ZERO,
-          new BackendTls(SslMode.DISABLE, null, null, null),
-          TIMEOUT,
-          Settings.AUTO);
+          List.of(), Target.ANY, Duration.ZERO, BackendTls.NONE, TIMEOUT, Settings.AUTO);
 
   /** Anyone may send a cancel request, so what it can cause is rationed. */
   private static final int CONNECTIONS_PER_SECOND = 200;

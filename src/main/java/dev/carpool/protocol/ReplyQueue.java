@@ -91,6 +91,11 @@ public final class ReplyQueue {
     return copyingIn && owed.stream().noneMatch(entry -> entry.request == COPY_END);
   }
 
+  /** Whether a ReadyForQuery is sure to come with no more from the client. */
+  public boolean owesReady() {
+    return !copyingIn && !owed.stream().allMatch(ReplyQueue::isExtended);
+  }
+
   /** Whether more ReadyForQuery messages may come than are owed. */
   public boolean inDoubt() {
     return doubtfulSyncs > 0;

@@ -9,6 +9,7 @@ public final class SqlState {
   public static final String FEATURE_NOT_SUPPORTED = "0A000";
   public static final String INVALID_PARAMETER_VALUE = "22023";
   public static final String IDLE_IN_TRANSACTION_TIMEOUT = "25P03";
+  public static final String TRANSACTION_TIMEOUT = "25P04";
   public static final String INVALID_STATEMENT_NAME = "26000";
   public static final String INVALID_AUTHORIZATION = "28000";
   public static final String INVALID_PASSWORD = "28P01";

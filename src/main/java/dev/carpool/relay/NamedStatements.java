@@ -81,7 +81,7 @@ final class NamedStatements {
     group.stats.count(Stats.CLIENT_PARSES);
     PreparedStatement statement = parsed.copy();
     // The server may have a statement of this name that is not on record.
-    if (session.isSessionMode() || limit() == 0 || mayBeTaken) {
+    if (session.isSessionMode() || mayBeTaken) {
       pipeline.forward(change(name, statement, statement), null);
       return;
     }
@@ -172,7 +172,7 @@ final class NamedStatements {
     unconfirmedParses++;
     changedInBatch = pipeline.batchesSent();
     Reply reply = pipeline.helper().then(outcome -> unconfirmedParses--);
-    Prepared entry = server.statements.prepare(statement, Math.max(1, limit()), reply, group.stats);
+    Prepared entry = server.statements.prepare(statement, limit(), reply, group.stats);
     if (onChanged != null) {
       unconfirmedParses++;
       reparse.verify(

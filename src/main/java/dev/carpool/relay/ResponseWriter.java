@@ -40,6 +40,7 @@ public final class ResponseWriter implements Reply {
 
   private long requestAt;
   private long transactionAt;
+  private long begunAt;
   private long answerAt;
   private long countedBytes;
   private boolean withheld;
@@ -121,7 +122,10 @@ public final class ResponseWriter implements Reply {
       if (open++ == 0) {
         requestAt = now;
         answerAt = out.position();
-        transactionAt = session.isInTransaction() ? transactionAt : now;
+        if (!session.isInTransaction()) {
+          transactionAt = now;
+          begunAt = now;
+        }
       }
     }
   }
@@ -182,6 +186,11 @@ public final class ResponseWriter implements Reply {
 
   public boolean isBetweenTransactions() {
     return open == 0 && !session.isInTransaction();
+  }
+
+  /** When the transaction's first request came, though it was answered at once or had to wait. */
+  public long begunAt() {
+    return begunAt;
   }
 
   /** When the oldest open request began to run. */
@@ -253,6 +262,7 @@ public final class ResponseWriter implements Reply {
       if (!session.isInTransaction()) {
         stats.count(Stats.TRANSACTIONS);
         stats.transactionTime.record(now - transactionAt);
+        begunAt = now;
         transactionAt = now;
       }
     }

@@ -1,12 +1,17 @@
 package dev.carpool.reload;
 
+import dev.carpool.auth.Hba;
+import dev.carpool.config.Config;
+import dev.carpool.config.ListenerConfig;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Collection;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.Map;
+import java.util.Set;
 import java.util.zip.CRC32C;
 import java.util.zip.CheckedInputStream;
 
@@ -16,6 +21,17 @@ import java.util.zip.CheckedInputStream;
  */
 record Checksums(Map<Path, Long> byFile) {
   private static final long UNREADABLE = -1;
+
+  /** Reads the files that a configuration names, and those that its HBA files do. Blocks. */
+  static Checksums of(Config config) {
+    Set<Path> files = new HashSet<>(config.files());
+    for (ListenerConfig listener : config.listeners()) {
+      if (listener.hbaFile() != null) {
+        files.addAll(Hba.listsOf(listener.hbaFile()));
+      }
+    }
+    return of(files);
+  }
 
   /** Reads every file. Blocks. */
   static Checksums of(Collection<Path> files) {

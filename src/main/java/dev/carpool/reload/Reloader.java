@@ -69,7 +69,7 @@ public final class Reloader implements AutoCloseable {
     Buffer content = read();
     running = parse(content);
     // Taken before the poolers read the files, so a change in between is seen as one.
-    tried = new Disk(content, Checksums.of(running.files()));
+    tried = new Disk(content, Checksums.of(running));
     lastScan = tried;
   }
 
@@ -164,7 +164,7 @@ public final class Reloader implements AutoCloseable {
       content = delivered != null ? delivered : read();
       Config.Update update = running.update(parse(content));
       // Kept on failure too, so that mending or adding one of them brings another attempt.
-      files = Checksums.of(update.config().files());
+      files = Checksums.of(update.config());
       poolers.apply(update.config()).await();
       accept(update);
       return Optional.empty();

@@ -34,6 +34,7 @@ public final class Session {
   private long id;
   private int processId;
   private PoolMode mode = PoolMode.TRANSACTION;
+  private boolean statementMode;
   private byte transactionStatus = ServerMessage.NO_TRANSACTION;
   private @Nullable DeferredBegin deferredBegin;
   private boolean hadTemp;
@@ -109,6 +110,7 @@ public final class Session {
   public void admitted(long number, PoolMode poolMode) {
     id = number;
     mode = defaults.loginTrigger().needsOwnBackend() ? PoolMode.SESSION : poolMode;
+    statementMode = poolMode == PoolMode.STATEMENT;
   }
 
   public long id() {
@@ -135,6 +137,11 @@ public final class Session {
 
   public boolean isSessionMode() {
     return mode == PoolMode.SESSION;
+  }
+
+  /** Whether no request may leave a transaction block open. */
+  public boolean isStatementMode() {
+    return statementMode;
   }
 
   /** Whether the client was last told that it is in a transaction. */

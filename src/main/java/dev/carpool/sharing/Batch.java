@@ -121,7 +121,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     }
     tenants.switchTo(read.settings(), read.preparation);
     verdicts.add(read);
-    read.send(server, this, Math.max(1, connector.config().maxPreparedStatements()), stats);
+    read.send(server, this, connector.config().maxPreparedStatements(), stats);
     seats.add(read);
   }
 

@@ -71,7 +71,7 @@ public final class Addresses {
     this.askedAt = new AtomicLong(now);
     this.onMoved = onMoved;
     for (HostPort host : hosts) {
-      if (NetUtil.createByteArrayFromIpAddressString(host.host()) == null) {
+      if (!host.isSocket() && NetUtil.createByteArrayFromIpAddressString(host.host()) == null) {
         names.put(host, new Name());
       }
     }

@@ -468,9 +468,7 @@ public final class StateCapture {
         session,
         left | (effects.changedRoleUnforeseen() ? Effects.KEEPS_OWN_VALUES : 0));
     sequences.conclude(server, left);
-    if (group.config().maxPreparedStatements() == 0 && !session.statements.isEmpty()) {
-      group.pin(session, Pin.PREPARED_STATEMENT, true);
-    }
+
     effects.clear();
   }
 

@@ -13,35 +13,41 @@ import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import io.vertx.core.internal.VertxInternal;
 import java.net.InetSocketAddress;
+import java.net.SocketAddress;
 import java.net.SocketTimeoutException;
 import java.nio.channels.ClosedChannelException;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 
-/** Opens TCP connections with empty pipelines. Owned by one event loop, as are its channels. */
+/** Opens connections with empty pipelines. Owned by one event loop, as are its channels. */
 public final class Dialer {
   private final VertxInternal vertx;
   private final EventLoop loop;
-  private final Bootstrap bootstrap;
+  private final Bootstrap tcp;
+  private final Bootstrap unix;
 
   public Dialer(Context context) {
     vertx = (VertxInternal) context.owner();
     loop = Transports.eventLoop(context);
-    bootstrap =
-        new Bootstrap()
-            .group(loop)
-            .channelFactory(vertx.transport().channelFactory(false))
-            .disableResolver()
-            .handler(
-                new ChannelInitializer<>() {
-                  @Override
-                  protected void initChannel(Channel channel) {
-                    Liveness.SERVER.apply(channel);
-                    channel.config().setRecvByteBufAllocator(new ReadSizes());
-                    channel.pipeline().addLast(new UntilConnected());
-                  }
-                });
+    tcp = bootstrap(false);
+    unix = bootstrap(true);
+  }
+
+  private Bootstrap bootstrap(boolean domainSocket) {
+    return new Bootstrap()
+        .group(loop)
+        .channelFactory(vertx.transport().channelFactory(domainSocket))
+        .disableResolver()
+        .handler(
+            new ChannelInitializer<>() {
+              @Override
+              protected void initChannel(Channel channel) {
+                Liveness.SERVER.apply(channel);
+                channel.config().setRecvByteBufAllocator(new ReadSizes());
+                channel.pipeline().addLast(new UntilConnected());
+              }
+            });
   }
 
   /** Every address that the name has just now. */
@@ -61,11 +67,16 @@ public final class Dialer {
     long deadline = System.nanoTime() + timeout.toNanos();
     Runnable expire = () -> result.tryFail(new SocketTimeoutException("the attempt timed out"));
     var timer = loop.schedule(expire, timeout.toNanos(), TimeUnit.NANOSECONDS);
-    resolve(address).onComplete(found -> attempt(found, deadline, result), result::tryFail);
+    if (address.isSocket()) {
+      var file = io.vertx.core.net.SocketAddress.domainSocketAddress(address.socketFile());
+      attempt(List.of(vertx.transport().convert(file)), deadline, result);
+    } else {
+      resolve(address).onComplete(found -> attempt(found, deadline, result), result::tryFail);
+    }
     return result.future().andThen(done -> timer.cancel(false));
   }
 
-  private void attempt(List<InetSocketAddress> left, long deadline, Promise<Channel> result) {
+  private void attempt(List<? extends SocketAddress> left, long deadline, Promise<Channel> result) {
     if (result.future().isComplete()) {
       return;
     }
@@ -74,7 +85,8 @@ public final class Dialer {
       result.fail(new ClosedChannelException());
       return;
     }
-    ChannelFuture connecting = bootstrap.connect(left.get(0));
+    ChannelFuture connecting =
+        (left.get(0) instanceof InetSocketAddress ? tcp : unix).connect(left.get(0));
     // An address that swallows packets gets only its share of the time.
     long share = (deadline - System.nanoTime()) / left.size();
     Runnable giveUp = () -> connecting.cancel(false);

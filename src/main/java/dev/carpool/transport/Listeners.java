@@ -107,7 +107,7 @@ public final class Listeners {
       int port = ((InetSocketAddress) open(listener, address, false).localAddress()).getPort();
       ports.put(listener.name(), port);
       if (listener.unixSocketDir() != null) {
-        Path file = listener.unixSocketDir().resolve(".s.PGSQL." + port);
+        Path file = Path.of(new HostPort(listener.unixSocketDir().toString(), port).socketFile());
         where = file.toString();
         removeIfStale(file);
         var named = io.vertx.core.net.SocketAddress.domainSocketAddress(where);

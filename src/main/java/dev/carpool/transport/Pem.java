@@ -3,12 +3,17 @@ package dev.carpool.transport;
 import dev.carpool.config.ConfigException;
 import io.vertx.core.buffer.Buffer;
 import io.vertx.core.net.impl.KeyStoreHelper;
+import java.io.IOException;
+import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.security.GeneralSecurityException;
 import java.security.KeyStore;
 import java.security.PrivateKey;
 import java.security.Signature;
+import java.security.cert.CRL;
+import java.security.cert.CRLException;
+import java.security.cert.CertificateFactory;
 import java.security.cert.X509Certificate;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -36,6 +41,18 @@ final class Pem {
       return certificates;
     } catch (Exception e) {
       throw new ConfigException(file + ": cannot read PEM certificates: " + e, e);
+    }
+  }
+
+  static List<CRL> revocations(Path file) {
+    try (InputStream in = Files.newInputStream(file)) {
+      List<CRL> lists = List.copyOf(CertificateFactory.getInstance("X.509").generateCRLs(in));
+      if (lists.isEmpty()) {
+        throw new CRLException("the file has none");
+      }
+      return lists;
+    } catch (GeneralSecurityException | IOException e) {
+      throw new ConfigException(file + ": cannot read PEM revocation lists: " + e, e);
     }
   }
 

@@ -6,10 +6,7 @@ import dev.carpool.config.SslMode;
 import io.netty.handler.ssl.util.InsecureTrustManagerFactory;
 import io.netty.util.AsciiString;
 import io.netty.util.NetUtil;
-import java.io.IOException;
 import java.net.Socket;
-import java.security.GeneralSecurityException;
-import java.security.KeyStore;
 import java.security.cert.CertificateException;
 import java.security.cert.X509Certificate;
 import java.util.Arrays;
@@ -20,7 +17,6 @@ import javax.naming.InvalidNameException;
 import javax.naming.ldap.LdapName;
 import javax.net.ssl.SSLEngine;
 import javax.net.ssl.TrustManager;
-import javax.net.ssl.TrustManagerFactory;
 import javax.net.ssl.X509ExtendedTrustManager;
 
 /**
@@ -39,23 +35,13 @@ public final class ServerTrust extends X509ExtendedTrustManager {
 
   /** Reads the root certificates, blocking. As in libpq, they are used in every mode. */
   public static TrustManager load(BackendTls settings) {
-    if (settings.rootCert() == null && settings.mode().compareTo(SslMode.VERIFY_CA) < 0) {
-      return InsecureTrustManagerFactory.INSTANCE.getTrustManagers()[0];
+    if (settings.rootCert() != null) {
+      return new ServerTrust(Authorities.load(settings.rootCert(), settings.crl()));
     }
-    try {
-      KeyStore roots = KeyStore.getInstance(KeyStore.getDefaultType());
-      roots.load(null, null);
-      if (settings.rootCert() != null) {
-        for (X509Certificate root : Pem.authorities(settings.rootCert())) {
-          roots.setCertificateEntry(Integer.toString(roots.size()), root);
-        }
-      }
-      var factory = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
-      factory.init(roots);
-      return new ServerTrust((X509ExtendedTrustManager) factory.getTrustManagers()[0]);
-    } catch (GeneralSecurityException | IOException e) {
-      throw new ConfigException("cannot set up TLS: " + e.getMessage(), e);
+    if (settings.mode().compareTo(SslMode.VERIFY_CA) >= 0) {
+      throw new ConfigException("this backend_sslmode needs backend_sslrootcert");
     }
+    return InsecureTrustManagerFactory.INSTANCE.getTrustManagers()[0];
   }
 
   /** Without the engine, the JDK checks the chain and not the name. */

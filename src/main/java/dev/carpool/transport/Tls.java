@@ -6,6 +6,7 @@ import dev.carpool.config.ConfigException;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.ListenerTls;
 import dev.carpool.config.SslMode;
+import dev.carpool.config.TlsVersion;
 import io.netty.channel.Channel;
 import io.netty.handler.ssl.ApplicationProtocolConfig;
 import io.netty.handler.ssl.ClientAuth;
@@ -32,12 +33,12 @@ public final class Tls {
   private final SslContext context;
   private final byte[] ownBinding;
 
-  private Tls(SslContextBuilder builder, byte[] ownBinding) {
+  private Tls(SslContextBuilder builder, TlsVersion oldest, byte[] ownBinding) {
     this.ownBinding = ownBinding;
     try {
       context =
           builder
-              .protocols("TLSv1.3", "TLSv1.2")
+              .protocols(oldest.andLater())
               .applicationProtocolConfig(
                   new ApplicationProtocolConfig(
                       ApplicationProtocolConfig.Protocol.ALPN,
@@ -60,7 +61,8 @@ public final class Tls {
    */
   public static Watched<Tls> watch(BackendTls settings, boolean onJdk) {
     return new Watched<>(
-        present(settings.rootCert(), settings.cert(), settings.key()), () -> load(settings, onJdk));
+        present(settings.rootCert(), settings.crl(), settings.cert(), settings.key()),
+        () -> load(settings, onJdk));
   }
 
   /** A handler for a client's connection. */
@@ -101,7 +103,7 @@ public final class Tls {
     SslContextBuilder builder = SslContextBuilder.forServer(identity.key(), identity.chain());
     if (settings.caFile() != null) {
       builder
-          .trustManager(Pem.authorities(settings.caFile()))
+          .trustManager(Authorities.load(settings.caFile(), settings.crlFile()))
           .clientAuth(
               switch (settings.clientCert()) {
                 case NONE -> ClientAuth.NONE;
@@ -109,7 +111,7 @@ public final class Tls {
                 case REQUIRED -> ClientAuth.REQUIRE;
               });
     }
-    return new Tls(builder, binding(identity.chain().get(0)));
+    return new Tls(builder, settings.minVersion(), binding(identity.chain().get(0)));
   }
 
   private static Tls load(BackendTls settings, boolean onJdk) {
@@ -123,7 +125,7 @@ public final class Tls {
       Pem.Identity identity = Pem.identity(settings.cert(), settings.key());
       builder.keyManager(identity.key(), identity.chain());
     }
-    return new Tls(builder, new byte[0]);
+    return new Tls(builder, settings.minVersion(), new byte[0]);
   }
 
   private static byte[] binding(X509Certificate certificate) {

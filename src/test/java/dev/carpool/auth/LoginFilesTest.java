@@ -9,6 +9,7 @@ import java.io.IOException;
 import java.net.InetAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -123,5 +124,22 @@ class LoginFilesTest {
 
   private Path write(String content) throws IOException {
     return Files.writeString(directory.resolve("file"), content);
+  }
+
+  @Test
+  void aRuleTakesNamesFromFilesAndFromTheFilesThatTheyName() throws IOException {
+    Path staff = Files.createDirectory(directory.resolve("lists")).resolve("staff");
+    Files.writeString(staff, "ann, bob # eve\n@more \"@di\"\n");
+    Path more = Files.writeString(staff.resolveSibling("more"), "cy");
+    Path file = Files.writeString(directory.resolve("hba"), "local all @lists/staff peer");
+    Hba rules = Hba.load(file);
+    assertThat(List.of("ann", "bob", "cy", "@di", "eve", "@more"))
+        .filteredOn(
+            user -> rules.match(new Peer(user, "app", null, false, null, false)).isPresent())
+        .containsExactly("ann", "bob", "cy", "@di");
+    Files.writeString(more, "@staff");
+    assertThatThrownBy(() -> Hba.load(file)).hasMessageContainingAll(file + ":1", "nested");
+    Files.delete(more);
+    assertThat(Hba.listsOf(file)).containsExactlyInAnyOrder(staff, more);
   }
 }

@@ -176,7 +176,7 @@ class ConfigLoaderTest {
           max_pool_size: [1]                       | but found a list
           listen_port: 65536                       | from 0 to 65535
           listen_host: a:1                         | without a port
-          pool_mode: statement                     | one of transaction, session
+          pool_mode: sometimes                     | one of transaction, session
           query_timeout: -1                        | bad value "-1"
           query_timeout: 2147484                   | from 0 to 2147483 seconds
           login_timeout: 0                         | from 1ms

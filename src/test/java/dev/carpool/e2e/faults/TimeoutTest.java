@@ -92,4 +92,37 @@ class TimeoutTest {
           .isEqualTo("" + Arrays.stream(stored).sum());
     }
   }
+
+  @Test
+  void transactionTimeoutEndsABusyAnIdleAndALoneStatementsTransaction() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("transaction_timeout: 500ms")) {
+      Wire bystander = pooler.client();
+      bystander.sql("CREATE TABLE t (n int)", "BEGIN", "COMMIT");
+      Wire idle = pooler.client();
+      idle.sql("BEGIN", "INSERT INTO t VALUES (1)");
+      Wire lone = pooler.client().send(query("INSERT INTO t SELECT 2 FROM pg_sleep(60)"));
+      Wire busy = pooler.client();
+      busy.sql("BEGIN");
+      for (int i = 0; i < 100; i++) {
+        busy.send(query("SELECT pg_sleep(0.1)"));
+      }
+      for (Wire client : List.of(idle, lone, busy)) {
+        client.drain().expect("25P04");
+      }
+      pooler.awaitBackends(0, "xact_start IS NOT NULL");
+      assertThat(bystander.value("SELECT count(*) FROM t")).isEqualTo("0");
+    }
+  }
+
+  @Test
+  void transactionTimeoutCountsFromABeginThatNoServerHasSeen() {
+    try (EmbeddedCarpool pooler =
+        EmbeddedCarpool.start("transaction_timeout: 500ms", "max_pool_size: 1")) {
+      Wire client = pooler.client();
+      client.sql("BEGIN", "COMMIT");
+      pooler.client().sql("SELECT pg_advisory_lock(1)");
+      client.sql("BEGIN");
+      client.drain().expect("25P04");
+    }
+  }
 }

@@ -16,8 +16,11 @@ import org.bouncycastle.asn1.x509.BasicConstraints;
 import org.bouncycastle.asn1.x509.Extension;
 import org.bouncycastle.asn1.x509.GeneralName;
 import org.bouncycastle.asn1.x509.GeneralNamesBuilder;
+import org.bouncycastle.cert.X509CertificateHolder;
+import org.bouncycastle.cert.X509v2CRLBuilder;
 import org.bouncycastle.cert.jcajce.JcaX509v3CertificateBuilder;
 import org.bouncycastle.jce.provider.BouncyCastleProvider;
+import org.bouncycastle.openssl.PEMParser;
 import org.bouncycastle.openssl.jcajce.JcaPEMWriter;
 import org.bouncycastle.openssl.jcajce.JcaPKCS8Generator;
 import org.bouncycastle.operator.jcajce.JcaContentSignerBuilder;
@@ -76,6 +79,20 @@ final class Authority {
     generator.initialize(2048);
     KeyPair subject = generator.generateKeyPair();
     return new Issued(write(sign(commonName, subject, false)), write(subject.getPrivate()));
+  }
+
+  /** Writes a revocation list that names these certificates. */
+  Path revoke(Issued... revoked) throws Exception {
+    Date issued = Date.from(Instant.now().minus(Duration.ofHours(1)));
+    var list =
+        new X509v2CRLBuilder(new X500Name("CN=" + name), issued)
+            .setNextUpdate(Date.from(Instant.now().plus(Duration.ofDays(1))));
+    for (Issued one : revoked) {
+      try (var pem = new PEMParser(Files.newBufferedReader(one.cert()))) {
+        list.addCRLEntry(((X509CertificateHolder) pem.readObject()).getSerialNumber(), issued, 0);
+      }
+    }
+    return write(list.build(new JcaContentSignerBuilder(signature).build(keys.getPrivate())));
   }
 
   private Object sign(String commonName, KeyPair subject, boolean authority, String... hosts)

@@ -191,22 +191,15 @@ class PreparedStatementTest {
   }
 
   @Test
-  void withNoStatementCacheANamedStatementPinsUntilItIsClosed() {
-    new Oracle()
-        .with("max_prepared_statements: 0")
-        .compare(
-            s -> {
-              Wire a = s.client();
-              Wire b = s.client();
-              a.batch(parse("s", "SELECT 'a'"));
-              s.widen();
-              b.fails("26000", call("s"));
-              s.swap();
-              assertThat(a.batch(call("s"), closeStatement("s")).value()).isEqualTo("a");
-              s.narrow();
-              assertThat(b.batch(run("SELECT 'b'")).value()).isEqualTo("b");
-              a.sql("SELECT 1");
-            });
+  void pgBouncersZeroPinsNobody() {
+    try (EmbeddedCarpool pooler =
+        EmbeddedCarpool.start("max_pool_size: 1", "max_prepared_statements: 0")) {
+      List<Wire> clients = pooler.clients(3);
+      clients.forEach(c -> c.batch(parse("s", "SELECT " + c.processId())));
+      for (Wire client : clients) {
+        assertThat(client.batch(call("s")).value()).isEqualTo("" + client.processId());
+      }
+    }
   }
 
   @Test
