@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.netty.buffer.ByteBuf;
 import java.util.Map;
+import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
@@ -120,6 +121,21 @@ public final class Messages {
     return length < 0 || found + 4L + length > end
         ? null
         : in.toString(found + 4, length, ISO_8859_1);
+  }
+
+  /** Gives as much of each of its values as lies within the first so many bytes. */
+  public static void forEachParameter(
+      ByteBuf in, int at, int end, int bytes, Consumer<String> value) {
+    long limit = Math.min(end, (long) at + bytes);
+    long next = findParameter(in, at, limit, 0);
+    for (int left = next < 0 ? 0 : in.getUnsignedShort((int) next - 2);
+        left > 0 && next + 4 <= limit;
+        left--) {
+      int length = Math.max(0, in.getInt((int) next));
+      value.accept(
+          in.toString((int) next + 4, (int) Math.min(length, limit - next - 4), ISO_8859_1));
+      next += 4L + length;
+    }
   }
 
   /** An Execute with no row limit. */

@@ -23,8 +23,7 @@ import io.netty.buffer.Unpooled;
  * it, the record of what it may do, and the edits to its text. Belongs to the client's event loop.
  */
 final class Statements {
-  private static final int MAX_ARGUMENTS = 32;
-  private static final int MAX_ARGUMENT_BYTES = 8192;
+  private static final int MAX_ARGUMENT_BYTES = 64 * 1024;
 
   private final Pipeline pipeline;
   private final Session session;
@@ -122,16 +121,8 @@ final class Statements {
     effects.noteBound(bound);
     Reach reach = catalog.lastKnown(analysis);
     if (reach == null || (reach.effects() & Effects.OPAQUE) != 0) {
-      for (int i = 0, next;
-          i < MAX_ARGUMENTS && (next = Messages.findParameter(in, at, end, i)) >= 0;
-          i++) {
-        String value =
-            in.getInt(next) > MAX_ARGUMENT_BYTES ? null : Messages.parameter(in, at, end, i);
-        Analysis argument = value == null ? null : Analyzer.argument(value);
-        if (argument != null) {
-          effects.noteArgument(argument);
-        }
-      }
+      Messages.forEachParameter(
+          in, at, end, MAX_ARGUMENT_BYTES, value -> effects.noteArgument(Analyzer.argument(value)));
     }
   }
 

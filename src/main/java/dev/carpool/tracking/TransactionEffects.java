@@ -225,9 +225,11 @@ public final class TransactionEffects {
   }
 
   /** Records a parameter's value that counts if some routine runs it as SQL. */
-  public void noteArgument(Analysis argument) {
-    argumentEffects |= argument.effects();
-    addSettings(argument.settings());
+  public void noteArgument(@Nullable Analysis argument) {
+    if (argument != null) {
+      argumentEffects |= argument.effects();
+      addSettings(argument.settings());
+    }
   }
 
   /** Records a name that PREPARE made. */

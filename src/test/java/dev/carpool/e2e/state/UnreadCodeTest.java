@@ -4,10 +4,12 @@ import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.fixture.ClientMessages;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
 import dev.carpool.session.Pin;
+import java.util.Arrays;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
@@ -114,6 +116,26 @@ class UnreadCodeTest {
       assertThat(pooler.client().value("SELECT random()"))
           .isNotEqualTo(direct.value("SELECT random()"));
     }
+  }
+
+  @Test
+  void aSeedInALongOrLateParameterPinsItsClient() {
+    String[] values = new String[40];
+    Arrays.fill(values, "SELECT 1");
+    values[39] = "SELECT '" + "x".repeat(20_000) + "', setseed(0.5)";
+    String list =
+        IntStream.rangeClosed(1, 40).mapToObj(n -> "$" + n).collect(Collectors.joining(", "));
+    sameAsDirect(
+        s -> {
+          s.given(
+              "CREATE FUNCTION each(VARIADIC texts text[]) RETURNS void LANGUAGE plpgsql AS $$DECLARE t text; BEGIN FOREACH t IN ARRAY texts LOOP EXECUTE t; END LOOP; END$$");
+          Wire a = s.client();
+          a.batch(ClientMessages.run("SELECT each(" + list + ")", values));
+          a.sql("SELECT 1");
+          s.widen();
+          s.client().sql("BEGIN; SELECT random() IS NULL");
+          a.sql("SELECT random()");
+        });
   }
 
   private static final String RUN_SCRIPT = "DO $$BEGIN EXECUTE (SELECT line FROM script); END$$";
