@@ -366,6 +366,7 @@ public final class ClientConnection
 
   /** Disconnects the client, with a FATAL error if there is one to give. */
   void close(ClientCloseReason reason, @Nullable PgError error) {
+    boolean linked = state == LINKED;
     if (!transition(CLOSED)) {
       return;
     }
@@ -374,7 +375,7 @@ public final class ClientConnection
     if (error != null && (server == null || !server.isMidMessage())) {
       responses.error(error);
     }
-    if (server != null && responses.owesReady()) {
+    if (linked && responses.owesReady()) {
       meter.finished(
           lease.running(), responses.requestAt(), group.loop.now(), RequestOutcome.FAILED);
     }

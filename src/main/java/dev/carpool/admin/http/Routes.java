@@ -95,10 +95,14 @@ public final class Routes implements Handler<HttpServerRequest> {
             .response()
             .setStatusCode(reply.status())
             .putHeader("Content-Type", reply.type())
-            .putHeader("Content-Security-Policy", POLICY)
             .putHeader("X-Content-Type-Options", "nosniff")
-            .putHeader("Cache-Control", "no-store")
-            .putHeader("Allow", "GET, HEAD");
+            .putHeader("Cache-Control", "no-store");
+    if (!reply.type().startsWith("text/plain")) {
+      response.putHeader("Content-Security-Policy", POLICY);
+    }
+    if (reply.status() == 405) {
+      response.putHeader("Allow", "GET, HEAD");
+    }
     if (reply.status() == 401) {
       response.putHeader("WWW-Authenticate", "Basic realm=\"Carpool\", charset=\"UTF-8\"");
     }

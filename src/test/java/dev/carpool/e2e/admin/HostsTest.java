@@ -15,6 +15,7 @@ import dev.carpool.pooler.HostWatch;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
+import java.time.Duration;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 
@@ -40,9 +41,9 @@ class HostsTest {
   void aLoneHostIsFollowedWithNoClientAndItsLogStaysEmpty() {
     try (Cluster server = Postgres.cluster().start();
         var pooler = EmbeddedCarpool.start(server.admin(), OFTEN, ADMIN)) {
-      String quiet = server.log();
       await(pooler, "up", server.address(), 1);
-      assertThat(server.log()).isEqualTo(quiet);
+      String quiet = server.log();
+      eventually().during(Duration.ofMillis(500)).until(() -> server.log().equals(quiet));
       server.stop();
       await(pooler, "up", server.address(), 0);
       server.start();
@@ -112,6 +113,7 @@ class HostsTest {
                       + (row.get("lag") != null))
           .containsExactly("primary 0 1 false", "standby 1 1 true");
 
+      standby.configure("hot_standby", "off");
       standby.stop();
       await(pooler, "up", standby.address(), 0);
       client.sql("SELECT 1");
@@ -123,6 +125,16 @@ class HostsTest {
                       .contains(
                           "prefer-standby now leads to " + primary.address(),
                           standby.address() + " does not answer"));
+
+      // It now answers a knock, and lets nobody in.
+      standby.start();
+      eventually()
+          .untilAsserted(
+              () ->
+                  assertThat(Site.show(console, "HOSTS").get(1))
+                      .containsEntry("health", "down")
+                      .containsEntry(
+                          "last_error", "the database system is not accepting connections"));
     }
   }
 

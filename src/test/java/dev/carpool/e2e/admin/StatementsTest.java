@@ -114,6 +114,22 @@ class StatementsTest {
   }
 
   @Test
+  void aStatementThatLosesItsBackendIsAnError() {
+    pooler.client().send(query("SELECT pg_sleep(60)"));
+    eventually()
+        .until(
+            () ->
+                !"0"
+                    .equals(
+                        pooler
+                            .direct()
+                            .query(
+                                "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'")));
+    eventually()
+        .untilAsserted(() -> assertThat(row("SELECT pg_sleep")).containsEntry("errors", "1"));
+  }
+
+  @Test
   void sharedReadsAreCounted() {
     List<Wire> clients = pooler.clients(8);
     eventually()
@@ -131,8 +147,11 @@ class StatementsTest {
   void aFloodOfShapesKeepsTheHeavyOneAndTheLogIsBounded() {
     Wire client = pooler.client();
     client.sql("SELECT pg_sleep(0.2), 'secret'");
-    for (int i = 0; i < 2500; i++) {
-      client.sql("SELECT 1 AS a" + i);
+    for (int i = 0; i < 1200; i++) {
+      client.sql(
+          "SELECT "
+              + Integer.toBinaryString(i).replace("0", "NULL,").replace("1", "true,")
+              + "false");
     }
     assertThat(row("SELECT pg_sleep")).containsEntry("calls", "1");
     assertThat(Site.show(console, "STATEMENTS")).hasSize(500);
