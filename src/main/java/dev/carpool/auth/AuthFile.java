@@ -8,9 +8,11 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -21,7 +23,7 @@ import java.util.regex.Pattern;
  * had time to be completed. Immutable.
  */
 public final class AuthFile {
-  public static final AuthFile EMPTY = new AuthFile(Map.of(), Map.of());
+  public static final AuthFile EMPTY = new AuthFile(Map.of(), Set.of(), Map.of());
 
   private static final Duration WHILE_PARTIAL = Duration.ofSeconds(1);
 
@@ -38,10 +40,13 @@ public final class AuthFile {
   private record Missing(StoredPassword stored, long until) {}
 
   private final Map<String, StoredPassword> users;
+  private final Set<String> passwordless;
   private final Map<String, Missing> missing;
   private final Optional<StoredPassword> typical;
 
-  private AuthFile(Map<String, StoredPassword> users, Map<String, Missing> missing) {
+  private AuthFile(
+      Map<String, StoredPassword> users, Set<String> passwordless, Map<String, Missing> missing) {
+    this.passwordless = passwordless;
     this.users = users;
     this.missing = missing;
     List<StoredPassword> all = new ArrayList<>(users.values());
@@ -60,6 +65,7 @@ public final class AuthFile {
   /** Like {@link #load}, for a later version of this file. */
   public AuthFile next(Path file) {
     Map<String, StoredPassword> listed = new HashMap<>();
+    Set<String> bare = new HashSet<>();
     List<String> lines = SecretFiles.lines(file);
     for (int i = 0; i < lines.size(); i++) {
       String line = lines.get(i).strip();
@@ -67,7 +73,7 @@ public final class AuthFile {
         continue;
       }
       try {
-        add(listed, line);
+        add(listed, bare, line);
       } catch (IllegalArgumentException e) {
         throw new ConfigException(file + ":" + (i + 1) + ": " + e.getMessage(), e);
       }
@@ -83,7 +89,7 @@ public final class AuthFile {
             absent.put(user, new Missing(entry.stored, now + Math.min(left, entry.until - now))));
     absent.keySet().removeAll(listed.keySet());
     absent.values().removeIf(entry -> entry.until - now <= 0);
-    return new AuthFile(listed, absent);
+    return new AuthFile(listed, bare, absent);
   }
 
   public Optional<StoredPassword> find(String user) {
@@ -91,6 +97,11 @@ public final class AuthFile {
     return entry != null && entry.until - System.nanoTime() > 0
         ? Optional.of(entry.stored)
         : Optional.ofNullable(users.get(user));
+  }
+
+  /** Whether the user has an entry, be it with an empty password. */
+  public boolean lists(String user) {
+    return passwordless.contains(user) || find(user).isPresent();
   }
 
   /** An entry of the most common form, which the challenge for an unknown user imitates. */
@@ -107,7 +118,8 @@ public final class AuthFile {
   }
 
   /** The last entry for a user wins, as in PgBouncer, and an empty password matches nothing. */
-  private static void add(Map<String, StoredPassword> users, String line) {
+  private static void add(
+      Map<String, StoredPassword> users, Set<String> passwordless, String line) {
     Matcher entry = ENTRY.matcher(line);
     if (!entry.matches()) {
       throw new IllegalArgumentException(
@@ -117,6 +129,7 @@ public final class AuthFile {
     String secret = entry.group(2).replace("\"\"", "\"");
     if (secret.isEmpty()) {
       users.remove(user);
+      passwordless.add(user);
     } else {
       users.put(user, StoredPassword.parse(secret));
     }

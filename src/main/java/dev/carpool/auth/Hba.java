@@ -16,7 +16,8 @@ public record Hba(List<HbaRule> rules) {
 
   /** One method for everybody. */
   public static Hba of(AuthType method) {
-    return new Hba(List.of(new HbaRule("auth_type", peer -> true, method, CertificateCheck.NONE)));
+    return new Hba(
+        List.of(new HbaRule("auth_type", peer -> true, null, method, CertificateCheck.NONE)));
   }
 
   /** Reads a file in {@code pg_hba.conf} syntax, blocking. Throws {@link ConfigException}. */

@@ -18,6 +18,7 @@ import java.util.Set;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -54,9 +55,10 @@ final class HbaLine {
 
   private HbaRule rule(String origin) {
     String type = single("connection type").text();
+    List<Word> databases = field("database");
     Predicate<Peer> matches =
         connection(type)
-            .and(anyOf(field("database").stream().map(HbaLine::database).toList()))
+            .and(anyOf(databases.stream().map(HbaLine::database).toList()))
             .and(anyOf(field("user").stream().map(HbaLine::user).toList()));
     if (!type.equals("local")) {
       Predicate<InetAddress> address = address();
@@ -83,7 +85,17 @@ final class HbaLine {
     if (method == AuthType.PEER && !type.equals("local")) {
       throw new IllegalArgumentException("the method peer needs a local line");
     }
-    return new HbaRule(origin, matches, method, check);
+    return new HbaRule(origin, matches, literals(databases), method, check);
+  }
+
+  /** The databases that a field names, or null if it has a keyword or pattern for others too. */
+  private static @Nullable Set<String> literals(List<Word> words) {
+    return words.stream().anyMatch(w -> w.is("all") || w.is("sameuser") || w.text().startsWith("/"))
+        ? null
+        : words.stream()
+            .filter(w -> !w.is("replication"))
+            .map(Word::text)
+            .collect(Collectors.toSet());
   }
 
   private static Predicate<Peer> connection(String type) {

@@ -3,6 +3,7 @@ package dev.carpool.auth;
 import dev.carpool.config.AuthType;
 import java.security.cert.X509Certificate;
 import java.util.Optional;
+import java.util.Set;
 import java.util.function.Predicate;
 import javax.naming.InvalidNameException;
 import javax.naming.ldap.LdapName;
@@ -12,10 +13,15 @@ import org.jspecify.annotations.Nullable;
  * One line of an HBA file, or a listener's {@code auth_type}. Immutable.
  *
  * @param origin where the rule is written, for the log
+ * @param databases the only databases that it can match; null if it may match any
  * @param method null rejects
  */
 public record HbaRule(
-    String origin, Predicate<Peer> matches, @Nullable AuthType method, CertificateCheck check) {
+    String origin,
+    Predicate<Peer> matches,
+    @Nullable Set<String> databases,
+    @Nullable AuthType method,
+    CertificateCheck check) {
 
   /** What the rule asks of the client's certificate. */
   public enum CertificateCheck {

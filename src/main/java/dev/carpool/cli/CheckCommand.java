@@ -1,10 +1,13 @@
 package dev.carpool.cli;
 
 import dev.carpool.config.Config;
+import dev.carpool.config.ConfigException;
 import dev.carpool.config.ConfigLoader;
+import dev.carpool.config.ListenerConfig;
 import dev.carpool.logging.LogLine;
 import dev.carpool.login.Security;
 import java.io.PrintWriter;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
 import java.util.concurrent.Callable;
@@ -47,6 +50,12 @@ final class CheckCommand implements Callable<Integer> {
     if (!skipFiles.<Boolean>getValue()) {
       config.files().forEach(ConfigLoader::read);
       Security.load(config);
+      for (ListenerConfig listener : config.listeners()) {
+        Path directory = listener.unixSocketDir();
+        if (directory != null && !Files.isDirectory(directory)) {
+          throw new ConfigException(directory + ": unix_socket_dir is not a directory");
+        }
+      }
     }
     PrintWriter out = spec.commandLine().getOut();
     if (print.<Boolean>getValue()) {

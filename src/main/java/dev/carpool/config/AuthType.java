@@ -9,5 +9,10 @@ public enum AuthType {
   SCRAM_SHA_256,
   CERT,
   PEER,
-  TOKEN
+  TOKEN;
+
+  /** Whether Carpool itself finds out who the client is, given whether it has stored passwords. */
+  public boolean isCheckedByCarpool(boolean storesPasswords) {
+    return this != TRUST && (storesPasswords || (this != AUTO && this != PASSWORD));
+  }
 }

@@ -139,9 +139,7 @@ public final class Config {
 
   /** The settings of one pool: the user's entry beats the database's, which beats the top level. */
   public PoolConfig pool(String database, String user) {
-    Section s =
-        top.with(databases.getOrDefault(database, Section.EMPTY))
-            .with(users.getOrDefault(user, Section.EMPTY));
+    Section s = forPool(database, user);
     return new PoolConfig(
         database,
         user,
@@ -168,6 +166,77 @@ public final class Config {
         s.get(QUERY_TIMEOUT),
         Set.copyOf(s.get(IGNORE_STARTUP_PARAMETERS)),
         s.get(BACKEND_PASSWORD_FILE).orElse(null));
+  }
+
+  /** Whether clients may ask for this name. */
+  public boolean serves(String database) {
+    return get(Settings.UNLISTED_DATABASES) == Unlisted.ALLOW
+        || databases.containsKey(database)
+        || CONSOLE_NAMES.contains(database);
+  }
+
+  /** The role that all clients of a database become, if there is one. */
+  public Optional<String> backendUser(String database) {
+    return CONSOLE_NAMES.contains(database) || !serves(database)
+        ? Optional.empty()
+        : forDatabase(database).get(Settings.BACKEND_USER);
+  }
+
+  /** How the secrets of a database's clients are looked up, if they are. */
+  public Optional<AuthQueryConfig> authQuery(String database) {
+    Section s = forDatabase(database);
+    Optional<String> clients =
+        CONSOLE_NAMES.contains(database) ? s.get(NAME) : Optional.of(s.get(NAME).orElse(database));
+    Optional<String> where = s.get(Settings.AUTH_DATABASE).or(() -> clients);
+    return s.get(Settings.AUTH_QUERY)
+        .filter(query -> serves(database) && where.isPresent())
+        .map(
+            query ->
+                new AuthQueryConfig(
+                    query,
+                    s.get(Settings.AUTH_USER).orElseThrow(),
+                    where.orElseThrow(),
+                    s.get(Settings.AUTH_PASSWORD_FILE).orElse(null)));
+  }
+
+  /** Whether Carpool, and not PostgreSQL, checks the passwords of a database's clients. */
+  public boolean storesPasswords(String database) {
+    return get(Settings.AUTH_FILE).isPresent()
+        || forDatabase(database).get(Settings.AUTH_QUERY).isPresent();
+  }
+
+  /** Whether it does for any database. */
+  public boolean storesPasswords() {
+    return everyDatabase().anyMatch(this::storesPasswords);
+  }
+
+  /** The names under {@code databases}, and the empty name, which stands for all others. */
+  public Stream<String> everyDatabase() {
+    return Stream.concat(Stream.of(""), databases.keySet().stream());
+  }
+
+  /** A pool's {@code session_settings}, merged name by name. */
+  public Map<String, String> sessionSettings(String database, String user) {
+    Map<String, String> merged = new LinkedHashMap<>();
+    Stream.of(
+            top,
+            databases.getOrDefault(database, Section.EMPTY),
+            users.getOrDefault(user, Section.EMPTY))
+        .forEach(section -> section.get(Settings.SESSION_SETTINGS).applyTo(merged));
+    return merged;
+  }
+
+  /** A pool's {@code keep_startup_options}. */
+  public List<String> keptOptions(String database, String user) {
+    return forPool(database, user).get(Settings.KEEP_STARTUP_OPTIONS);
+  }
+
+  private Section forDatabase(String database) {
+    return top.with(databases.getOrDefault(database, Section.EMPTY));
+  }
+
+  private Section forPool(String database, String user) {
+    return forDatabase(database).with(users.getOrDefault(user, Section.EMPTY));
   }
 
   /** The backend of databases and users that have no entry. */

@@ -10,6 +10,7 @@ import static dev.carpool.config.Settings.BACKEND_SSLCERT;
 import static dev.carpool.config.Settings.BACKEND_SSLKEY;
 import static dev.carpool.config.Settings.BACKEND_SSLMODE;
 import static dev.carpool.config.Settings.BACKEND_SSLROOTCERT;
+import static dev.carpool.config.Settings.BACKEND_USER;
 import static dev.carpool.config.Settings.HBA_FILE;
 import static dev.carpool.config.Settings.HTTP_HOST;
 import static dev.carpool.config.Settings.HTTP_PASSWORD_FILE;
@@ -28,9 +29,12 @@ import static dev.carpool.config.Settings.TLS_MODE;
 import static dev.carpool.config.Settings.TOKEN_AUDIENCE;
 import static dev.carpool.config.Settings.TOKEN_ISSUER;
 import static dev.carpool.config.Settings.TOKEN_JWKS;
+import static dev.carpool.config.Settings.UNLISTED_DATABASES;
+import static dev.carpool.config.Settings.UNLISTED_USERS;
 
 import java.net.URI;
 import java.net.URISyntaxException;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -53,8 +57,20 @@ final class CrossChecks {
       Map<String, Section> users,
       Map<String, Section> listeners) {
     new CrossChecks(top, "").global();
+    List<CrossChecks> served = new ArrayList<>();
+    if (top.get(UNLISTED_DATABASES) == Unlisted.ALLOW) {
+      served.add(new CrossChecks(top, ""));
+    } else if (databases.isEmpty()) {
+      throw new CrossChecks(top, "").broken(UNLISTED_DATABASES, "needs an entry under databases");
+    }
+    databases.forEach(
+        (name, s) -> served.add(new CrossChecks(top.with(s), " in databases." + name)));
     new CrossChecks(top, "").pool();
-    databases.forEach((name, s) -> new CrossChecks(top.with(s), " in databases." + name).pool());
+    served.forEach(CrossChecks::pool);
+    boolean storesPasswords = served.stream().anyMatch(CrossChecks::storesPasswords);
+    if (top.get(UNLISTED_USERS) == Unlisted.REFUSE && !storesPasswords) {
+      throw new CrossChecks(top, "").broken(UNLISTED_USERS, "needs auth_file or auth_query");
+    }
     users.forEach((name, s) -> new CrossChecks(top.with(s), " in users." + name).pool());
 
     Map<HostPort, String> bound = new HashMap<>();
@@ -63,7 +79,10 @@ final class CrossChecks {
         (name, s) -> {
           CrossChecks checks =
               new CrossChecks(s, name.equals(ListenerConfig.MAIN) ? "" : " in listeners." + name);
-          checks.listener();
+          checks.listener(storesPasswords);
+          if (!checks.given(HBA_FILE)) {
+            served.forEach(database -> database.backendUser(s.get(AUTH_TYPE), name));
+          }
           checks.bind(LISTEN_HOST, LISTEN_PORT, "listener " + name, bound);
         });
   }
@@ -112,8 +131,7 @@ final class CrossChecks {
   }
 
   private void global() {
-    needs(AUTH_QUERY, AUTH_USER);
-    needs(AUTH_PASSWORD_FILE, AUTH_USER);
+
     // A key set alone would admit every token that its issuer signed for any other service.
     needs(TOKEN_JWKS, TOKEN_ISSUER);
     needs(TOKEN_JWKS, TOKEN_AUDIENCE);
@@ -137,7 +155,29 @@ final class CrossChecks {
     }
   }
 
+  private boolean storesPasswords() {
+    return given(AUTH_FILE) || given(AUTH_QUERY);
+  }
+
+  private void backendUser(AuthType method, String listener) {
+    if (given(BACKEND_USER) && !method.isCheckedByCarpool(storesPasswords())) {
+      throw broken(
+          BACKEND_USER,
+          "is open to anybody on listener %s, which %s"
+              .formatted(
+                  listener,
+                  method == AuthType.TRUST
+                      ? "has auth_type trust"
+                      : "needs auth_file or auth_query to check a password"));
+    }
+  }
+
   private void pool() {
+    needs(AUTH_QUERY, AUTH_USER);
+    needs(AUTH_PASSWORD_FILE, AUTH_USER);
+    if (given(AUTH_QUERY) && !section.value(AUTH_QUERY).text().contains("$1")) {
+      throw broken(AUTH_QUERY, "must take the user name as $1");
+    }
     if (section.get(MIN_POOL_SIZE) > section.get(MAX_POOL_SIZE)) {
       throw broken(MIN_POOL_SIZE, "is above max_pool_size " + section.get(MAX_POOL_SIZE));
     }
@@ -152,7 +192,7 @@ final class CrossChecks {
     }
   }
 
-  private void listener() {
+  private void listener(boolean storesPasswords) {
     needs(Settings.TLS_CRL_FILE, TLS_CA_FILE);
     needs(TLS_CERT_FILE, TLS_KEY_FILE);
     needs(TLS_KEY_FILE, TLS_CERT_FILE);
@@ -176,9 +216,7 @@ final class CrossChecks {
     if (method == AuthType.TOKEN) {
       needs(AUTH_TYPE, TOKEN_JWKS);
     }
-    if ((method == AuthType.MD5 || method == AuthType.SCRAM_SHA_256)
-        && !given(AUTH_FILE)
-        && !given(AUTH_QUERY)) {
+    if ((method == AuthType.MD5 || method == AuthType.SCRAM_SHA_256) && !storesPasswords) {
       throw broken(AUTH_TYPE, "needs auth_file or auth_query");
     }
   }

@@ -34,6 +34,8 @@ public final class Settings {
 
   private static final Type<Optional<Path>> PATH = Type.path().optional();
   private static final Type<Optional<String>> TEXT = Type.text().optional();
+  private static final Type<List<String>> PARAMETERS =
+      Type.listOf("NAME", "a list of names", name -> name.toLowerCase(Locale.ROOT));
   private static final Type<Duration> TIME = Type.time();
   private static final Type<Integer> PORT = Type.integer(0, 65535);
 
@@ -56,6 +58,28 @@ public final class Settings {
           "",
           Set.of(SettingScope.DATABASE),
           "The database's name in PostgreSQL, if clients ask for it by another.");
+  public static final Setting<Unlisted> UNLISTED_DATABASES =
+      key(
+          "unlisted_databases",
+          Type.choice(Unlisted.class),
+          "allow",
+          GLOBAL,
+          "Whether clients may ask for a database that has no entry under `databases`.");
+  public static final Setting<Optional<String>> BACKEND_USER =
+      key(
+          "backend_user",
+          TEXT,
+          "",
+          DATABASE,
+          "The one role that all clients of a database become. Carpool must check them itself.");
+  public static final Setting<SessionSettings> SESSION_SETTINGS =
+      key(
+          "session_settings",
+          SessionSettings.TYPE,
+          "",
+          POOL,
+          "Startup values for each client that does not send its own.",
+          SECRET);
   public static final Setting<Target> BACKEND_TARGET =
       key(
           "backend_target",
@@ -294,10 +318,17 @@ public final class Settings {
   public static final Setting<List<String>> IGNORE_STARTUP_PARAMETERS =
       key(
           "ignore_startup_parameters",
-          Type.listOf("NAME", "a list of names", name -> name.toLowerCase(Locale.ROOT)),
+          PARAMETERS,
           "",
           POOL,
           "Parameters dropped from startup packets. All others are honoured.");
+  public static final Setting<List<String>> KEEP_STARTUP_OPTIONS =
+      key(
+          "keep_startup_options",
+          PARAMETERS,
+          "",
+          POOL,
+          "The settings in `options` that apply even if ignore_startup_parameters lists `options`.");
   public static final Setting<Duration> CLIENT_CONNECTION_IDLE_TIMEOUT =
       key(
           "client_connection_idle_timeout",
@@ -371,15 +402,27 @@ public final class Settings {
           "auth_query",
           TEXT,
           "",
-          GLOBAL,
+          DATABASE,
           "A query that takes a user name as $1 and returns the name and its secret.",
           SECRET);
   public static final Setting<Optional<String>> AUTH_USER =
-      key("auth_user", TEXT, "", GLOBAL, "The role that runs auth_query.");
+      key("auth_user", TEXT, "", DATABASE, "The role that runs auth_query.");
   public static final Setting<Optional<Path>> AUTH_PASSWORD_FILE =
-      key("auth_password_file", PATH, "", GLOBAL, "A file with the password of auth_user.");
-  public static final Setting<String> AUTH_DATABASE =
-      key("auth_database", Type.text(), "postgres", GLOBAL, "The database where auth_query runs.");
+      key("auth_password_file", PATH, "", DATABASE, "A file with the password of auth_user.");
+  public static final Setting<Optional<String>> AUTH_DATABASE =
+      key(
+          "auth_database",
+          TEXT,
+          "postgres",
+          DATABASE,
+          "The database where auth_query runs. Empty, it is the client's.");
+  public static final Setting<Unlisted> UNLISTED_USERS =
+      key(
+          "unlisted_users",
+          Type.choice(Unlisted.class),
+          "allow",
+          GLOBAL,
+          "Whether a login method without a password admits a user that neither auth_file nor auth_query knows.");
   public static final Setting<Optional<String>> TOKEN_JWKS =
       key(
           "token_jwks",

@@ -247,6 +247,9 @@ record Type<T>(String label, String accepts, boolean list, Parser<T> parser) {
 
   /** Cuts text into items: at commas for a list, not at all otherwise. */
   List<String> items(String text) {
+    if (equals(SessionSettings.TYPE)) {
+      return SessionSettings.items(text);
+    }
     return list
         ? Arrays.stream(text.split(",", -1))
             .map(String::strip)

@@ -120,6 +120,11 @@ final class YamlFile {
     if (node instanceof ScalarNode scalar) {
       return setting.type().items(isNull(scalar) ? "" : scalar.getValue());
     }
+    if (setting == Settings.SESSION_SETTINGS && node instanceof MappingNode) {
+      return pairs(node, setting.name()).entrySet().stream()
+          .map(pair -> assignment(pair.getKey(), pair.getValue().getValueNode()))
+          .toList();
+    }
     if (setting.type().list()
         && node instanceof SequenceNode sequence
         && sequence.getValue().stream().allMatch(item -> item instanceof ScalarNode)) {
@@ -133,6 +138,13 @@ final class YamlFile {
             + setting.accepts()
             + ", but found a "
             + (node instanceof SequenceNode ? "list" : "map"));
+  }
+
+  private String assignment(String key, Node value) {
+    if (!(value instanceof ScalarNode scalar)) {
+      throw error(value, "bad value for " + key + ": expected text, with any commas inside it");
+    }
+    return isNull(scalar) ? key : key + "=" + scalar.getValue();
   }
 
   private Map<String, NodeTuple> pairs(Node node, String what) {

@@ -5,6 +5,7 @@ import dev.carpool.auth.HbaRule;
 import dev.carpool.auth.Peer;
 import dev.carpool.config.AuthType;
 import dev.carpool.config.ClientCert;
+import dev.carpool.config.Config;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.ListenerTls;
 import dev.carpool.config.PoolConfig;
@@ -229,16 +230,22 @@ final class Attempt {
     if (over) {
       return Future.succeededFuture();
     }
-    PoolConfig pool = security.config().pool(startup.database(), startup.user());
+    Config config = security.config();
+    String role = config.backendUser(startup.database()).orElse(startup.user());
+    PoolConfig pool = config.pool(startup.database(), role);
     Map<String, String> settings =
-        StartupSettings.of(startup, pool.ignoreStartupParameters()::contains);
+        StartupSettings.of(
+            startup,
+            config.sessionSettings(startup.database(), role),
+            pool.ignoreStartupParameters()::contains,
+            config.keptOptions(startup.database(), role));
     if (security.config().get(Settings.APPLICATION_NAME_ADD_HOST)) {
       settings.put("application_name", withClient(settings.getOrDefault("application_name", "")));
     }
     hold(Parameters.weigh(settings.entrySet()));
     Login login =
         new Login(
-            startup.user(),
+            role,
             startup.database(),
             settings,
             startup.replication(),

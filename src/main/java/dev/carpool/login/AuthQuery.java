@@ -6,10 +6,10 @@ import dev.carpool.auth.AuthFile;
 import dev.carpool.auth.Credential.Password;
 import dev.carpool.auth.SecretFiles;
 import dev.carpool.auth.StoredPassword;
+import dev.carpool.config.AuthQueryConfig;
 import dev.carpool.config.Config;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
-import dev.carpool.config.Settings;
 import dev.carpool.connect.Outage;
 import dev.carpool.login.AuthQueryConnection.Target;
 import dev.carpool.protocol.PgError;
@@ -36,8 +36,7 @@ import java.util.function.Supplier;
  * Runs {@code auth_query} on one connection per backend, which is closed when idle. Owned by one
  * event loop.
  *
- * <p>Nothing is cached: SCRAM needs the current salt before the client has said anything, so a
- * cache would refuse a new password. The user name, as a parameter, is all that a client supplies.
+ * <p>The user name, as a parameter, is all that a client supplies.
  */
 final class AuthQuery {
   private static final int MAX_WAITING = 4096;
@@ -45,6 +44,7 @@ final class AuthQuery {
   private final Context context;
   private final Map<Target, AuthQueryConnection> connections = new HashMap<>();
   private final Map<List<HostPort>, Outage> outages = new HashMap<>();
+  private final RecentLookups recent = new RecentLookups();
   private final LoginTarget pooler;
   private Optional<StoredPassword> typical = Optional.empty();
   private int waiting;
@@ -57,20 +57,33 @@ final class AuthQuery {
   /** Empty if the query finds no row, or a null password. */
   Future<Optional<StoredPassword>> find(
       Config config, AuthFile file, String database, String user) {
-    if (waiting >= MAX_WAITING) {
-      throw PgError.fatal(SqlState.TOO_MANY_CONNECTIONS, "too many logins wait for auth_query");
-    }
+    AuthQueryConfig auth = config.authQuery(database).orElseThrow();
     PoolConfig pool = config.pool(database, user);
     Target target =
         new Target(
-            pool.backend(),
-            config.get(Settings.AUTH_DATABASE),
-            config.get(Settings.AUTH_USER).orElseThrow(),
-            Config.CONSOLE_NAMES.contains(database));
+            pool.backend(), auth.database(), auth.user(), Config.CONSOLE_NAMES.contains(database));
+    return recent.get(
+        user,
+        List.of(target, auth.query()),
+        System.nanoTime(),
+        () -> ask(target, auth, pool, file));
+  }
+
+  /** Has the user's next login look afresh, as its password may just have changed. */
+  void forget(String user) {
+    recent.forget(user);
+  }
+
+  private Future<Optional<StoredPassword>> ask(
+      Target target, AuthQueryConfig auth, PoolConfig pool, AuthFile file) {
+    if (waiting >= MAX_WAITING) {
+      throw PgError.fatal(SqlState.TOO_MANY_CONNECTIONS, "too many logins wait for auth_query");
+    }
+
     Supplier<Future<RowSet<Row>>> query =
         () ->
-            connection(target, () -> password(target, config, file), pool.queryWaitTimeout())
-                .query(config.get(Settings.AUTH_QUERY).orElseThrow(), user);
+            connection(target, () -> password(auth, file), pool.queryWaitTimeout())
+                .query(auth.query(), pool.user());
     waiting++;
     return patiently(pool, query)
         .andThen(done -> waiting--)
@@ -163,13 +176,12 @@ final class AuthQuery {
     return found;
   }
 
-  private static String password(Target target, Config config, AuthFile file) {
+  private static String password(AuthQueryConfig auth, AuthFile file) {
     Optional<Password> listed =
-        file.find(target.user())
+        file.find(auth.user())
             .filter(StoredPassword.Plain.class::isInstance)
             .map(stored -> ((StoredPassword.Plain) stored).password());
-    return config
-        .get(Settings.AUTH_PASSWORD_FILE)
+    return Optional.ofNullable(auth.passwordFile())
         .map(SecretFiles::password)
         .or(() -> listed)
         .map(password -> new String(password.bytes().reveal(), UTF_8))

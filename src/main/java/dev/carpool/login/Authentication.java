@@ -11,8 +11,10 @@ import dev.carpool.auth.StoredPassword;
 import dev.carpool.auth.StoredPassword.Hashed;
 import dev.carpool.auth.StoredPassword.Plain;
 import dev.carpool.config.AuthType;
+import dev.carpool.config.Config;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
+import dev.carpool.config.Unlisted;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.transport.SocketOwner;
@@ -50,8 +52,31 @@ final class Authentication {
 
   /** Runs a method; {@code local} says that the connection never leaves this host. */
   Future<Proof> run(AuthType method, boolean local) {
+    Config config = security.config();
+    String role = config.backendUser(peer.database()).orElse(null);
+    if (role == null) {
+      return identify(method, local);
+    }
+    // Loading has ruled the first out. A rule for replication says nothing about this database.
+    if (!method.isCheckedByCarpool(config.storesPasswords(peer.database()))
+        || peer.physicalReplication()) {
+      throw PgError.fatal(
+          SqlState.INVALID_AUTHORIZATION,
+          "database \""
+              + peer.database()
+              + "\" has a backend_user, which this kind of login may not become");
+    }
+    return identify(method, local)
+        .compose(
+            proof ->
+                role.equals(peer.user())
+                    ? Future.succeededFuture(proof)
+                    : authFile().map(file -> own(file.find(role))));
+  }
+
+  private Future<Proof> identify(AuthType method, boolean local) {
     if (method == AuthType.TRUST || method == AuthType.CERT) {
-      return withoutPassword();
+      return withoutPassword(method);
     }
     if (method == AuthType.PEER) {
       return socketOwner();
@@ -59,7 +84,7 @@ final class Authentication {
     if (method == AuthType.TOKEN) {
       return token();
     }
-    if (security.storesPasswords()) {
+    if (method.isCheckedByCarpool(security.config().storesPasswords(peer.database()))) {
       return lookUp().compose(stored -> check(method, stored)).map(this::accept);
     }
     if (method != AuthType.PASSWORD && !local && !peer.tls()) {
@@ -92,7 +117,7 @@ final class Authentication {
                         ? "the client runs as another user"
                         : "the client is not on a Unix socket");
               }
-              return withoutPassword();
+              return withoutPassword(AuthType.PEER);
             });
   }
 
@@ -112,21 +137,42 @@ final class Authentication {
               if (problem.isPresent()) {
                 throw Refusal.wrongPassword(RefusalReason.TOKEN, peer.user(), problem.get());
               }
-              return withoutPassword();
+              return withoutPassword(AuthType.TOKEN);
             });
   }
 
-  /** The client has given no password, so PostgreSQL gets the one in auth_file, if that can do. */
-  private Future<Proof> withoutPassword() {
+  /** The client has given no password, so PostgreSQL gets the stored one, if that can do. */
+  private Future<Proof> withoutPassword(AuthType method) {
+    // The console has lists of its own, which are enough once the name is proven.
+    boolean anyUser =
+        security.config().get(Settings.UNLISTED_USERS) == Unlisted.ALLOW
+            || (method != AuthType.TRUST && Config.CONSOLE_NAMES.contains(peer.database()));
     return authFile()
-        .map(
-            file -> {
-              StoredPassword stored = file.find(peer.user()).orElse(null);
-              if (stored instanceof Plain plain) {
-                return new Proof(plain.password(), false);
-              }
-              return new Proof(stored instanceof Hashed md5 ? md5.hash() : Credential.NONE, false);
-            });
+        .compose(
+            file ->
+                anyUser || file.lists(peer.user())
+                    ? Future.succeededFuture(own(file.find(peer.user())))
+                    : lookUp().map(this::ownIfKnown));
+  }
+
+  private Proof ownIfKnown(StoredPassword stored) {
+    if (decoy) {
+      throw new Refusal(
+          RefusalReason.OTHER,
+          PgError.fatal(
+              SqlState.INVALID_AUTHORIZATION,
+              "authentication failed for user \"" + peer.user() + "\""),
+          fault + ", and unlisted_users is refuse");
+    }
+    return own(Optional.of(stored));
+  }
+
+  private static Proof own(Optional<StoredPassword> found) {
+    StoredPassword stored = found.orElse(null);
+    if (stored instanceof Plain plain) {
+      return new Proof(plain.password(), false);
+    }
+    return new Proof(stored instanceof Hashed md5 ? md5.hash() : Credential.NONE, false);
   }
 
   /** An unknown user gets somebody else's kind of challenge, and is refused at the usual point. */
@@ -138,8 +184,9 @@ final class Authentication {
               if (listed.isPresent()) {
                 return Future.succeededFuture(listed.get());
               }
-              if (security.config().get(Settings.AUTH_QUERY).isEmpty()) {
-                return Future.succeededFuture(decoy(file.typical(), "not in auth_file"));
+              if (security.config().authQuery(peer.database()).isEmpty()) {
+                return Future.succeededFuture(
+                    decoy(file.typical(), "not in auth_file, and this database has no auth_query"));
               }
               return services
                   .authQuery()
@@ -198,6 +245,9 @@ final class Authentication {
   }
 
   private Proof accept(Optional<Credential> proven) {
+    if (proven.isEmpty()) {
+      services.authQuery().forget(peer.user());
+    }
     return proven
         .filter(credential -> !decoy)
         .map(credential -> new Proof(credential, false))

@@ -8,7 +8,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * A client that has passed Carpool's own rules.
  *
- * @param user text, as is {@code database}
+ * @param user the role that it becomes, which may be a {@code backend_user}; text, as is {@code
+ *     database}
  * @param parameters the settings asked for, as wire strings, in order, under lower-case names
  * @param replication the startup parameter's value, if this is a replication connection
  * @param minorVersion the protocol version agreed

@@ -5,6 +5,7 @@ import dev.carpool.auth.Hba;
 import dev.carpool.auth.HbaRule;
 import dev.carpool.auth.JwtVerifier;
 import dev.carpool.auth.SecretFiles;
+import dev.carpool.config.AuthQueryConfig;
 import dev.carpool.config.AuthType;
 import dev.carpool.config.ClientCert;
 import dev.carpool.config.Config;
@@ -20,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -86,12 +88,6 @@ public final class Security {
     return tokens.orElseThrow();
   }
 
-  /** Whether Carpool can check a password itself. */
-  boolean storesPasswords() {
-    return config.get(Settings.AUTH_FILE).isPresent()
-        || config.get(Settings.AUTH_QUERY).isPresent();
-  }
-
   private ListenerRules open(ListenerConfig listener) {
     Path file = listener.hbaFile();
     Hba rules = file == null ? Hba.of(listener.authType()) : checked(Hba.load(file), listener);
@@ -102,7 +98,11 @@ public final class Security {
   private Hba checked(Hba hba, ListenerConfig listener) {
     for (HbaRule rule : hba.rules()) {
       AuthType method = rule.method();
-      if ((method == AuthType.MD5 || method == AuthType.SCRAM_SHA_256) && !storesPasswords()) {
+      if (method != null) {
+        guardBackendUsers(rule, method);
+      }
+      if ((method == AuthType.MD5 || method == AuthType.SCRAM_SHA_256)
+          && !config.storesPasswords()) {
         throw new ConfigException(
             rule.origin()
                 + ": this method needs auth_file or auth_query;"
@@ -123,6 +123,24 @@ public final class Security {
     return hba;
   }
 
+  /** Throws if the rule may let a client become a {@code backend_user} unchecked. */
+  private void guardBackendUsers(HbaRule rule, AuthType method) {
+    Set<String> named = rule.databases();
+    for (String database : named == null ? config.everyDatabase().toList() : named) {
+      Optional<String> role = config.backendUser(database);
+      if (role.isPresent() && !method.isCheckedByCarpool(config.storesPasswords(database))) {
+        throw new ConfigException(
+            "%s: this rule opens backend_user \"%s\" to anybody: %s"
+                .formatted(
+                    rule.origin(),
+                    role.get(),
+                    method == AuthType.TRUST
+                        ? "make it name only databases that have none"
+                        : "set auth_file or auth_query"));
+      }
+    }
+  }
+
   /** Server connections read these for themselves, but a mistake should show at start-up. */
   private void checkBackendFiles() {
     List<PoolConfig> pools =
@@ -139,7 +157,11 @@ public final class Security {
         .forEach(tls -> Tls.watch(tls, false));
     Stream.concat(
             pools.stream().flatMap(pool -> Stream.ofNullable(pool.backendPasswordFile())),
-            config.get(Settings.AUTH_PASSWORD_FILE).stream())
+            config
+                .everyDatabase()
+                .flatMap(
+                    database ->
+                        config.authQuery(database).map(AuthQueryConfig::passwordFile).stream()))
         .distinct()
         .forEach(SecretFiles::password);
   }

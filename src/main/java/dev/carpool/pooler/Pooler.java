@@ -144,6 +144,13 @@ public final class Pooler {
     if (draining) {
       return Future.failedFuture(PgError.fatal(SqlState.CANNOT_CONNECT_NOW, "Carpool is stopping"));
     }
+    if (!config.serves(login.database())) {
+      return Future.failedFuture(
+          PgError.fatal(
+                  SqlState.INVALID_CATALOG_NAME,
+                  "database \"" + login.database() + "\" does not exist")
+              .withHint("Carpool serves only the databases that its configuration lists."));
+    }
     Key key = new Key(login.database(), login.user());
     if (clients >= config.get(Settings.MAX_CLIENT_CONNECTIONS)) {
       return tooMany("clients", "max_client_connections", clients);
@@ -177,8 +184,21 @@ public final class Pooler {
   }
 
   void reconfigure(Config next) {
+    for (PoolGroup group : groups()) {
+      String database = group.config().database();
+      // Its clients would go on in a database, or as a role, that they are no longer given.
+      if (!next.serves(database)
+          || !next.backendUser(database).equals(config.backendUser(database))) {
+        kill(
+            group,
+            ClientCloseReason.KILLED,
+            PgError.fatal(SqlState.ADMIN_SHUTDOWN, "the entry of this database has changed"));
+      }
+      if (next.serves(database)) {
+        group.reconfigure(next);
+      }
+    }
     config = next;
-    groups().forEach(group -> group.reconfigure(next));
   }
 
   /** Applies the time limits. Call it several times a second. */

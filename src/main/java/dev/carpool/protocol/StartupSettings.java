@@ -1,5 +1,8 @@
 package dev.carpool.protocol;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
@@ -21,16 +24,33 @@ public final class StartupSettings {
   private StartupSettings() {}
 
   /**
-   * The settings in the order in which PostgreSQL applies them, {@code options} first, under
-   * lower-case names. Throws the {@link PgError} to answer with.
+   * The settings in the order in which PostgreSQL applies them, under lower-case names: the
+   * configured ones, {@code options}, and the rest. Throws the {@link PgError} to answer with.
+   *
+   * @param configured as text
+   * @param keptOptions what counts in {@code options} although that is ignored
    */
-  public static Map<String, String> of(StartupPacket.Startup startup, Predicate<String> ignored) {
-    Map<String, String> settings = new LinkedHashMap<>();
-    if (!ignored.test("options")) {
-      readSwitches(split(startup.options()).iterator(), settings);
+  public static Map<String, String> of(
+      StartupPacket.Startup startup,
+      Map<String, String> configured,
+      Predicate<String> ignored,
+      List<String> keptOptions) {
+    Map<String, String> asked = new LinkedHashMap<>();
+    if (!ignored.test("options") || !keptOptions.isEmpty()) {
+      readSwitches(split(startup.options()).iterator(), asked);
     }
-    startup.settings().forEach(setting -> put(settings, setting.getKey(), setting.getValue()));
-    settings.keySet().removeIf(ignored);
+    if (ignored.test("options")) {
+      asked.keySet().retainAll(keptOptions);
+    }
+    startup.settings().forEach(setting -> put(asked, setting.getKey(), setting.getValue()));
+    asked.keySet().removeIf(ignored);
+    if (configured.isEmpty()) {
+      return asked;
+    }
+    Map<String, String> settings = new LinkedHashMap<>();
+    configured.forEach(
+        (name, text) -> put(settings, name, new String(text.getBytes(UTF_8), ISO_8859_1)));
+    asked.forEach((name, value) -> put(settings, name, value));
     return settings;
   }
 

@@ -35,7 +35,7 @@ public class StartupFuzzTest {
         return;
       }
       startup = parsed;
-      settings = StartupSettings.of(startup, name -> false);
+      settings = StartupSettings.of(startup, Map.of(), name -> false, List.of());
     } catch (PgError refused) {
       return;
     }
@@ -45,7 +45,7 @@ public class StartupFuzzTest {
     if (!again.user().equals(startup.user())
         || !again.database().equals(startup.database())
         || again.replication() != null
-        || !StartupSettings.of(again, name -> false).equals(settings)) {
+        || !StartupSettings.of(again, Map.of(), name -> false, List.of()).equals(settings)) {
       throw new AssertionError(startup + " became " + again);
     }
   }
