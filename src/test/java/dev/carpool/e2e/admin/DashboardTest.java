@@ -24,6 +24,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Semaphore;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
@@ -278,14 +279,14 @@ class DashboardTest {
                 .collect(Collectors.joining(", ", "databases: {", "}")))) {
       browser.open("http://ops:word@127.0.0.1:" + carpool.carpool().httpPort() + "/");
       Database last = carpool.front().named(LONG_NAME + (TENANTS - 1));
-      Wire waiter = carpool.socket(last).login();
+      List<Wire> waiters = Stream.generate(() -> carpool.socket(last).login()).limit(3).toList();
       for (int i = 0; i < TENANTS; i++) {
         carpool
             .socket(carpool.front().named("%s%02d".formatted(LONG_NAME, i)))
             .login("application_name", "holder" + i + ".")
             .sql("BEGIN", "SELECT 1");
       }
-      waiter.send(query("SELECT pg_sleep(0)"));
+      waiters.forEach(waiter -> waiter.send(query("SELECT pg_sleep(0)")));
       sees("#pools tbody tr:first-child", last.name(), "held idle");
       sees("#holders tbody tr:first-child", "holder59.");
 
@@ -302,6 +303,9 @@ class DashboardTest {
       browser.type("#filter", "AT_42/");
       sees("#holders tbody tr:only-child", "holder42.");
       sees("#pools tbody tr:only-child", LONG_NAME + 42);
+      browser.click(".incident button");
+      sees("#holders tbody tr:only-child", "holder59.");
+      sees("#waiters tbody tr:nth-child(3)", "waiting");
     }
   }
 

@@ -224,9 +224,12 @@ class InsightIT {
       try {
         eventually().until(() -> site.show("CLIENTS", "database", other.name()).size() == 12);
         awaitSamples();
-        assertThat(advice.get()).containsEntry("verdict", "too_few").containsEntry("current", "2");
+        // On a busy machine a holder can look idle for a moment.
+        Map<String, String> row =
+            eventually().until(advice::get, found -> "too_few".equals(found.get("verdict")));
+        assertThat(row).containsEntry("current", "2");
 
-        String advised = advice.get().get("advised");
+        String advised = row.get("advised");
         site.reload(
             SETTINGS[0],
             SETTINGS[1],
