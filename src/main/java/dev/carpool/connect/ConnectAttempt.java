@@ -4,14 +4,17 @@ import dev.carpool.auth.Credential;
 import dev.carpool.backend.LoginResult;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
+import dev.carpool.config.Settings;
 import dev.carpool.pool.Backoff;
 import dev.carpool.pool.ConnectionCap;
+import dev.carpool.pool.Purpose;
 import dev.carpool.pool.Slot;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -31,11 +34,18 @@ public final class ConnectAttempt {
   private static final Set<String> NARROW_LIMITS =
       Set.of("InitializeSessionUserId", "CheckMyDatabase");
 
+  /**
+   * How long a replication client or a listener waits at its user's or database's limit. Meanwhile
+   * the one counts as a login in progress, and the other holds a pooled connection.
+   */
+  private static final Duration TENANT_WAIT = Duration.ofSeconds(3);
+
   private final Loop loop;
   private final HostSelector hosts;
   private final Credential credential;
   private final Map<String, String> startup;
   private final boolean own;
+  private final Purpose purpose;
   private final SlotClaim slot;
   private final Backoff backoff = new Backoff();
   private final Promise<LoginResult> result = Promise.promise();
@@ -51,14 +61,16 @@ public final class ConnectAttempt {
       List<ConnectionCap> caps,
       Credential credential,
       Map<String, String> startup,
+      Purpose purpose,
       @Nullable Slot taken) {
     this.loop = loop;
     this.hosts = hosts;
     this.credential = credential;
     this.startup = startup;
     this.own = taken == null;
+    this.purpose = purpose;
     this.since = loop.now();
-    this.slot = new SlotClaim(loop, caps, taken, this::advance);
+    this.slot = new SlotClaim(loop, caps, purpose, taken, this::advance);
   }
 
   /** Tries the hosts in order until one takes the login, or fails in a way that ends the search. */
@@ -104,6 +116,12 @@ public final class ConnectAttempt {
           PgError.fatal(
               SqlState.TOO_MANY_CONNECTIONS,
               "no server connection within query_wait_timeout: " + slot.obstacle().reached()));
+    } else if (purpose != Purpose.ERRAND
+        && slot.hasWaited(TENANT_WAIT)
+        && !slot.obstacle().setting().equals(Settings.MAX_SERVER_CONNECTIONS.name())) {
+      end(
+          PgError.fatal(
+              SqlState.TOO_MANY_CONNECTIONS, "no server connection: " + slot.obstacle().reached()));
     }
   }
 

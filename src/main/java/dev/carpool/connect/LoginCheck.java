@@ -3,6 +3,7 @@ package dev.carpool.connect;
 import dev.carpool.auth.Credential;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.pool.Purpose;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.topology.Backend;
@@ -109,7 +110,7 @@ public final class LoginCheck {
     Backend backend = connector.backend();
     long changes = connector.changes().get();
     return connector
-        .open(credential, Map.of())
+        .open(credential, Map.of(), Purpose.ERRAND)
         .compose(
             session -> {
               ServerConnection server = connector.adopt(session);

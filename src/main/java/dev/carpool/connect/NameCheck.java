@@ -3,6 +3,7 @@ package dev.carpool.connect;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.pool.ConnectionCap;
+import dev.carpool.pool.Purpose;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
@@ -57,7 +58,7 @@ final class NameCheck {
    */
   Future<@Nullable SocketAddress> run(ConnectionCap cap, Supplier<Future<ServerConnection>> logIn) {
     loop.after(LIMIT.toMillis(), () -> end(null));
-    SlotClaim slot = new SlotClaim(loop, List.of(cap), null, () -> {});
+    SlotClaim slot = new SlotClaim(loop, List.of(cap), Purpose.ERRAND, null, () -> {});
     slot.await(LIMIT)
         .compose(held -> logIn.get())
         .onComplete(

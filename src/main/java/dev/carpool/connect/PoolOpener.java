@@ -3,6 +3,7 @@ package dev.carpool.connect;
 import dev.carpool.auth.Credential;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.pool.Pool;
+import dev.carpool.pool.Purpose;
 import dev.carpool.pool.Slot;
 import dev.carpool.pool.Waiter;
 import dev.carpool.protocol.PgError;
@@ -48,7 +49,7 @@ final class PoolOpener {
     }
     long began = connector.loop().now();
     connector
-        .open(with, startup, slot)
+        .open(with, startup, Purpose.CLIENTS, slot)
         .andThen(
             done -> {
               if (done.succeeded()) {

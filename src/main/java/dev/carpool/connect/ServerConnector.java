@@ -8,6 +8,7 @@ import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.pool.ConnectionCap;
 import dev.carpool.pool.Pool;
+import dev.carpool.pool.Purpose;
 import dev.carpool.pool.Slot;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -255,24 +256,30 @@ public final class ServerConnector implements ServerConnection.Listener {
     backend().count(config.backend(), -1);
   }
 
-  /** Opens a connection that takes no pool slot, and that the caller closes. */
+  /** Opens a connection that takes no pool slot, and that the caller soon closes. */
   public Future<ServerConnection> openOwn(Map<String, String> startup) {
+    return openOwn(startup, Purpose.ERRAND);
+  }
+
+  /** The same, for one that may stay open. */
+  public Future<ServerConnection> openOwn(Map<String, String> startup, Purpose purpose) {
     Credential with = credential.get();
     return with == null
         ? Future.failedFuture(PgError.fatal(SqlState.CONNECTION_REJECTED, "nobody has logged in"))
-        : open(with, startup).map(this::adopt);
+        : open(with, startup, purpose).map(this::adopt);
   }
 
   /** Logs in, waiting through a short outage and for a slot. The channel is the caller's. */
-  public Future<LoginResult> open(Credential with, Map<String, String> startup) {
+  public Future<LoginResult> open(Credential with, Map<String, String> startup, Purpose purpose) {
     PgError down = hosts.outage.verdict(loop.now());
     if (down != null) {
       return Future.failedFuture(down);
     }
     HostSelector asked = hosts;
-    return open(with, startup, null)
+    return open(with, startup, purpose, null)
         .recover(
-            failure -> asked.isReplaced() ? open(with, startup) : Future.failedFuture(failure));
+            failure ->
+                asked.isReplaced() ? open(with, startup, purpose) : Future.failedFuture(failure));
   }
 
   /** Records a credential that PostgreSQL has just accepted. */
@@ -324,7 +331,7 @@ public final class ServerConnector implements ServerConnection.Listener {
 
   private Future<LoginResult> tryOut(Credential with) {
     Map<String, String> startup = Map.of("application_name", LoginCheck.APPLICATION_NAME);
-    return checks().run(() -> open(with, startup).map(this::triedOut));
+    return checks().run(() -> open(with, startup, Purpose.ERRAND).map(this::triedOut));
   }
 
   private LoginResult triedOut(LoginResult session) {
@@ -370,8 +377,9 @@ public final class ServerConnector implements ServerConnection.Listener {
   }
 
   /** A pooled connection brings its slot. */
-  Future<LoginResult> open(Credential with, Map<String, String> startup, @Nullable Slot slot) {
-    ConnectAttempt attempt = new ConnectAttempt(loop, hosts, caps, with, startup, slot);
+  Future<LoginResult> open(
+      Credential with, Map<String, String> startup, Purpose purpose, @Nullable Slot slot) {
+    ConnectAttempt attempt = new ConnectAttempt(loop, hosts, caps, with, startup, purpose, slot);
     attempts.add(attempt);
     attempt.result().onComplete(done -> attempts.remove(attempt));
     attempt.advance();

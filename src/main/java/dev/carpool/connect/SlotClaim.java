@@ -2,6 +2,7 @@ package dev.carpool.connect;
 
 import dev.carpool.pool.ConnectionCap;
 import dev.carpool.pool.Limit;
+import dev.carpool.pool.Purpose;
 import dev.carpool.pool.Slot;
 import dev.carpool.pool.Slots;
 import dev.carpool.protocol.PgError;
@@ -23,16 +24,17 @@ public final class SlotClaim {
   private @Nullable Slot slot;
 
   /**
-   * Starts with the slot that a pool has taken, or with none for a connection of Carpool's own.
+   * Starts with the slot that a pool has taken, or with none for any other connection.
    *
    * @param wake runs on the loop when {@link #take} will succeed
    */
-  public SlotClaim(Loop loop, List<ConnectionCap> caps, @Nullable Slot slot, Runnable wake) {
+  public SlotClaim(
+      Loop loop, List<ConnectionCap> caps, Purpose purpose, @Nullable Slot slot, Runnable wake) {
     this.loop = loop;
 
     this.slot = slot;
     this.since = loop.now();
-    this.claim = new Slots.Claim(caps, true, () -> loop.after(0, wake));
+    this.claim = new Slots.Claim(caps, purpose, () -> loop.after(0, wake));
   }
 
   /** Whether the slot is held. If not, the claim stands until it is renewed or withdrawn. */

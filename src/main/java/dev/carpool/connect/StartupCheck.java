@@ -94,6 +94,8 @@ public final class StartupCheck {
     }
     Map<String, String> startup = new LinkedHashMap<>(parameters);
     startup.putIfAbsent(APPLICATION_NAME, LoginCheck.APPLICATION_NAME);
+    // It is refused afterwards. Its backend would sleep on, uncounted, after the login gave up.
+    startup.remove("post_auth_delay");
     return connector
         .openOwn(startup)
         .map(

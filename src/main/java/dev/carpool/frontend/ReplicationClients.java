@@ -5,6 +5,8 @@ import dev.carpool.connect.ServerConnector;
 import dev.carpool.login.Admitted;
 import dev.carpool.login.Login;
 import dev.carpool.login.ReplicationProxy;
+import dev.carpool.pool.Purpose;
+import dev.carpool.protocol.PgError;
 import io.netty.channel.Channel;
 import io.vertx.core.Future;
 import java.util.HashSet;
@@ -12,6 +14,8 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One pooler's replication clients. Each has a server connection of its own, outside the pool, and
@@ -25,18 +29,28 @@ public final class ReplicationClients {
     this.cancelKeys = cancelKeys;
   }
 
-  /** Runs {@code onEnd} once, when the login fails or the connection closes. */
-  public Future<Admitted> admit(Login login, ServerConnector connector, Runnable onEnd) {
+  /**
+   * Logs in for a client.
+   *
+   * @param enter counts it in once PostgreSQL has accepted it, or says why it may not stay
+   * @param onEnd runs when the connection of one that was counted closes
+   */
+  public Future<Admitted> admit(
+      Login login, ServerConnector connector, Supplier<@Nullable PgError> enter, Runnable onEnd) {
     Map<String, String> startup = new LinkedHashMap<>(login.parameters());
     startup.put("replication", login.replication());
     return connector
-        .open(login.credential(), startup)
+        .open(login.credential(), startup, Purpose.CLIENTS)
         .<Admitted>map(
             session -> {
               Channel server = session.channel();
-              if (login.provenByBackend() && !session.passwordChecked()) {
+              PgError refusal =
+                  login.provenByBackend() && !session.passwordChecked()
+                      ? LoginCheck.unchecked(login.user())
+                      : enter.get();
+              if (refusal != null) {
                 var unused = server.close();
-                throw LoginCheck.unchecked(login.user());
+                throw refusal;
               }
               byte[] key = cancelKeys.newKey(login.minorVersion());
               cancelKeys.register(key, () -> connector.cancel(session));
@@ -51,8 +65,7 @@ public final class ReplicationClients {
                             onEnd.run();
                           });
               return new ReplicationProxy(session, key);
-            })
-        .onFailure(refused -> onEnd.run());
+            });
   }
 
   /** A stream has no end to wait for, and its client resumes from its own position. */

@@ -5,6 +5,7 @@ import dev.carpool.config.BackendTls;
 import dev.carpool.config.HostPort;
 import dev.carpool.connect.ConnectAttempt;
 import dev.carpool.connect.SlotClaim;
+import dev.carpool.pool.Purpose;
 import dev.carpool.topology.Backend;
 import dev.carpool.transport.Loop;
 import dev.carpool.transport.ServerTrust;
@@ -82,7 +83,7 @@ final class AuthQueryConnection {
     this.password = password;
     this.onClose = onClose;
     usedAt = loop.now();
-    slot = new SlotClaim(loop, List.of(backend.cap()), null, () -> {});
+    slot = new SlotClaim(loop, List.of(backend.cap()), Purpose.ERRAND, null, () -> {});
     // Until the probes have chosen a host, the first that answers will do.
     connection =
         (target.forConsole ? Future.<Void>succeededFuture() : slot.await(patience))

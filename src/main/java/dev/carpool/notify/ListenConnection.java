@@ -5,6 +5,7 @@ import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.Sql;
 import dev.carpool.connect.ServerConnector;
+import dev.carpool.pool.Purpose;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.ServerMessage;
@@ -203,8 +204,8 @@ public final class ListenConnection implements LeaseHolder {
         }
       }
     }
-    if (!deserted.isEmpty()) {
-      connect().onSuccess(server -> run(server, "UNLISTEN ", deserted));
+    if (!deserted.isEmpty() && connection != null) {
+      connection.onSuccess(server -> run(server, "UNLISTEN ", deserted));
     }
   }
 
@@ -257,7 +258,9 @@ public final class ListenConnection implements LeaseHolder {
     if (current == null || current.failed()) {
       current =
           connector
-              .openOwn(Map.of("application_name", "carpool: listen", "client_encoding", encoding))
+              .openOwn(
+                  Map.of("application_name", "carpool: listen", "client_encoding", encoding),
+                  Purpose.WATCH)
               .map(this::listenForMarkers);
       connection = current;
     }

@@ -11,11 +11,13 @@ import java.util.concurrent.TimeUnit;
  *
  * <p>A client can hold a pooled connection while it waits for one of Carpool's own. So a backend
  * keeps its last slot for those, and a pool gets it only after a wait. The other limits are often
- * too small for that, and may be passed after the same wait instead.
+ * too small for that, and may be passed after the same wait instead: by one connection that stays,
+ * and by {@link #SPARE_ERRANDS} that do not. Clients decide how many of each are wanted.
  */
 public final class ConnectionCap {
   static final long LAST_SLOT_WAIT = TimeUnit.MILLISECONDS.toNanos(500);
   static final long FULL_SERVER_WAIT = TimeUnit.MILLISECONDS.toNanos(500);
+  private static final int SPARE_ERRANDS = 2;
 
   /**
    * A claim that waits for this cap, as it stood when it was published.
@@ -49,6 +51,7 @@ public final class ConnectionCap {
   private volatile boolean exceeded;
   private int used;
   private int pooled;
+  private int errands;
   private long fullSince;
   private long pooledLeftAt;
 
@@ -75,7 +78,7 @@ public final class ConnectionCap {
     synchronized (slots) {
       if (next != limit) {
         limit = next;
-        count(0, false, slots.now());
+        count(0, Purpose.WATCH, slots.now());
         slots.review(null);
       }
     }
@@ -91,7 +94,7 @@ public final class ConnectionCap {
 
   /** Gives a slot whatever the cap; pools then shed what is over it. */
   public Slot seize() {
-    return slots.seize(List.of(this), false);
+    return slots.seize(List.of(this), Purpose.WATCH);
   }
 
   /** Whether at most half of the slots are taken. */
@@ -125,9 +128,10 @@ public final class ConnectionCap {
   }
 
   /** Counts a connection in (1) or out (-1). */
-  void count(int change, boolean ofPool, long now) {
+  void count(int change, Purpose purpose, long now) {
     used += change;
-    if (ofPool) {
+    errands += purpose == Purpose.ERRAND ? change : 0;
+    if (purpose == Purpose.CLIENTS) {
       pooled += change;
       pooledLeftAt = now;
     }
@@ -145,15 +149,22 @@ public final class ConnectionCap {
   }
 
   /** How many of the slots that have not been dealt a claim may have, if it is this old. */
-  int room(boolean own, long waited, long now) {
+  int room(Purpose purpose, long waited, long now) {
     boolean patient = waited >= LAST_SLOT_WAIT;
     if (isBackends) {
-      int cap = own || patient || limit == 1 ? limit : limit - 1;
+      int cap = purpose != Purpose.CLIENTS || patient || limit == 1 ? limit : limit - 1;
       return (now - ceilingUntil < 0 ? Math.min(cap, ceiling) : cap) - used - dealt;
     }
-    // Listening connections never give way, and could otherwise leave none for queries.
-    boolean shutOut = pooled + dealt == 0 && now - pooledLeftAt >= LAST_SLOT_WAIT;
-    return Math.max(limit - used - dealt, patient && (own || shutOut) ? 1 : 0);
+    return Math.max(limit - used - dealt, patient && mayBePassed(purpose, now) ? 1 : 0);
+  }
+
+  private boolean mayBePassed(Purpose purpose, long now) {
+    return switch (purpose) {
+      // Listening connections never give way, and could otherwise leave none for queries.
+      case CLIENTS -> pooled + dealt == 0 && now - pooledLeftAt >= LAST_SLOT_WAIT;
+      case ERRAND -> errands + dealt < SPARE_ERRANDS;
+      case WATCH -> used - errands + dealt <= limit && used - errands - pooled < limit;
+    };
   }
 
   /** Whether a pooled connection must go to keep within the limit or, if idle, to free the last. */

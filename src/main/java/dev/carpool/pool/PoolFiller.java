@@ -38,7 +38,7 @@ public final class PoolFiller {
       LongSupplier clock,
       Stats stats) {
     this.wake = wake;
-    this.claim = new Slots.Claim(caps, false, wake);
+    this.claim = new Slots.Claim(caps, Purpose.CLIENTS, wake);
     this.opener = opener;
     this.clock = clock;
     this.stats = stats;
@@ -50,7 +50,7 @@ public final class PoolFiller {
 
   void caps(List<ConnectionCap> next) {
     withdraw();
-    claim = new Slots.Claim(next, false, wake);
+    claim = new Slots.Claim(next, Purpose.CLIENTS, wake);
   }
 
   int opening() {

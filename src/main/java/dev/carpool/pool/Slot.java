@@ -18,18 +18,18 @@ public final class Slot {
 
   private final Slots slots;
   private final ConnectionCap[] caps;
-  private final boolean pooled;
+  private final Purpose purpose;
   private boolean released;
   private boolean givenUp;
   private Slots.@Nullable Claim heir;
 
   /** The caller has the lock. */
-  Slot(Slots slots, List<ConnectionCap> caps, boolean pooled) {
+  Slot(Slots slots, List<ConnectionCap> caps, Purpose purpose) {
     this.slots = slots;
     this.caps = caps.toArray(ConnectionCap[]::new);
-    this.pooled = pooled;
+    this.purpose = purpose;
     takenAt = slots.now();
-    caps.forEach(cap -> cap.count(1, pooled, takenAt));
+    caps.forEach(cap -> cap.count(1, purpose, takenAt));
   }
 
   /** Gives the slot back. Later calls do nothing. */
@@ -38,7 +38,7 @@ public final class Slot {
       if (!released) {
         released = true;
         for (ConnectionCap cap : caps) {
-          cap.count(-1, pooled, slots.now());
+          cap.count(-1, purpose, slots.now());
           cap.leaving -= givenUp ? 1 : 0;
         }
         if (heir != null) {

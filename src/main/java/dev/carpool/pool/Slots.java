@@ -64,7 +64,7 @@ public final class Slots {
 
     private final Slots slots;
     private final List<ConnectionCap> caps;
-    private final boolean own;
+    private final Purpose purpose;
     private final Runnable wake;
     private long since;
     private int wanted;
@@ -82,13 +82,12 @@ public final class Slots {
      * Makes a claim that wants nothing yet.
      *
      * @param caps the narrowest first
-     * @param own it is for a connection of Carpool's own
      * @param wake says that asking again will succeed; called on any thread, and must not block
      */
-    public Claim(List<ConnectionCap> caps, boolean own, Runnable wake) {
+    public Claim(List<ConnectionCap> caps, Purpose purpose, Runnable wake) {
       this.slots = caps.get(0).slots;
       this.caps = caps;
-      this.own = own;
+      this.purpose = purpose;
       this.wake = wake;
     }
 
@@ -103,7 +102,9 @@ public final class Slots {
         this.wanted = wanted;
         this.held = held;
         // It would soon pass such a cap, so the next connection to come free is better given up.
-        urgent |= own && caps.stream().anyMatch(cap -> !cap.isBackends && cap.isFull());
+        urgent |=
+            purpose != Purpose.CLIENTS
+                && caps.stream().anyMatch(cap -> !cap.isBackends && cap.isFull());
         // It keeps its place among claims of equal age, which would otherwise defer to each other.
         if (!standing) {
           standing = true;
@@ -115,7 +116,7 @@ public final class Slots {
         if (!entitled) {
           return null;
         }
-        Slot slot = new Slot(slots, caps, !own);
+        Slot slot = new Slot(slots, caps, purpose);
         withdraw();
         return slot;
       }
@@ -143,8 +144,9 @@ public final class Slots {
         boolean free =
             caps.stream()
                 .allMatch(
-                    cap -> !slots.reviewed.containsKey(cap) && cap.room(own, 0, slots.now()) > 0);
-        return free ? slots.seize(caps, !own) : null;
+                    cap ->
+                        !slots.reviewed.containsKey(cap) && cap.room(purpose, 0, slots.now()) > 0);
+        return free ? slots.seize(caps, purpose) : null;
       }
     }
 
@@ -165,8 +167,8 @@ public final class Slots {
     return clock.getAsLong();
   }
 
-  synchronized Slot seize(List<ConnectionCap> caps, boolean pooled) {
-    Slot slot = new Slot(this, caps, pooled);
+  synchronized Slot seize(List<ConnectionCap> caps, Purpose purpose) {
+    Slot slot = new Slot(this, caps, purpose);
     review(null);
     return slot;
   }
@@ -198,7 +200,7 @@ public final class Slots {
     int last = -1;
     claim.usable = claim.wanted;
     for (int at = 0; at < claim.caps.size(); at++) {
-      int room = claim.caps.get(at).room(claim.own, now - claim.since, now);
+      int room = claim.caps.get(at).room(claim.purpose, now - claim.since, now);
       if (room > 0) {
         claim.usable = Math.min(claim.usable, room);
       } else {

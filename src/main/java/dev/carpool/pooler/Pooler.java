@@ -259,12 +259,14 @@ public final class Pooler {
   }
 
   private Future<Admitted> replicate(Login login, PoolGroup group) {
-    PgError refusal = limits.enter(group.config());
-    if (refusal != null) {
-      return Future.failedFuture(refusal);
-    }
     clients++;
-    return replications.admit(login, group.connector, () -> leave(login.database(), login.user()));
+    return replications
+        .admit(
+            login,
+            group.connector,
+            () -> limits.enter(group.config()),
+            () -> leave(login.database(), login.user()))
+        .onFailure(refused -> clients--);
   }
 
   private void leave(String database, String user) {

@@ -3,6 +3,7 @@ package dev.carpool.standby;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.connect.ServerConnector;
+import dev.carpool.pool.Purpose;
 import dev.carpool.protocol.PgError;
 import dev.carpool.session.Parameters;
 import dev.carpool.topology.WalPosition;
@@ -125,7 +126,7 @@ final class PrimaryWatch {
   }
 
   private void open() {
-    Future<ServerConnection> login = connector.openOwn(STARTUP);
+    Future<ServerConnection> login = connector.openOwn(STARTUP, Purpose.WATCH);
     opening = login;
     login
         .compose(own -> connector.inTime(own, OneRow.ask(own, CONSTANTS)))

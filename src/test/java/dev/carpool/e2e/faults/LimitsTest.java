@@ -1,6 +1,7 @@
 package dev.carpool.e2e.faults;
 
 import static dev.carpool.fixture.ClientMessages.query;
+import static dev.carpool.fixture.ClientMessages.terminate;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -73,6 +74,44 @@ class LimitsTest {
     listener.sql("LISTEN news");
     holder.sql("NOTIFY news, 'hello'");
     assertThat(listener.notified()).isEqualTo("news:hello");
+  }
+
+  @Test
+  void listenersGoOverALimitByOneConnectionOnly() {
+    start("max_user_connections: 1");
+    Wire first = pooler.client();
+    Wire second = pooler.client("client_encoding", "LATIN1");
+    first.sql("LISTEN news");
+    assertThat(
+            second.send(query("LISTEN news"), query("SELECT 1"), terminate()).drain().errorText())
+        .contains("max_user_connections is 1");
+    first.sql("NOTIFY news, 'hello'");
+    assertThat(pooler.backends("application_name = 'carpool: listen'")).isOne();
+  }
+
+  @Test
+  void replicationKeepsToTheLimits() {
+    start("max_user_connections: 1", "max_user_client_connections: 2");
+    Postgres.shared().admin().execute("ALTER ROLE " + direct.user() + " REPLICATION");
+    pooler.client().sql("SELECT 1");
+    Wire stream = pooler.socket(pooler.front()).login("replication", "database");
+    assertThat(tryLogIn(pooler.front()).errorText()).contains("max_user_client_connections is 2");
+    reload("max_user_connections: 1", "query_wait_timeout: 700ms");
+    ServerMessages second =
+        pooler.socket(pooler.front()).startup(Wire.PROTOCOL_3_0, "replication", "database");
+    assertThat(second.expect("53300").errorText()).contains("max_user_connections is 1");
+    reload("max_user_connections: 1");
+    stream.close();
+    pooler.client().sql("SELECT 1");
+  }
+
+  @Test
+  void aStartupParameterLeavesNoBackendBehind() {
+    start("backend_connect_timeout: 1s", "query_wait_timeout: 2s");
+    pooler
+        .socket(pooler.front())
+        .startup(Wire.PROTOCOL_3_0, "options", "--Post-Auth-Delay=5")
+        .expect("55P02");
   }
 
   @ParameterizedTest
