@@ -1,6 +1,7 @@
 package dev.carpool.frontend;
 
 import dev.carpool.protocol.ClientMessage;
+import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.relay.RequestReader;
 import dev.carpool.relay.ResponseWriter;
@@ -91,7 +92,7 @@ final class Deferral {
     if (session.deferredBegin() == null || session.isInFailedTransaction()) {
       return false;
     }
-    if (requests.type() == ClientMessage.SYNC) {
+    if (requests.type() == ClientMessage.SYNC && requests.length() == Messages.HEADER) {
       requests.drop();
       responses.requestContinues(now);
       client.onRequestEnd(ServerMessage.IN_TRANSACTION, null);

@@ -93,8 +93,13 @@ public final class ConnectionNeeds {
             && (!session.isInTransaction()
                 || ((first.flow() & Flow.CLOSES) != 0 && first.statements() == 1))
             && first.commands().stream()
-                .noneMatch(command -> command.kind() == Command.Kind.EXECUTE);
-    oneRequest |= first == null && !session.isInTransaction() && request.onlyPrepares();
+                .noneMatch(
+                    command ->
+                        command.kind() == Command.Kind.EXECUTE
+                            || command.kind() == Command.Kind.PREPARE);
+    // A client that its request pins would go on to meet all that the connection has.
+    boolean mayPin = session.isSessionMode() || group.config().maxPreparedStatements() == 0;
+    oneRequest |= first == null && !mayPin && !session.isInTransaction() && request.onlyPrepares();
     // Nothing could be repeated elsewhere for a client that never leaves its connection.
     ownStartup = session.isSessionMode() && session.resetValues() != Parameters.NONE;
     if (!ownStartup && !oneRequest && session.resetValues() != Parameters.NONE) {

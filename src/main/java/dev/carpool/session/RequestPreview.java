@@ -15,6 +15,7 @@ import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
+import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -30,6 +31,12 @@ public final class RequestPreview {
 
   /** Parse, Describe and Close. */
   private static final String PREPARATIONS = "PDC";
+
+  /**
+   * May be a literal of an array, row or range, plain or escaped. PostgreSQL reads it at the Parse,
+   * and so runs the checks of the domains in it.
+   */
+  private static final Pattern CONTAINER = Pattern.compile("['$]\\s*+[{(\\[]|\\\\|&'");
 
   /** Where a request's statement comes from. */
   public enum Source {
@@ -101,9 +108,21 @@ public final class RequestPreview {
     int limit = inbox.start() + Math.min(inbox.available(), MAX_BYTES);
     int at = inbox.start();
     while (at >= 0 && at < limit && PREPARATIONS.indexOf(in.getByte(at)) >= 0) {
-      at = end(in, at, limit, in.getByte(at));
+      int next = end(in, at, limit, in.getByte(at));
+      at = next < 0 || CONTAINER.matcher(textToParse(in, at, next)).find() ? -1 : next;
     }
     return end(in, at, limit, ClientMessage.SYNC) >= 0;
+  }
+
+  /** A statement that is described may have to be parsed again. */
+  private String textToParse(ByteBuf in, int at, int end) {
+    int body = at + Messages.HEADER;
+    if (in.getByte(at) != ClientMessage.DESCRIBE) {
+      return in.toString(body, end - body, StandardCharsets.ISO_8859_1);
+    }
+    String name = session.statements.name(in, body + 1, Messages.stringEnd(in, body + 1, end));
+    PreparedStatement described = name.isEmpty() ? session.unnamed() : session.statements.get(name);
+    return described == null ? "" : new String(described.sql(), StandardCharsets.ISO_8859_1);
   }
 
   /** Whether more of the request follows the statement that was read. */

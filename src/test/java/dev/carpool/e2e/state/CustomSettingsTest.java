@@ -11,8 +11,10 @@ import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** A custom setting exists for the clients that have set it, and for no others. */
@@ -246,5 +248,38 @@ class CustomSettingsTest {
           s.client().sql("SELECT f()");
           s.client().sql("BEGIN", "SELECT current_setting('app.tenant', true)", "COMMIT");
         });
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "'pool_mode: session', true",
+    "'max_prepared_statements: 0', true",
+    "'max_prepared_statements: 0', false"
+  })
+  void aRequestThatPinsItsClientGetsNoStrangersSetting(String setting, boolean prepares) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start(setting, "max_pool_size: 1")) {
+      try (Wire stranger = pooler.client()) {
+        stranger.sql("SET app.x = 1");
+      }
+      Wire client = pooler.client();
+      client.batch(prepares ? parse("s", "SELECT 1") : run("PREPARE s AS SELECT 1"));
+      assertThat(client.value("SELECT current_setting('app.x', true) IS NULL")).isEqualTo("t");
+    }
+  }
+
+  @Test
+  void aParseThatRunsADomainsCheckSeesNoStrangersSetting() {
+    new Oracle()
+        .poolSize(1)
+        .compare(
+            s -> {
+              s.given("CREATE DOMAIN d AS int CHECK (current_setting('app.x', true) IS NULL)");
+              Wire a = s.client();
+              Wire b = s.client();
+              for (String literal : List.of("'{1}'", "$$ {1}$$", "E'\\x7b1}'")) {
+                a.sql("SET app.x = 1", "SELECT 1");
+                b.batch(parse("", "SELECT " + literal + "::d[]"));
+              }
+            });
   }
 }

@@ -7,11 +7,13 @@ import static dev.carpool.fixture.ClientMessages.describeStatement;
 import static dev.carpool.fixture.ClientMessages.execute;
 import static dev.carpool.fixture.ClientMessages.flush;
 import static dev.carpool.fixture.ClientMessages.join;
+import static dev.carpool.fixture.ClientMessages.message;
 import static dev.carpool.fixture.ClientMessages.parse;
 import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.ClientMessages.run;
 import static dev.carpool.fixture.ClientMessages.sync;
 import static dev.carpool.fixture.Oracle.sameAsDirect;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
@@ -295,5 +297,24 @@ class EarlySettingsTest {
       }
       assertThat(pooler.count(PoolFiller.OPENED)).isEqualTo(opened);
     }
+  }
+
+  @Test
+  void aMalformedMessageOfADeferredTransactionFailsAsItDoesDirectly() {
+    sameAsDirect(
+        s -> {
+          s.given(VIEW);
+          Wire a = s.client();
+          a.sql(TEACH);
+          String parse = "s\0SET LOCAL app.tenant = 5\0";
+          for (String types : List.of("\0\1", "\0\0x")) {
+            a.sql("BEGIN");
+            a.send(message('P', (parse + types).getBytes(ISO_8859_1)), sync()).until("Z");
+            a.sql("ROLLBACK");
+          }
+          a.sql("BEGIN");
+          a.send(message('S', new byte[1])).until("Z");
+          a.sql("ROLLBACK");
+        });
   }
 }

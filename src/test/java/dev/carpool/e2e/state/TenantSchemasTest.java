@@ -4,6 +4,7 @@ import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
 import dev.carpool.session.Pin;
 import dev.carpool.tracking.StateCapture;
@@ -128,10 +129,16 @@ class TenantSchemasTest {
     assertThat(client.value("SHOW work_mem")).isEqualTo("101MB");
   }
 
-  @Test
-  void aPathForOneTransactionIsNotTheSessions() {
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "SET LOCAL search_path = t101",
+        "SET LOCAL SCHEMA 't101'",
+        "DO $$BEGIN PERFORM set_config('Search_Path', 't101', true); END$$"
+      })
+  void aPathForOneTransactionIsNotTheSessions(String change) {
     Wire client = callerOfCalmCopy();
-    client.sql("BEGIN", "SET LOCAL search_path = t101", "SELECT post()", "COMMIT", "SELECT 1");
+    client.sql("BEGIN", change, "SELECT post()", "COMMIT", "SELECT 1");
     assertThat(pooler.holder().value("SHOW work_mem")).isEqualTo("4MB");
     assertThat(client.value("SHOW work_mem")).isEqualTo("101MB");
   }
@@ -154,5 +161,24 @@ class TenantSchemasTest {
     return pooler.count(Pin.RANDOM_SEED.counter)
         + pooler.count(Pin.COMPUTED_SETTING.counter)
         + pooler.count(Pin.PROBE_FAILED.counter) * 10;
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"SET LOCAL ROLE %s", "SET LOCAL SESSION AUTHORIZATION %s"})
+  void aRoleForOneTransactionChangesThePath(String change) {
+    String role = Postgres.shared().createRole();
+    pooler
+        .direct()
+        .execute(
+            "ALTER SCHEMA t101 RENAME TO " + role,
+            "GRANT USAGE ON SCHEMA " + role + " TO PUBLIC",
+            "CREATE FUNCTION public.post() RETURNS void LANGUAGE sql AS 'NOTIFY x'");
+    Wire client = pooler.socket(pooler.front().asSuperuser()).login();
+    Runnable calls = () -> client.sql("BEGIN", "SELECT post()", "COMMIT", "SELECT 1");
+    eventually().until(() -> pooler.growth(StateCapture.PROBES, calls) == 0);
+    client.sql("BEGIN", change.formatted(role), "SELECT post()", "COMMIT", "SELECT 1");
+    assertThat(pooler.socket(pooler.front().asSuperuser()).login().value("SHOW work_mem"))
+        .isEqualTo("4MB");
+    assertThat(client.value("SHOW work_mem")).isEqualTo("101MB");
   }
 }
