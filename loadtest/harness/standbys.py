@@ -36,6 +36,8 @@ def replicated(site: Site) -> None:
         follow = ["--write-recovery-conf"] if number else []
         call([*copy, *follow], env=source.env(source.port, "postgres"), unprivileged=True)
         settings = {"port": port, "synchronous_commit": "on", "max_connections": 100}
+        # After the copy's checkpoint, nearly every update would log whole pages.
+        settings |= {"full_page_writes": "off", "wal_init_zero": "off"}
         site.replicated.append(site.cleanup.enter_context(serve(server, data, settings)))
         source = source if number else server
 
