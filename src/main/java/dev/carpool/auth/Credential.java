@@ -2,6 +2,7 @@ package dev.carpool.auth;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import dev.carpool.config.PasswordCommand;
 import java.nio.file.Path;
 
 /**
@@ -31,4 +32,7 @@ public sealed interface Credential {
 
   /** A file whose first line is the password, read afresh for each server connection. */
   record PasswordFile(Path path) implements Credential {}
+
+  /** A command that prints the password. */
+  record Command(PasswordCommand command) implements Credential {}
 }

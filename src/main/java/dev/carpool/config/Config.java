@@ -165,7 +165,12 @@ public final class Config {
         s.get(Settings.TRANSACTION_TIMEOUT),
         s.get(QUERY_TIMEOUT),
         Set.copyOf(s.get(IGNORE_STARTUP_PARAMETERS)),
-        s.get(BACKEND_PASSWORD_FILE).orElse(null));
+        s.get(BACKEND_PASSWORD_FILE).orElse(null),
+        s.get(Settings.BACKEND_PASSWORD_COMMAND).isEmpty()
+            ? null
+            : new PasswordCommand(
+                s.get(Settings.BACKEND_PASSWORD_COMMAND),
+                s.get(Settings.BACKEND_PASSWORD_REFRESH)));
   }
 
   /** Whether clients may ask for this name. */
@@ -323,7 +328,10 @@ public final class Config {
   private static Row row(String prefix, Setting<?> setting, Section section) {
     return new Row(
         prefix + setting.name(),
-        setting.shown(section.value(setting).text()),
+        // Programs read these, and would trip over 1_000.
+        section.get(setting) instanceof Integer number && number != AUTO
+            ? number.toString()
+            : setting.shown(section.value(setting).text()),
         setting.defaultText(),
         !setting.needsRestart());
   }

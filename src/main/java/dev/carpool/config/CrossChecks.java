@@ -182,6 +182,11 @@ final class CrossChecks {
       throw broken(MIN_POOL_SIZE, "is above max_pool_size " + section.get(MAX_POOL_SIZE));
     }
     needs(Settings.BACKEND_SSLCRL, BACKEND_SSLROOTCERT);
+    if (given(Settings.BACKEND_PASSWORD_FILE) && given(Settings.BACKEND_PASSWORD_COMMAND)) {
+      throw broken(
+          Settings.BACKEND_PASSWORD_FILE,
+          "has no effect beside backend_password_command: set one of them to \"\"");
+    }
     needs(BACKEND_SSLCERT, BACKEND_SSLKEY);
     needs(BACKEND_SSLKEY, BACKEND_SSLCERT);
     if (section

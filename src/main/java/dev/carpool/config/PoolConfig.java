@@ -37,7 +37,8 @@ public record PoolConfig(
     Duration transactionTimeout,
     Duration queryTimeout,
     Set<String> ignoreStartupParameters,
-    @Nullable Path backendPasswordFile) {
+    @Nullable Path backendPasswordFile,
+    @Nullable PasswordCommand backendPasswordCommand) {
   public PoolConfig {
     ignoreStartupParameters = Set.copyOf(ignoreStartupParameters);
   }
@@ -67,6 +68,7 @@ public record PoolConfig(
         transactionTimeout,
         queryTimeout,
         ignoreStartupParameters,
-        backendPasswordFile);
+        backendPasswordFile,
+        backendPasswordCommand);
   }
 }

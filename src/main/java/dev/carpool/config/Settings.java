@@ -161,6 +161,21 @@ public final class Settings {
           POOL,
           "A file with the password that Carpool gives PostgreSQL. It is read again as it"
               + " rotates.");
+  public static final Setting<List<String>> BACKEND_PASSWORD_COMMAND =
+      key(
+          "backend_password_command",
+          Type.command(),
+          "",
+          POOL,
+          "Prints the password that Carpool gives PostgreSQL, such as a cloud's token.",
+          SECRET);
+  public static final Setting<Duration> BACKEND_PASSWORD_REFRESH =
+      key(
+          "backend_password_refresh",
+          Type.positiveTime(),
+          "5m",
+          POOL,
+          "How often backend_password_command is run again. Keep it under half of a token's life.");
   public static final Setting<Integer> MAX_SERVER_CONNECTIONS =
       key(
           "max_server_connections",

@@ -4,6 +4,7 @@ import java.math.BigDecimal;
 import java.math.RoundingMode;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
@@ -207,6 +208,29 @@ record Type<T>(String label, String accepts, boolean list, Parser<T> parser) {
         "HOST:PORT",
         "a list of HOST:PORT or /DIR:PORT; the port defaults to 5432",
         HostPort::server);
+  }
+
+  static Type<List<String>> command() {
+    String accepts = "a list of a program and its arguments";
+    return new Type<>(
+        "PROGRAM,...",
+        accepts,
+        true,
+        (items, base) -> {
+          if (items.isEmpty()) {
+            return List.of();
+          }
+          String program = items.get(0);
+          // A command line in one string would be taken for a program's name.
+          if (!program.matches("\\S+") || items.stream().anyMatch(item -> item.indexOf(0) >= 0)) {
+            throw new IllegalArgumentException("expected " + accepts);
+          }
+          List<String> words = new ArrayList<>(items);
+          words.set(
+              0,
+              program.contains("/") ? base.resolve(program).toAbsolutePath().toString() : program);
+          return List.copyOf(words);
+        });
   }
 
   static Type<TlsVersion> tlsVersion() {

@@ -167,7 +167,8 @@ public final class ConnectAttempt {
     long now = loop.now();
     PoolConfig config = hosts.config();
     boolean expected =
-        !error.sqlState().startsWith("08") || hosts.backend().wasReached(config.backend());
+        !(error.sqlState().startsWith("08") || error.sqlState().equals(PasswordRun.FAILED))
+            || hosts.backend().wasReached(config.backend());
     if (Outage.isTemporary(error)
         && expected
         && hosts.outage.isWorthWaiting(error, now, config.queryWaitTimeout())

@@ -50,4 +50,11 @@ public final class Outage {
         || state.startsWith("53")
         || state.startsWith("57");
   }
+
+  /**
+   * Whether the login is at fault and not the server. A failed password command is temporary too.
+   */
+  static boolean isRefusal(PgError error) {
+    return !isTemporary(error) || error.sqlState().equals(PasswordRun.FAILED);
+  }
 }

@@ -102,13 +102,16 @@ final class PoolCredential implements Replacement {
       nextTrialAt = answeredAt;
       pause = ANSWER_STANDS;
       // PostgreSQL wants a password in clear to pass it on, as it does a cloud's token.
-      mayExpire = login.passwordInClear() && credential instanceof Credential.Password;
+      mayExpire =
+          login.passwordInClear()
+              && (credential instanceof Credential.Password
+                  || credential instanceof Credential.Command);
     }
   }
 
   /** A stranger's wrong password says nothing about the pool's. */
   void failed(Credential credential, PgError error) {
-    if (credential.equals(current) && !Outage.isTemporary(error)) {
+    if (credential.equals(current) && Outage.isRefusal(error)) {
       refusal = error;
       answeredAt = loop.now();
     }

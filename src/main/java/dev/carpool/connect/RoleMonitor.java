@@ -196,7 +196,7 @@ final class RoleMonitor {
               && loop.now() - askedAt < Math.min(AT_ONCE, timeout.toNanos() / 2))) {
         report(new HostStatus.Down(), null);
       } else {
-        report(new HostStatus.Unreachable(), Outage.isTemporary(error) ? null : error);
+        report(new HostStatus.Unreachable(), Outage.isRefusal(error) ? error : null);
       }
     }
 

@@ -116,8 +116,12 @@ public final class ServerLogin {
                           .map(session -> new LoggedIn(session, wire));
                     })
                 .run();
-    resolve(credential)
-        .compose(login)
+    (credential instanceof Credential.Command given
+            ? CommandPasswords.logIn(
+                context,
+                new PasswordRun(given.command(), address, user, backend.connectTimeout()),
+                login::apply)
+            : resolve(credential).compose(login))
         .onComplete(done -> done.handOver(opened), cause -> opened.fail(PgError.from(cause)));
     return opened.future();
   }

@@ -27,6 +27,9 @@ final class Authentication {
   record Proof(Credential secret, boolean provenByBackend) {
     /** Carpool's own password never stands in for one that nobody has checked. */
     Credential credential(PoolConfig pool) {
+      if (!provenByBackend && pool.backendPasswordCommand() != null) {
+        return new Credential.Command(pool.backendPasswordCommand());
+      }
       return provenByBackend || pool.backendPasswordFile() == null
           ? secret
           : new Credential.PasswordFile(pool.backendPasswordFile());

@@ -86,6 +86,14 @@ class ReloaderTest {
   }
 
   @Test
+  void watchesTheFilesThatHbaRulesName() throws IOException {
+    write("staff", "ann");
+    watch(null, Map.of("CARPOOL_HBA_FILE", write("hba", "local all @staff trust").toString()));
+    write("staff", "bob");
+    await().until(() -> reloader.status().succeeded() == 1);
+  }
+
+  @Test
   void watchesNamedFilesWithoutAConfigFile() throws IOException {
     watch(null, Map.of("CARPOOL_AUTH_FILE", write("users", "old").toString()));
     write("users", "new");

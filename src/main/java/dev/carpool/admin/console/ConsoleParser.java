@@ -72,7 +72,11 @@ final class ConsoleParser {
     show("LISTS", pools.lists(), "Counts of the above");
     show("MEMORY", MemoryReport.of(monitor), "What holds memory, and the limits");
     show("CONFIG", pools.config(), "The settings in force");
-    show("VERSION", Report.of("version", "Carpool " + version), "The release");
+    // Monitors choose the columns that they expect by the first version number.
+    show(
+        "VERSION",
+        Report.of("version", "PgBouncer 1.25.2 compatible, Carpool " + version),
+        "The release");
     List<Column<Help>> columns =
         List.of(
             Column.text("command", Help::command), Column.text("description", Help::description));

@@ -14,8 +14,10 @@ import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.Config;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.PoolConfig;
+import dev.carpool.config.Setting;
 import dev.carpool.config.Settings;
 import io.vertx.core.Future;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -137,7 +139,23 @@ final class PoolReports {
             text("value", Config.Row::value),
             text("default", Config.Row::defaultValue),
             text("changeable", row -> row.changeable() ? "yes" : "no")),
-        () -> Future.succeededFuture(control.config().rows()));
+        () -> Future.succeededFuture(configRows(control.config())));
+  }
+
+  /**
+   * Monitors read the limit on clients under PgBouncer's name, and compare it with the process's
+   * count.
+   */
+  private static List<Config.Row> configRows(Config config) {
+    Setting<Integer> limit = Settings.MAX_CLIENT_CONNECTIONS;
+    List<Config.Row> rows = new ArrayList<>(config.rows());
+    rows.add(
+        new Config.Row(
+            "max_client_conn",
+            Long.toString((long) config.get(limit) * config.poolers()),
+            Long.toString(Long.parseLong(limit.defaultText()) * config.poolers()),
+            false));
+    return rows;
   }
 
   Report<Advice> advice() {

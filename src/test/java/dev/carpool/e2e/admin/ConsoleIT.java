@@ -251,7 +251,7 @@ class ConsoleIT {
           CompletableFuture.supplyAsync(() -> fresh.via(site.pooled.port()).query("SELECT 1"));
       eventually().until(() -> site.metric("carpool_logins_in_progress") == 1);
       site.console.fails("55000", "RESUME " + fresh.name());
-      assertThat(site.consoleAs(site.watcher).query("SHOW VERSION")).startsWith("Carpool");
+      assertThat(site.consoleAs(site.watcher).query("SHOW VERSION")).contains("Carpool");
       assertThat(
               site.server
                   .admin()

@@ -84,7 +84,7 @@ class UnixSocketTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"epoll", "nio"})
+  @ValueSource(strings = {"epoll", "io_uring", "nio"})
   void peerAdmitsOnlyTheSystemUserOfThatNameOnTheSocket(String transport) throws Exception {
     try (var front =
         new Front(
@@ -104,6 +104,19 @@ class UnixSocketTest {
             .contains("Peer authentication failed");
       }
       refused("28000", front.db().as(ME, PASSWORD));
+    }
+  }
+
+  @Test
+  void aClientWaitsWhileTheSocketIsGone() {
+    try (var pooler =
+        EmbeddedCarpool.start(
+            direct, "backend: " + server.socketDirectory() + ":" + server.port())) {
+      Wire client = pooler.client();
+      server.stop();
+      pooler.enqueue(client, query("SELECT 'back'"));
+      server.start();
+      assertThat(client.ready().value()).isEqualTo("back");
     }
   }
 }
