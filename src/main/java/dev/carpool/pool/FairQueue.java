@@ -158,6 +158,22 @@ public final class FairQueue<T> extends AbstractCollection<T> {
     return waitingTenants > 1;
   }
 
+  int waitingTenants() {
+    return waitingTenants;
+  }
+
+  /**
+   * Gives the next turn to the oldest item if its tenant holds nothing, and says whether it did.
+   */
+  boolean favorOldest() {
+    Tenant tenant = Objects.requireNonNull(arrivals.next.value().tenant);
+    if (tenant.held == 0) {
+      tenant.leaveRank();
+      tenant.turn.joinBefore(tenant.rank().next);
+    }
+    return tenant.held == 0;
+  }
+
   /** Roughly the item that has so many turns ahead of it: each tenant's first, then the rest. */
   T inTurn(int ahead) {
     int left = ahead;

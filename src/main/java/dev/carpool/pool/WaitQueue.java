@@ -22,11 +22,17 @@ final class WaitQueue<M extends PoolEntry> {
   /** In how many ticks others may be served, before a tenant's connections stop counting. */
   private static final int PATIENCE_TICKS = 10;
 
+  /** With more tenants than this waiting, one turn in each round can starve a large one. */
+  private static final int CROWD = 16;
+
+  private static final long OVERDUE_NANOS = TimeUnit.SECONDS.toNanos(1);
+
   private final FairQueue<Waiter<M>> waiters = new FairQueue<>(Waiter::since);
   private @Nullable Waiter<M> passed;
   private long passedSince;
   private long lentAt;
   private boolean lentInTick;
+  private int turnsUntilFavor;
 
   void add(Waiter<M> waiter) {
     waiters.add(waiter, waiter.tenant());
@@ -48,6 +54,13 @@ final class WaitQueue<M extends PoolEntry> {
    * @param replacing a new connection is on its way, which will suit the first
    */
   @Nullable Waiter<M> choose(M entry, long now, boolean replacing) {
+    if (waiters.waitingTenants() > CROWD
+        && turnsUntilFavor == 0
+        && now - waiters.oldest().since() >= OVERDUE_NANOS
+        && waiters.favorOldest()) {
+      // Every other turn is the tenants' own, however long the queue stays.
+      turnsUntilFavor = 2;
+    }
     Waiter<M> first = waiters.next();
     Waiter.Fit fit = first.fit(entry);
     Waiter<M> chosen = fit == Waiter.Fit.NONE ? null : first;
@@ -69,6 +82,7 @@ final class WaitQueue<M extends PoolEntry> {
   void serve(Waiter<M> waiter, M entry, long now) {
     if (waiter == waiters.next()) {
       passed = null;
+      turnsUntilFavor = Math.max(0, turnsUntilFavor - 1);
       waiters.removeNext(true);
     } else {
       waiters.remove(waiter);

@@ -239,6 +239,19 @@ class PoolClockTest {
     }
   }
 
+  @Test
+  void aLargeTenantDoesNotStarveAmongClientsThatAreEachATenant() {
+    Rig rig = new Rig("max_pool_size: 4");
+    var clients = new ArrayList<Client>(rig.clients(60, 0));
+    IntStream.rangeClosed(1, 120).forEach(tenant -> clients.addAll(rig.clients(1, tenant)));
+    var random = new Random(1);
+    // Transactions take 50 ms, and order of arrival would make everyone wait 2.25 s.
+    for (int step = 0; step < 2000; step++) {
+      pass(10);
+      cycle(clients, random, 6000);
+    }
+  }
+
   /** Some clients finish and ask again, and none has waited too long. */
   private void cycle(List<Client> clients, Random random, long patienceMillis) {
     assertThat(clients.stream().mapToLong(client -> now - client.since).max().orElseThrow())
