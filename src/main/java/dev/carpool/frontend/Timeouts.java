@@ -26,8 +26,7 @@ final class Timeouts {
   static void apply(ClientConnection client, PoolConfig config, long now) {
     long idle = now - client.activeAt();
     if (passed(config.transactionTimeout(), now - client.responses().begunAt())
-        && !client.responses().isBetweenTransactions()
-        && (client.isInTransaction() || client.isRunning())) {
+        && isUnfinished(client)) {
       client.close(
           ClientCloseReason.TRANSACTION_TIMEOUT,
           terminating(SqlState.TRANSACTION_TIMEOUT, "transaction_timeout"));
@@ -44,6 +43,13 @@ final class Timeouts {
           ClientCloseReason.IDLE_TRANSACTION_TIMEOUT,
           terminating(SqlState.IDLE_IN_TRANSACTION_TIMEOUT, "idle_transaction_timeout"));
     }
+  }
+
+  /** A transaction that is being settled has ended, though its client may not have heard yet. */
+  private static boolean isUnfinished(ClientConnection client) {
+    return client.state() != ClientState.SETTLING
+        && !client.responses().isBetweenTransactions()
+        && (client.isInTransaction() || client.isRunning());
   }
 
   private static void limitQuery(ClientConnection client, Duration limit, long running) {
