@@ -19,6 +19,7 @@ import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
 import dev.carpool.topology.Backend;
 import dev.carpool.topology.Backends;
+import dev.carpool.topology.HostReads;
 import dev.carpool.topology.Topology;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
@@ -27,7 +28,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.concurrent.atomic.LongAdder;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -126,7 +126,7 @@ public final class ServerConnector implements ServerConnection.Listener {
   }
 
   /** Counts the reads that a host has run for pools with {@code standby_reads}. */
-  public LongAdder readsOn(HostPort host) {
+  public HostReads readsOn(HostPort host) {
     return backends.health(host).reads;
   }
 

@@ -167,7 +167,8 @@ public final class HostWatch {
         role == null ? null : role.timeline(),
         found.lastError() == null ? "" : found.lastError().message(),
         found.lastErrorAt(),
-        watched.health.reads.sum());
+        watched.health.reads.total(),
+        watched.health.reads.kept());
   }
 
   /** While nobody probes, the last choice is the best guess at the next. */

@@ -8,9 +8,9 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.sharing.Sharing;
 import dev.carpool.stats.ServerCloseReason;
+import dev.carpool.topology.HostReads;
 import java.time.Duration;
 import java.util.List;
-import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -31,7 +31,7 @@ final class StandbyPool {
   private final ServerConnector home;
   private final ServerConnector connector;
   private final StandbyGate gate;
-  private final LongAdder answered;
+  private final HostReads answered;
   private boolean serving;
 
   StandbyPool(HostPort host, ServerConnector home, Sharing sharing, PrimaryWatch primary) {
@@ -57,7 +57,7 @@ final class StandbyPool {
   }
 
   void answered() {
-    answered.increment();
+    answered.count();
   }
 
   /** Takes settings that lead to the same servers. */

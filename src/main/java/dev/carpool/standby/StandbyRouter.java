@@ -17,14 +17,15 @@ import dev.carpool.sharing.Sharing;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Flow;
 import dev.carpool.stats.Counter;
+import dev.carpool.topology.HostReads;
 import dev.carpool.topology.Topology;
 import io.vertx.core.Future;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.WeakHashMap;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.LongAdder;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -52,7 +53,7 @@ public final class StandbyRouter {
   /** Until when each shape stays on the primary, since a standby's try was costly and in vain. */
   private final Map<Analysis, Long> shunned = new WeakHashMap<>(0);
 
-  private LongAdder onPrimary = new LongAdder();
+  private HostReads onPrimary = new HostReads();
   private @Nullable SessionDefaults defaults;
   private boolean on;
   private long wantedAt;
@@ -216,7 +217,7 @@ public final class StandbyRouter {
 
   void stays(OnPrimary reason) {
     home.stats().count(reason.counter);
-    onPrimary.increment();
+    onPrimary.countKept(Objects.requireNonNull(reason.counter.reason()));
   }
 
   void shun(Analysis read) {

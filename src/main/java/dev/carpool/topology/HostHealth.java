@@ -6,7 +6,6 @@ import dev.carpool.protocol.SqlState;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.LongAdder;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -36,8 +35,7 @@ public final class HostHealth {
       @Nullable PgError lastError,
       @Nullable Instant lastErrorAt) {}
 
-  /** The reads that it has run for pools with {@code standby_reads}. */
-  public final LongAdder reads = new LongAdder();
+  public final HostReads reads = new HostReads();
 
   private final HostPort host;
   private final LongSupplier clock;

@@ -8,6 +8,7 @@ import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.HostSnapshot;
 import io.vertx.core.Future;
 import java.util.List;
+import java.util.stream.Collectors;
 
 /** SHOW HOSTS. Admin event loop only. */
 final class HostReport {
@@ -28,7 +29,14 @@ final class HostReport {
             text("last_error", HostSnapshot::lastError),
             time("last_error_time", HostSnapshot::lastErrorAt),
             new Column<>("reads", Column.Type.INT8, HostSnapshot::reads),
-            new Column<>("read_share", Column.Type.FLOAT8, h -> h.readShareAmong(control.hosts()))),
+            new Column<>("read_share", Column.Type.FLOAT8, h -> h.readShareAmong(control.hosts())),
+            text("read_reasons", HostReport::reasons)),
         () -> Future.succeededFuture(control.hosts()));
+  }
+
+  private static String reasons(HostSnapshot host) {
+    return host.keptReads().entrySet().stream()
+        .map(kept -> kept.getKey() + " " + kept.getValue())
+        .collect(Collectors.joining(", "));
   }
 }

@@ -5,6 +5,7 @@ import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -17,6 +18,7 @@ import org.jspecify.annotations.Nullable;
  * @param timeline null unless it has been probed
  * @param lastError the latest failure to connect, or empty; it stays when the host is up again
  * @param reads how many it has run for pools with {@code standby_reads}
+ * @param keptReads those that it ran as the primary, by reason
  */
 public record HostSnapshot(
     HostPort host,
@@ -28,7 +30,8 @@ public record HostSnapshot(
     @Nullable Long timeline,
     String lastError,
     @Nullable Instant lastErrorAt,
-    long reads) {
+    long reads,
+    Map<String, Long> keptReads) {
   /** Its part of these hosts' reads, or null if there have been none. */
   public @Nullable Double readShareAmong(List<HostSnapshot> hosts) {
     long all = hosts.stream().mapToLong(HostSnapshot::reads).sum();

@@ -141,6 +141,7 @@ class DashboardTest {
           .extractingByKey("read_share")
           .asString()
           .startsWith("0.");
+      assertThat(Site.show(console, "HOSTS").get(0).get("read_reasons")).endsWith("server_bound 1");
       assertLegible();
     }
   }
