@@ -25,6 +25,9 @@ import org.snakeyaml.engine.v2.nodes.SequenceNode;
  * the text that was typed, whatever number or boolean it looks like, and keeps its line.
  */
 final class YamlFile {
+  /** The key under which an import lists the lines whose meaning it could not keep. */
+  static final String UNRESOLVED = "unresolved";
+
   private static final Set<String> NULLS = Set.of("~", "null", "Null", "NULL");
 
   private final String name;
@@ -36,6 +39,12 @@ final class YamlFile {
     this.name = name;
     this.base = base;
     this.root = compose(content).map(node -> pairs(node, "the file")).orElse(Map.of());
+    NodeTuple unresolved = root.get(UNRESOLVED);
+    if (unresolved != null) {
+      throw error(
+          unresolved.getKeyNode(),
+          "deal with what the import lists under unresolved, and remove that key");
+    }
     if (root.isEmpty()) {
       // An editor or a failed copy leaves an empty file; taking it would reset every setting.
       throw new ConfigException(name + ": the file has no settings");

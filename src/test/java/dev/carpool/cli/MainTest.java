@@ -68,7 +68,15 @@ class MainTest {
 
   @Test
   void whatImportPrintsPassesCheck() throws IOException {
-    assertThat(run("import", "src/test/resources/dev/carpool/config/pgbouncer.ini")).isZero();
+    assertThat(
+            run(
+                "import",
+                "--password-dir",
+                dir.toString(),
+                "src/test/resources/dev/carpool/config/pgbouncer.ini"))
+        .isZero();
+    assertThat(dir.resolve("reports.1.password")).hasContent("s3cr'et value");
+    assertThat(Files.getPosixFilePermissions(dir.resolve("reports.1.password"))).hasSize(2);
     assertThat(
             run(
                 "check",
@@ -82,9 +90,9 @@ class MainTest {
     assertThat(
             run(
                 "import",
-                Files.writeString(dir.resolve("p.ini"), "[pgbouncer]\nauth_type = md5").toString()))
+                Files.writeString(dir.resolve("p.ini"), "[databases]\na = host=h").toString()))
         .isEqualTo(2);
-    assertThat(err.toString()).contains("needs an edit", "needs auth_file");
+    assertThat(err.toString()).contains("needs an edit", "line 2: a has neither auth_file");
   }
 
   private int run(String... arguments) {

@@ -1,0 +1,2 @@
+auth_type = trust
+pool_mode = statement
