@@ -2,6 +2,7 @@ package dev.carpool.catalog;
 
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.backend.Sql;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.OwnReply;
 import dev.carpool.protocol.ServerMessage;
@@ -35,7 +36,18 @@ import org.jspecify.annotations.Nullable;
  * the same schemas, and if nothing can have changed the path in between.
  */
 public final class PathVerdicts {
-  private static final String SQL = Lookup.load("schemas.sql");
+  private static final String SQL = Lookup.load("schemas.sql").formatted("oid");
+
+  /**
+   * Has each schema's version too, to tell one that was renamed and renamed back. Taken for an OID,
+   * that number can only widen the search.
+   */
+  private static final String VERSIONED =
+      Lookup.load("schemas.sql")
+          .formatted(
+              Sql.qualified(
+                  "@concat_ws(' ', oid, (SELECT n.xmin FROM @pg_namespace n WHERE n.oid OPERATOR(@=) s.oid))"));
+
   private static final int MAX_NAMES = 512;
   private static final int MAX_TEXTS = 64;
   private static final int MAX_PATH = 512;
@@ -160,6 +172,10 @@ public final class PathVerdicts {
                     : anywhere);
   }
 
+  private static String sqlFor(ServerConnection server) {
+    return server.access().denied().isEmpty() ? VERSIONED : SQL;
+  }
+
   private static String words(Analysis text) {
     return text.names().stream()
         .filter(name -> Use.withLetter(name.charAt(0)) == Use.READ)
@@ -197,7 +213,7 @@ public final class PathVerdicts {
       return null;
     }
     Check check = new Check(key, verdict, server);
-    server.statements.runKept(SQL, false, check, null, verdict.words);
+    server.statements.runKept(sqlFor(server), false, check, null, verdict.words);
     return check;
   }
 
@@ -268,7 +284,7 @@ public final class PathVerdicts {
         return Future.succeededFuture(found);
       }
       InternalQuery query = new InternalQuery(server);
-      List<String[]> rows = query.query(SQL, expected.words);
+      List<String[]> rows = query.query(sqlFor(server), expected.words);
       return query.send().map(done -> rows.get(0)[0]);
     }
 

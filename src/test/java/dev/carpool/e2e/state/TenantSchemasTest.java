@@ -143,6 +143,25 @@ class TenantSchemasTest {
     assertThat(client.value("SHOW work_mem")).isEqualTo("101MB");
   }
 
+  @Test
+  void schemasThatAreSwappedBackDuringATransactionLeaveNoStateBehind() {
+    Wire client = callerOfCalmCopy();
+    Runnable call = () -> client.sql("BEGIN", "SELECT post()", "COMMIT", "SELECT 1");
+    // At first the backend's own reading of the routine causes a probe.
+    for (int round = 0; round < 4; round++) {
+      eventually().until(() -> pooler.growth(StateCapture.PROBES, call) == 0);
+      pooler.direct().execute("ALTER SCHEMA calm RENAME TO old; ALTER SCHEMA t101 RENAME TO calm");
+      client.sql("BEGIN", "SELECT post()");
+      pooler.direct().execute("ALTER SCHEMA calm RENAME TO t101; ALTER SCHEMA old RENAME TO calm");
+      client.sql("COMMIT", "SELECT 1");
+      try (Wire other = pooler.client()) {
+        other.sql("SET app.tenant = 1");
+        assertThat(other.value("SHOW work_mem")).isEqualTo("4MB");
+      }
+      client.sql("RESET work_mem");
+    }
+  }
+
   private Wire callerOfCalmCopy() {
     pooler
         .direct()
