@@ -141,6 +141,17 @@ class Daemon:
         self._process.send_signal(self._stop_signal)
         self._process.wait()
 
+    def send(self, number: signal.Signals) -> None:
+        self._process.send_signal(number)
+
+    def wait_for_exit(self, timeout: float) -> None:
+        """Waits until it has ended by itself, and well."""
+        try:
+            if self._process.wait(timeout) != 0:
+                self.check_alive()
+        except subprocess.TimeoutExpired:
+            raise Failure(f"process {self.pid} did not exit in {timeout:.0f} s") from None
+
     def check_alive(self) -> None:
         if self._process.poll() is not None:
             log = last_lines(self._log.read_text(errors="replace"))

@@ -70,6 +70,10 @@ func reads(pool *pgxpool.Pool) {
 }
 
 func main() {
+	if os.Args[1] == "visits" {
+		visits()
+		return
+	}
 	pool := must(pgxpool.New(ctx, ""))
 	defer pool.Close()
 	if os.Args[1] == "check" {

@@ -1,0 +1,1 @@
+"""Replacing Carpool under real applications."""
