@@ -32,11 +32,21 @@ groups:
         annotations:
           summary: "{{ $labels.host }} has been promoted."
       - alert: CarpoolBackendUnreachable
-        expr: increase(carpool_errors_total{reason="server_connect"}[2m]) > 0 and ignoring (reason) increase(carpool_servers_opened_total[2m]) == 0
+        # A pool opens nothing; or logins fail while a host is down; or clients connect while all
+        # are, since one that gives up by itself counts as no refusal.
+        expr: |
+          increase(carpool_errors_total{reason="server_connect"}[2m]) > 0
+            and ignoring (reason) increase(carpool_servers_opened_total[2m]) == 0
+          or max by (job, instance) (
+            (increase(carpool_logins_refused_total{reason="unavailable"}[2m]) > 0
+              or increase(carpool_logins_refused_total{reason="timeout"}[2m]) > 0)
+              and on (job, instance) carpool_host_up == 0
+            or increase(carpool_client_attempts_total[2m]) > 0
+              and on (job, instance) max by (job, instance) (carpool_host_up) == 0)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No server connection can be opened for {{ $labels.database }}. The log has the reason."
+          summary: "{{ $labels.instance }} can open no server connection for {{ or $labels.database `logins` }}. The log has the reason."
       - alert: CarpoolWaitTimeouts
         expr: increase(carpool_errors_total{reason="wait_timeout"}[5m]) > 0
         labels: {severity: critical}

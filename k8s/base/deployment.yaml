@@ -10,8 +10,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The preStop pause, shutdown_timeout (25 s) and a margin.
-      terminationGracePeriodSeconds: 35
+      # The preStop pause, shutdown_timeout (330 s) and a margin.
+      terminationGracePeriodSeconds: 340
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -58,8 +58,12 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/carpool/config, readOnly: true}
             - {name: secret, mountPath: /etc/carpool/secret, readOnly: true}
+            - {name: tls, mountPath: /etc/carpool/tls, readOnly: true}
       volumes:
         - name: config
           configMap: {name: carpool}
         - name: secret
           secret: {secretName: carpool, defaultMode: 0440}
+        # Optional, for a carpool.yaml without TLS. One with it names the missing file and exits.
+        - name: tls
+          secret: {secretName: carpool-tls, defaultMode: 0440, optional: true}

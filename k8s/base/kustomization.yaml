@@ -10,6 +10,7 @@ resources:
   - deployment.yaml
   - services.yaml
   - scaling.yaml
+  - networkpolicy.yaml
 
 configMapGenerator:
   - name: carpool
@@ -17,7 +18,8 @@ configMapGenerator:
 
 secretGenerator:
   - name: carpool
-    files: [userlist.txt]
+    # Both are blank here, so nobody can log in until an overlay replaces them.
+    files: [userlist.txt, dashboard-password]
 
 # A hash in the name would restart the pods at each change. Carpool reloads instead.
 generatorOptions:

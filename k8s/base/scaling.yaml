@@ -5,7 +5,7 @@ metadata:
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: carpool}
   minReplicas: 2
-  # Each replica has its own pools: check this against PostgreSQL's max_connections.
+  # Each replica has its own pools: max_server_connections in carpool.yaml depends on this.
   maxReplicas: 4
   metrics:
     - type: Resource

@@ -1,4 +1,4 @@
-# For `promtool test rules`. Each instance but "well" shows one symptom, and must fire exactly its alert.
+# For `promtool test rules`. Each instance but "well" shows one symptom, and must fire exactly its alerts.
 rule_files: [../../../../../../../conf/alerts.yaml]
 tests:
   - interval: 1m
@@ -66,10 +66,27 @@ tests:
       - {series: 'carpool_incidents{instance="stuck", verdict="stuck"}', values: 1x40}
       - {series: 'carpool_incidents{instance="capped", verdict="at_limit"}', values: 1x40}
       - {series: 'carpool_logins_refused_total{instance="crowded", reason="limit"}', values: 0+1x40}
+
+      # Only logins arrive. Those that a pause or a shutdown refuses say nothing about the backend.
+      - {series: 'carpool_logins_refused_total{instance="well", reason="unavailable"}', values: 0+1x40}
+      - {series: 'carpool_client_attempts_total{instance="well"}', values: 0+9x40}
+      - {series: 'carpool_client_attempts_total{instance="clients-give-up"}', values: 0+1x40}
+      - {series: 'carpool_host_up{instance="clients-give-up"}', values: 0x40}
+      - {series: 'carpool_logins_refused_total{instance="logins-time-out", reason="timeout"}', values: 0+1x40}
+      - {series: 'carpool_host_up{instance="logins-time-out", host="a"}', values: 0x40}
+      - {series: 'carpool_host_up{instance="logins-time-out", host="b"}', values: 1x40}
+      - {series: 'carpool_logins_refused_total{instance="logins-refused", reason="unavailable"}', values: 0+1x40}
+      - {series: 'carpool_host_up{instance="logins-refused"}', values: 0x40}
     promql_expr_test:
       - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 35m
         exp_samples:
+          - {labels: '{alertname="CarpoolBackendUnreachable", instance="clients-give-up"}', value: 1}
+          - {labels: '{alertname="CarpoolHostDown", instance="clients-give-up"}', value: 1}
+          - {labels: '{alertname="CarpoolBackendUnreachable", instance="logins-time-out"}', value: 1}
+          - {labels: '{alertname="CarpoolHostDown", instance="logins-time-out"}', value: 1}
+          - {labels: '{alertname="CarpoolBackendUnreachable", instance="logins-refused"}', value: 1}
+          - {labels: '{alertname="CarpoolHostDown", instance="logins-refused"}', value: 1}
           - {labels: '{alertname="CarpoolDown", instance="down"}', value: 1}
           - {labels: '{alertname="CarpoolBackendUnreachable", instance="unreachable"}', value: 1}
           - {labels: '{alertname="CarpoolWaitTimeouts", instance="timeouts"}', value: 1}
