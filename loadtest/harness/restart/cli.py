@@ -113,7 +113,7 @@ def _flags() -> argparse.Namespace:
     Jar.add_flags(parser)
     parser.add_argument("--only", action="append", choices=[each.name for each in APPLICATIONS])
     parser.add_argument("--takeover", action="store_true", help="one port, and no balancer")
-    parser.add_argument("--timeout", type=int, default=45, help="shutdown_timeout, in seconds")
+    parser.add_argument("--timeout", type=int, default=40, help="shutdown_timeout, in seconds")
     parser.add_argument(
         "--lifetime",
         type=int,

@@ -2,6 +2,7 @@ package dev.carpool;
 
 import dev.carpool.admin.AdminVerticle;
 import dev.carpool.admin.metrics.Metrics;
+import dev.carpool.admin.snapshot.Shutdown;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.login.Security;
@@ -12,9 +13,12 @@ import dev.carpool.pooler.Operations.Owner;
 import dev.carpool.pooler.PoolerBus;
 import dev.carpool.pooler.PoolerServices;
 import dev.carpool.pooler.PoolerVerticle;
+import dev.carpool.pooler.SiblingClients;
 import dev.carpool.stats.Counter;
 import dev.carpool.topology.Backends;
 import dev.carpool.transport.Listeners;
+import dev.carpool.transport.Siblings;
+import dev.carpool.transport.Takeover;
 import dev.carpool.transport.Transports;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.vertx.core.Future;
@@ -22,6 +26,7 @@ import io.vertx.core.Vertx;
 import java.time.Duration;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BooleanSupplier;
 
 /** A running Carpool: its listeners and poolers. Safe on any thread. */
 public final class Carpool implements AutoCloseable {
@@ -32,10 +37,13 @@ public final class Carpool implements AutoCloseable {
   /** How long servers get to see the cancels and goodbyes of a shutdown. */
   private static final Duration FAREWELL = Duration.ofSeconds(1);
 
+  /** The end of {@code shutdown_timeout}, in which clients go as their transactions end. */
+  private static final Duration LAST_CALL = Duration.ofSeconds(5);
+
   private static final Owner NO_OWNER =
       new Owner(
           () -> Future.failedFuture("this Carpool is embedded"),
-          () -> {
+          (how, why) -> {
             throw new UnsupportedOperationException("this Carpool is embedded");
           });
 
@@ -47,7 +55,7 @@ public final class Carpool implements AutoCloseable {
   private volatile boolean ready;
   private volatile Security security;
 
-  private Carpool(Vertx vertx, Security security, Metrics metrics, Owner owner) {
+  private Carpool(Vertx vertx, Security security, Metrics metrics, Owner owner, boolean takesOver) {
     this.metrics = metrics;
     this.vertx = vertx;
     this.security = security;
@@ -68,27 +76,51 @@ public final class Carpool implements AutoCloseable {
             VERSION);
     LoginMetrics logins = new LoginMetrics(meters());
     vertx.deployVerticle(admin).await();
-    listeners = Listeners.bind(vertx, config).await();
+    Siblings siblings = new Siblings(admin.context(), config);
+    siblings.join();
+    Takeover takeover = new Takeover(siblings);
+    boolean replacing = takesOver && takeover.claim();
+    if (!replacing) {
+      admin.listen(false).await();
+    }
+    listeners = takeover.bind(vertx, config);
     PoolerServices services =
-        new PoolerServices(listeners, backends, admin.console(), meters(), logins);
+        new PoolerServices(listeners, siblings, backends, admin.console(), meters(), logins);
     for (int index = 0; index < config.poolers(); index++) {
       vertx.deployVerticle(new PoolerVerticle(index, security, poolers, services)).await();
     }
     hosts.start(admin.context());
+    SiblingClients.answer(siblings, poolers);
     ready = true;
+    // Only now, or probes meant for the old process would find one that is starting.
+    if (replacing) {
+      admin.listen(true).await();
+    }
+    listeners.accept();
+    takeover.complete(
+        listeners,
+        () ->
+            admin
+                .stopListening()
+                .andThen(
+                    closed ->
+                        owner
+                            .stopper()
+                            .accept(Shutdown.WAIT_FOR_CLIENTS, "a new process has taken over")));
   }
 
   /** Blocks until clients are being served. */
   public static Carpool start(Config config) {
-    return start(config, NO_OWNER);
+    return start(config, NO_OWNER, false);
   }
 
-  public static Carpool start(Config config, Owner owner) {
+  /** The same, and if {@code takesOver}, in place of a Carpool that has the port. */
+  public static Carpool start(Config config, Owner owner, boolean takesOver) {
     Security security = Security.load(config);
     Metrics metrics = new Metrics();
     Vertx vertx = metrics.vertx(options -> Transports.builder(config, options));
     try {
-      return new Carpool(vertx, security, metrics, owner);
+      return new Carpool(vertx, security, metrics, owner, takesOver);
     } catch (Exception failure) {
       vertx.close().await();
       metrics.close();
@@ -139,11 +171,20 @@ public final class Carpool implements AutoCloseable {
     return poolers.count(counter).await();
   }
 
-  /** Lets open transactions finish, within {@code shutdown_timeout}, and disconnects everyone. */
-  public Future<?> shutdown() {
+  /**
+   * Stops within {@code shutdown_timeout}. It refuses new clients, waits for the others to leave,
+   * then for their transactions to end, and then disconnects them.
+   *
+   * @param hurry becomes true to skip the rest of the first wait
+   */
+  public Future<?> shutdown(BooleanSupplier hurry) {
     ready = false;
-    Duration patience = config().get(Settings.SHUTDOWN_TIMEOUT).minus(FAREWELL);
-    return poolers.drain(patience).compose(drained -> stop());
+    Duration timeout = config().get(Settings.SHUTDOWN_TIMEOUT);
+    long deadline = System.nanoTime() + timeout.minus(FAREWELL).toNanos();
+    return poolers
+        .linger(timeout.minus(LAST_CALL), hurry)
+        .compose(lingered -> poolers.drain(Duration.ofNanos(deadline - System.nanoTime())))
+        .compose(drained -> stop());
   }
 
   /** Blocks until everything has stopped. Running statements are cancelled. */

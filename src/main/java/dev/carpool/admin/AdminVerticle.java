@@ -5,17 +5,24 @@ import dev.carpool.admin.http.Routes;
 import dev.carpool.admin.metrics.Metrics;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Control;
+import dev.carpool.config.Config;
 import dev.carpool.config.ConfigException;
 import dev.carpool.config.HostPort;
 import dev.carpool.config.Settings;
+import dev.carpool.transport.Transports;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import io.vertx.core.VerticleBase;
 import io.vertx.core.http.HttpConnection;
+import io.vertx.core.http.HttpServer;
 import io.vertx.core.http.HttpServerOptions;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.util.LinkedHashSet;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /** Serves operators from an event loop of its own, so that watching the poolers slows none. */
@@ -31,7 +38,7 @@ public final class AdminVerticle extends VerticleBase {
   private final Monitor monitor;
   private final Set<HttpConnection> connections = new LinkedHashSet<>();
   private volatile @Nullable Console console;
-  private volatile int port;
+  private volatile @Nullable HttpServer server;
 
   public AdminVerticle(Control control, Metrics metrics, String version) {
     this.control = control;
@@ -46,26 +53,59 @@ public final class AdminVerticle extends VerticleBase {
     console = new Console(context, control, monitor, version);
     monitor.subscribe();
     vertx.setPeriodic(1000, timer -> monitor.probe());
-    String host = control.config().get(Settings.HTTP_HOST);
-    int wanted = control.config().get(Settings.HTTP_PORT);
-    return vertx
-        .createHttpServer(
-            new HttpServerOptions()
-                .setHttp2ClearTextEnabled(false)
-                .setIdleTimeout(HTTP_IDLE_SECONDS))
-        .connectionHandler(this::admit)
-        .requestHandler(new Routes(vertx, control, monitor, metrics, version))
-        .listen(wanted, host)
-        .onSuccess(server -> port = server.actualPort())
+    return Future.succeededFuture();
+  }
+
+  /**
+   * Opens the HTTP port. Call it once started, on a thread that may block.
+   *
+   * @param replacing whether the process that this one replaces may have the port open
+   */
+  public Future<?> listen(boolean replacing) {
+    Config config = control.config();
+    HostPort address = new HostPort(config.get(Settings.HTTP_HOST), config.get(Settings.HTTP_PORT));
+    boolean shareable = config.get(Settings.TAKEOVER_DIR).isPresent();
+    HttpServerOptions options =
+        new HttpServerOptions()
+            .setHttp2ClearTextEnabled(false)
+            .setIdleTimeout(HTTP_IDLE_SECONDS)
+            .setReusePort(shareable);
+    return (shareable && !replacing ? checkFree(address) : Future.succeededFuture())
+        .compose(free -> Transports.on(context, () -> listen(options, address)))
         .recover(
             failure ->
                 Future.failedFuture(
                     new ConfigException(
                         "cannot listen for HTTP on "
-                            + new HostPort(host, wanted)
+                            + address
                             + " (http_host, http_port): "
                             + failure.getMessage(),
                         failure)));
+  }
+
+  /** Leaves the HTTP port to a successor, once the requests in progress have been answered. */
+  public Future<?> stopListening() {
+    return Objects.requireNonNull(server).shutdown(1, TimeUnit.SECONDS);
+  }
+
+  private Future<HttpServer> listen(HttpServerOptions options, HostPort address) {
+    return vertx
+        .createHttpServer(options)
+        .connectionHandler(this::admit)
+        .requestHandler(new Routes(vertx, control, monitor, metrics, version))
+        .listen(address.port(), address.host())
+        .andThen(listening -> server = listening.result());
+  }
+
+  /** A port that can be shared with a successor would also be shared by accident. */
+  private static Future<Void> checkFree(HostPort address) {
+    try (Socket probe = new Socket()) {
+      probe.setReuseAddress(true);
+      probe.bind(new InetSocketAddress(address.host(), address.port()));
+      return Future.succeededFuture();
+    } catch (IOException e) {
+      return Future.failedFuture(e);
+    }
   }
 
   /** At the limit the oldest connection goes, so that idle sockets cannot lock the probes out. */
@@ -89,8 +129,8 @@ public final class AdminVerticle extends VerticleBase {
     return context;
   }
 
-  /** The HTTP port, once started. */
+  /** The HTTP port, once it is open. */
   public int port() {
-    return port;
+    return Objects.requireNonNull(server).actualPort();
   }
 }

@@ -1,13 +1,17 @@
 package dev.carpool.cli;
 
 import dev.carpool.Carpool;
+import dev.carpool.admin.snapshot.Shutdown;
+import dev.carpool.config.ConfigException;
 import dev.carpool.config.ConfigLoader;
 import dev.carpool.config.HostPort;
+import dev.carpool.config.Settings;
 import dev.carpool.logging.Logging;
 import dev.carpool.pooler.Operations;
 import dev.carpool.reload.ReloadMetrics;
 import dev.carpool.reload.Reloader;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import picocli.CommandLine.ExitCode;
@@ -19,22 +23,24 @@ final class Daemon {
   /** What shells report for a process that SIGINT ended. */
   private static final int INTERRUPTED = 130;
 
-  private Daemon() {}
+  private final CompletableFuture<String> stop = new CompletableFuture<>();
+  private final AtomicBoolean hurry = new AtomicBoolean();
 
   /** Runs until asked to stop, and returns the exit status. */
-  static int run(ConfigLoader loader) {
+  int run(ConfigLoader loader, boolean takesOver) {
     try (Reloader reloader = new Reloader(loader)) {
       Logging.apply(reloader.config());
       Runtime.getRuntime().addShutdownHook(new Thread(Logging::stop, "carpool-log-flush"));
       loader
           .ignoredVariables()
           .forEach(name -> LOG.warn("ignoring {}, which is not a setting", name));
-      CompletableFuture<String> stop = handleSignals(reloader);
+      if (takesOver && reloader.config().get(Settings.TAKEOVER_DIR).isEmpty()) {
+        throw new ConfigException("--takeover needs takeover_dir, in both processes");
+      }
+      handleSignals(reloader);
       Carpool carpool =
           Carpool.start(
-              reloader.config(),
-              new Operations.Owner(
-                  reloader::reloadNow, () -> stop.complete("SHUTDOWN on the console")));
+              reloader.config(), new Operations.Owner(reloader::reloadNow, this::stop), takesOver);
       try {
         ReloadMetrics.register(reloader, carpool.meters());
         reloader.watch(
@@ -49,7 +55,7 @@ final class Daemon {
             reloader.config().backend().hosts());
         LOG.info("shutting down: {}", stop.join());
         reloader.close();
-        carpool.shutdown().await();
+        carpool.shutdown(hurry::get).await();
       } finally {
         carpool.close();
       }
@@ -59,16 +65,16 @@ final class Daemon {
   }
 
   /** Installs the handlers, before start-up so that an early SIGHUP does not end the process. */
-  private static CompletableFuture<String> handleSignals(Reloader reloader) {
-    CompletableFuture<String> stop = new CompletableFuture<>();
-    Signals.on("TERM", () -> stop.complete("SIGTERM"));
+  private void handleSignals(Reloader reloader) {
+    Signals.on("TERM", () -> stop(Shutdown.WAIT_FOR_CLIENTS, "SIGTERM"));
     Signals.on(
         "INT",
         () -> {
           // A second Ctrl-C means now. A second SIGTERM does not: supervisors often send two.
-          if (!stop.complete("SIGINT")) {
+          if (hurry.get()) {
             System.exit(INTERRUPTED);
           }
+          stop(Shutdown.WAIT_FOR_SERVERS, "SIGINT");
         });
     Signals.on(
         "HUP",
@@ -76,6 +82,14 @@ final class Daemon {
           // The outcome is logged and counted.
           var unused = reloader.reloadNow();
         });
-    return stop;
+  }
+
+  /** A stop that is under way can be hastened, but not slowed. */
+  private void stop(Shutdown how, String why) {
+    if (how == Shutdown.WAIT_FOR_SERVERS) {
+      hurry.set(true);
+    }
+    stop.complete(
+        why + (hurry.get() ? "; waiting for open transactions" : "; waiting for clients to leave"));
   }
 }

@@ -23,6 +23,12 @@ final class RunCommand implements Callable<Integer> {
           .description(
               "A YAML file, watched for changes. Also " + ConfigLoader.CONFIG_VARIABLE + ".")
           .build();
+  private final OptionSpec takeover =
+      OptionSpec.builder("--takeover")
+          .initialValue(false)
+          .description(
+              "Take the ports of the Carpool that has the same takeover_dir, which then drains.")
+          .build();
   private final CommandSpec spec =
       CommandSpecs.command(
           this,
@@ -36,7 +42,7 @@ final class RunCommand implements Callable<Integer> {
 
   RunCommand(Map<String, String> environment) {
     this.environment = environment;
-    spec.addOption(file);
+    spec.addOption(file).addOption(takeover);
     Settings.in(SettingScope.GLOBAL).forEach(setting -> spec.addOption(option(setting)));
   }
 
@@ -46,7 +52,7 @@ final class RunCommand implements Callable<Integer> {
 
   @Override
   public Integer call() {
-    return Daemon.run(loader());
+    return new Daemon().run(loader(), takeover.<Boolean>getValue());
   }
 
   private ConfigLoader loader() {

@@ -21,6 +21,7 @@ import static dev.carpool.config.Settings.LISTEN_PORT;
 import static dev.carpool.config.Settings.MAX_POOL_SIZE;
 import static dev.carpool.config.Settings.MAX_SERVER_CONNECTIONS;
 import static dev.carpool.config.Settings.MIN_POOL_SIZE;
+import static dev.carpool.config.Settings.TAKEOVER_DIR;
 import static dev.carpool.config.Settings.TLS_CA_FILE;
 import static dev.carpool.config.Settings.TLS_CERT_FILE;
 import static dev.carpool.config.Settings.TLS_CLIENT_CERT;
@@ -29,6 +30,7 @@ import static dev.carpool.config.Settings.TLS_MODE;
 import static dev.carpool.config.Settings.TOKEN_AUDIENCE;
 import static dev.carpool.config.Settings.TOKEN_ISSUER;
 import static dev.carpool.config.Settings.TOKEN_JWKS;
+import static dev.carpool.config.Settings.TRANSPORT;
 import static dev.carpool.config.Settings.UNLISTED_DATABASES;
 import static dev.carpool.config.Settings.UNLISTED_USERS;
 
@@ -141,6 +143,9 @@ final class CrossChecks {
     }
     needs(HTTP_USER, HTTP_PASSWORD_FILE);
     needs(HTTP_PASSWORD_FILE, HTTP_USER);
+    if (section.get(TAKEOVER_DIR).isPresent() && section.get(TRANSPORT) != TransportKind.EPOLL) {
+      throw broken(TAKEOVER_DIR, "needs the epoll transport");
+    }
   }
 
   private static boolean crossesNetworkInClear(String source) {

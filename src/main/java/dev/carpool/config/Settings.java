@@ -551,7 +551,15 @@ public final class Settings {
           TIME,
           "25s",
           GLOBAL,
-          "How long open transactions get to finish after SIGTERM.");
+          "How long Carpool may take to stop. Until its last 5 seconds, SIGTERM waits for clients to leave.");
+  public static final Setting<Optional<Path>> TAKEOVER_DIR =
+      key(
+          "takeover_dir",
+          PATH,
+          "",
+          GLOBAL,
+          "A directory for a socket, through which a process started with `--takeover` gets this one's ports.",
+          RESTART);
   public static final Setting<LogLevel> LOG_LEVEL =
       key(
           "log_level",

@@ -46,6 +46,7 @@ final class Attempt {
   private final Security security;
   private final Security.ListenerRules listenerRules;
   private final LoginServices services;
+  private final @Nullable PgError tooLate;
   private final Consumer<Attempt> onEnd;
   private final StartupReader startupReader;
   private final long arrived = System.nanoTime();
@@ -60,8 +61,10 @@ final class Attempt {
       Security security,
       String listener,
       LoginServices services,
+      @Nullable PgError tooLate,
       Consumer<Attempt> onEnd) {
     this.channel = channel;
+    this.tooLate = tooLate;
     this.security = security;
     this.services = services;
     this.onEnd = onEnd;
@@ -95,6 +98,11 @@ final class Attempt {
                     ? cancel(request.key())
                     : logIn((Startup) packet))
         .onFailure(this::refuse);
+  }
+
+  /** Whether it connected before Carpool began to stop. */
+  boolean isInTime() {
+    return tooLate == null;
   }
 
   /** The time since the client connected. */
@@ -147,6 +155,9 @@ final class Attempt {
   }
 
   private Future<Void> logIn(Startup startup) {
+    if (tooLate != null && !Config.CONSOLE_NAMES.contains(startup.database())) {
+      throw tooLate;
+    }
     hold(Parameters.weigh(startup.settings()) + 64L * startup.extensions().size());
     Peer peer =
         new Peer(

@@ -18,6 +18,8 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One pooler's logins in progress, with the limits on their number and time. Owned by the pooler's
@@ -38,6 +40,7 @@ public final class ClientLogin {
   // Both are in order of arrival.
   private final Set<Attempt> running = new LinkedHashSet<>();
   private final Set<Attempt> waiting = new LinkedHashSet<>();
+  private @Nullable PgError closed;
   private boolean sweepScheduled;
   private boolean starting;
 
@@ -65,7 +68,7 @@ public final class ClientLogin {
 
   /** Takes over a newly accepted channel. */
   public void accept(Channel channel, String listener) {
-    Attempt attempt = new Attempt(channel, security.get(), listener, services, this::ended);
+    Attempt attempt = new Attempt(channel, security.get(), listener, services, closed, this::ended);
     if (Descriptors.areScarce(channel)) {
       attempt.refuse(
           PgError.fatal(
@@ -86,6 +89,18 @@ public final class ClientLogin {
   /** How many clients have connected and are not yet logged in. */
   public int inProgress() {
     return running.size() + waiting.size();
+  }
+
+  /**
+   * Gives this error to whoever connects from now on, unless it is to cancel or for the console.
+   */
+  public void refuseNew(PgError error) {
+    closed = error;
+  }
+
+  /** Whether any login in progress may still be admitted. */
+  public boolean expectsClients() {
+    return Stream.concat(running.stream(), waiting.stream()).anyMatch(Attempt::isInTime);
   }
 
   /** Refuses every login in progress, as at shutdown. */

@@ -5,13 +5,14 @@ import dev.carpool.notify.NotifyDirectory;
 import dev.carpool.routing.Poolers;
 import dev.carpool.session.LoginIds;
 import dev.carpool.topology.DatabaseSite;
+import dev.carpool.transport.Transports;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
-import io.vertx.core.Promise;
 import java.time.Duration;
 import java.util.List;
 import java.util.Set;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** Carries one pooler's requests to all of them over the bus. Belongs to that one's event loop. */
@@ -19,15 +20,23 @@ final class BusPoolers implements Poolers {
   /** A client waits for these answers. */
   private static final Duration DEADLINE = Duration.ofSeconds(5);
 
-  private static final int MAX_FOUND = 20_000;
+  static final int MAX_FOUND = 20_000;
 
   private final Context context;
   private final PoolerBus bus;
   private final int index;
   private final int poolers;
   private final NotifyDirectory directory;
+  private final SiblingClients siblings;
 
-  BusPoolers(Context context, PoolerBus bus, int index, int poolers, NotifyDirectory directory) {
+  BusPoolers(
+      Context context,
+      PoolerBus bus,
+      int index,
+      int poolers,
+      NotifyDirectory directory,
+      SiblingClients siblings) {
+    this.siblings = siblings;
     this.context = context;
     this.bus = bus;
     this.index = index;
@@ -57,14 +66,22 @@ final class BusPoolers implements Poolers {
             ? IntStream.range(0, poolers)
             : processIds.stream().mapToInt(id -> LoginIds.pooler(id, poolers)).distinct();
     Set<Integer> wanted = processIds == null ? null : Set.copyOf(processIds);
+    Future<List<Client>> elsewhere = siblings.find(server, wanted);
     return askEach(owners, new PoolerCommand.FindClients(server, wanted, MAX_FOUND))
-        .map(lists -> lists.stream().flatMap(List::stream).limit(MAX_FOUND).toList());
+        .compose(
+            own ->
+                elsewhere.map(
+                    theirs ->
+                        Stream.concat(own.stream().flatMap(List::stream), theirs.stream())
+                            .limit(MAX_FOUND)
+                            .toList()));
   }
 
   @Override
   public Future<?> signal(Signal signal) {
     int owner = LoginIds.pooler(signal.processId(), poolers);
-    return ask(owner, new PoolerCommand.SignalClient(signal), DEADLINE);
+    return Future.join(
+        ask(owner, new PoolerCommand.SignalClient(signal), DEADLINE), siblings.signal(signal));
   }
 
   @Override
@@ -84,8 +101,6 @@ final class BusPoolers implements Poolers {
 
   /** A socket's handler runs on the event loop, but outside the context that an answer goes to. */
   private <T> Future<T> ask(int pooler, PoolerCommand<T> command, Duration deadline) {
-    Promise<T> answer = Promise.promise();
-    context.runOnContext(turn -> bus.ask(pooler, command, deadline).onComplete(answer));
-    return answer.future();
+    return Transports.on(context, () -> bus.ask(pooler, command, deadline));
   }
 }

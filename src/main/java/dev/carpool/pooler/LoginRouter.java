@@ -128,9 +128,24 @@ final class LoginRouter implements LoginTarget {
     held.review(pauses, pooler.config());
   }
 
-  /** Refuses the logins in progress, at shutdown. */
+  /** Lets the logins in progress finish, and refuses later ones but the console's. */
+  void refuseNew() {
+    logins.refuseNew(stopping());
+  }
+
+  /** Whether a login that began before {@link #refuseNew} is still in progress. */
+  boolean expectsClients() {
+    return logins.expectsClients();
+  }
+
+  /** Refuses the logins in progress too. */
   void refuseAll() {
-    logins.refuseAll(PgError.fatal(SqlState.CANNOT_CONNECT_NOW, "Carpool is stopping"));
+    refuseNew();
+    logins.refuseAll(stopping());
+  }
+
+  static PgError stopping() {
+    return PgError.fatal(SqlState.CANNOT_CONNECT_NOW, "Carpool is stopping");
   }
 
   void close() {

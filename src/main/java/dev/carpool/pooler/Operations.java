@@ -5,6 +5,7 @@ import dev.carpool.admin.snapshot.Control;
 import dev.carpool.admin.snapshot.HostSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
+import dev.carpool.admin.snapshot.Shutdown;
 import dev.carpool.admin.snapshot.StatementSnapshot;
 import dev.carpool.config.Config;
 import dev.carpool.config.ListenerConfig;
@@ -15,6 +16,7 @@ import java.time.Duration;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.function.BiConsumer;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
@@ -23,8 +25,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Carries out what operators ask of a running Carpool. Belongs to the admin event loop. */
 public final class Operations implements Control {
-  /** Whoever runs Carpool, and so acts on the console's RELOAD and SHUTDOWN. */
-  public record Owner(Supplier<Future<Void>> reloader, Runnable stopper) {}
+  /** Whoever runs Carpool, and so reloads it, and stops it when given a way and a reason. */
+  public record Owner(Supplier<Future<Void>> reloader, BiConsumer<Shutdown, String> stopper) {}
 
   /** A pooler's silence is what the liveness probe looks for, so it must not end in a time-out. */
   private static final Duration PATIENTLY = Duration.ofDays(1);
@@ -187,8 +189,8 @@ public final class Operations implements Control {
   }
 
   @Override
-  public Future<?> shutdown() {
-    owner.stopper().run();
+  public Future<?> shutdown(Shutdown how) {
+    owner.stopper().accept(how, "SHUTDOWN on the console");
     return Future.succeededFuture();
   }
 

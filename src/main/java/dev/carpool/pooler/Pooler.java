@@ -10,6 +10,7 @@ import dev.carpool.connect.ServerLogin;
 import dev.carpool.frontend.CancelKeys;
 import dev.carpool.frontend.ClientConnection;
 import dev.carpool.frontend.EarlyAnswers;
+import dev.carpool.frontend.Lingering;
 import dev.carpool.frontend.PoolClients;
 import dev.carpool.frontend.ReplicationClients;
 import dev.carpool.login.Admitted;
@@ -41,11 +42,13 @@ import io.netty.channel.Channel;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import java.lang.invoke.MethodHandles;
+import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
 
 /** One event loop's clients and pools. Nothing here is touched by another thread. */
 public final class Pooler {
@@ -95,6 +98,7 @@ public final class Pooler {
   private Config config;
   private int clients;
   private long ids;
+  private @Nullable Lingering lingering;
   private boolean draining;
 
   Pooler(
@@ -142,7 +146,7 @@ public final class Pooler {
   /** Checks a client's login with PostgreSQL, and keeps a place for it. */
   Future<Admitted> admit(Login login) {
     if (draining) {
-      return Future.failedFuture(PgError.fatal(SqlState.CANNOT_CONNECT_NOW, "Carpool is stopping"));
+      return Future.failedFuture(LoginRouter.stopping());
     }
     if (!config.serves(login.database())) {
       return Future.failedFuture(
@@ -205,7 +209,15 @@ public final class Pooler {
   void tick() {
     long now = loop.now();
     pools.values().removeIf(pool -> !pool.tick(now));
+    if (lingering != null) {
+      pools.values().forEach(lingering::shed);
+    }
     loop.reviewMemory();
+  }
+
+  /** Goes on serving, but lets go of idle clients and spare connections. */
+  void linger(Duration patience) {
+    lingering = new Lingering(patience);
   }
 
   /** Admits nobody more, and disconnects each client once it is between transactions. */

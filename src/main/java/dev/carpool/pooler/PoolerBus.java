@@ -76,14 +76,25 @@ public final class PoolerBus {
     return askAll(new PoolerCommand.Count(counter)).map(all -> all.stream().reduce(0L, Long::sum));
   }
 
-  /** Admits nobody more, and waits at most so long for the clients to finish and leave. */
+  /** Admits nobody more, and serves the clients until they have left, for at most so long. */
+  public Future<?> linger(Duration patience, BooleanSupplier hurry) {
+    return settle(
+        new PoolerCommand.Linger(patience), new PoolerCommand.HasNoClients(), patience, hurry);
+  }
+
+  /** Admits nobody more, and waits at most so long for the clients' transactions to end. */
   public Future<?> drain(Duration patience) {
-    return settle(new PoolerCommand.Drain(), new PoolerCommand.HasNoClients(), patience);
+    return settle(
+        new PoolerCommand.Drain(), new PoolerCommand.HasNoClients(), patience, () -> false);
   }
 
   /** Disconnects everyone, and waits at most so long for the server connections to close. */
   public Future<?> stop(Duration patience) {
-    return settle(new PoolerCommand.Stop(), new PoolerCommand.HasNoServers(null, false), patience);
+    return settle(
+        new PoolerCommand.Stop(),
+        new PoolerCommand.HasNoServers(null, false),
+        patience,
+        () -> false);
   }
 
   /** Asks one pooler. The future completes on the caller's context. */
@@ -139,10 +150,15 @@ public final class PoolerBus {
   }
 
   private Future<?> settle(
-      PoolerCommand<Void> command, PoolerCommand<Boolean> settled, Duration patience) {
+      PoolerCommand<Void> command,
+      PoolerCommand<Boolean> settled,
+      Duration patience,
+      BooleanSupplier giveUp) {
     long deadline = System.nanoTime() + patience.toNanos();
     return askAll(command)
-        .compose(told -> until(settled, () -> System.nanoTime() - deadline >= 0))
+        .compose(
+            told ->
+                until(settled, () -> giveUp.getAsBoolean() || System.nanoTime() - deadline >= 0))
         .timeout(Math.max(1, patience.toMillis()), TimeUnit.MILLISECONDS)
         .recover(
             e -> e instanceof TimeoutException ? Future.succeededFuture() : Future.failedFuture(e));

@@ -17,6 +17,7 @@ import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.stats.Counter;
 import dev.carpool.topology.DatabaseSite;
 import io.vertx.core.Future;
+import java.time.Duration;
 import java.util.List;
 import java.util.Set;
 import java.util.stream.Stream;
@@ -96,7 +97,7 @@ sealed interface PoolerCommand<T> {
   record HasNoClients() implements PoolerCommand<Boolean> {
     @Override
     public Future<Boolean> runOn(Parts parts) {
-      return succeededFuture(parts.pooler.clients() == 0);
+      return succeededFuture(parts.pooler.clients() == 0 && !parts.logins.expectsClients());
     }
   }
 
@@ -237,6 +238,15 @@ sealed interface PoolerCommand<T> {
           PgError.fatal(
               SqlState.ADMIN_SHUTDOWN, "terminating connection due to KILL on the console");
       parts.groups(database).forEach(g -> parts.pooler.kill(g, ClientCloseReason.KILLED, why));
+    }
+  }
+
+  /** Refuses new clients, and serves the others for so long, unless they leave. */
+  record Linger(Duration patience) implements Action {
+    @Override
+    public void apply(Parts parts) {
+      parts.logins.refuseNew();
+      parts.pooler.linger(patience);
     }
   }
 

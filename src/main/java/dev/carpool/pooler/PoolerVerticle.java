@@ -8,6 +8,7 @@ import dev.carpool.routing.Poolers;
 import io.vertx.core.Future;
 import io.vertx.core.VerticleBase;
 import java.util.Objects;
+import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /** Runs one pooler on its own event loop. Others reach it only through the {@link PoolerBus}. */
@@ -33,11 +34,16 @@ public final class PoolerVerticle extends VerticleBase {
   @Override
   public Future<?> start() {
     ServerLogin serverLogin = new ServerLogin(context);
+    SiblingClients siblings = new SiblingClients(context, services.siblings());
     Poolers poolers =
-        new BusPoolers(context, bus, index, security.config().poolers(), services.notifications());
+        new BusPoolers(
+            context, bus, index, security.config().poolers(), services.notifications(), siblings);
     Pooler pooler = new Pooler(context, security.config(), poolers, services, serverLogin);
-    LoginRouter logins =
-        new LoginRouter(context, serverLogin, pooler, security, services, k -> cancel(pooler, k));
+    Function<byte[], Future<Boolean>> cancel =
+        key ->
+            cancel(pooler, key)
+                .compose(known -> known ? Future.succeededFuture(true) : siblings.cancel(key));
+    LoginRouter logins = new LoginRouter(context, serverLogin, pooler, security, services, cancel);
     router = logins;
     Inspector inspector = new Inspector(pooler, index);
     WaitLog waits = new WaitLog(inspector);

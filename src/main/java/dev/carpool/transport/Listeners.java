@@ -10,6 +10,8 @@ import io.netty.channel.ChannelInboundHandlerAdapter;
 import io.netty.channel.ChannelOption;
 import io.netty.channel.EventLoop;
 import io.netty.channel.ServerChannel;
+import io.netty.channel.unix.FileDescriptor;
+import io.netty.channel.unix.UnixChannel;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import io.vertx.core.Vertx;
@@ -46,8 +48,11 @@ public final class Listeners {
 
   private record Pooler(EventLoop loop, BiConsumer<Channel, String> handler) {}
 
+  private record Bound(String address, ServerChannel channel) {}
+
   private final VertxInternal vertx;
-  private final List<ServerChannel> sockets = new CopyOnWriteArrayList<>();
+  private final InheritedSockets inherited;
+  private final List<Bound> sockets = new CopyOnWriteArrayList<>();
   private final List<Path> socketFiles = new CopyOnWriteArrayList<>();
   private final List<Pooler> poolers = new CopyOnWriteArrayList<>();
   private final Map<String, Integer> ports = new ConcurrentHashMap<>();
@@ -55,16 +60,20 @@ public final class Listeners {
   /** Owned by the acceptor thread. */
   private int turn;
 
-  private Listeners(Vertx vertx) {
+  /** Whether another process has the sockets too. */
+  private volatile boolean shared;
+
+  private Listeners(Vertx vertx, InheritedSockets inherited) {
+    this.inherited = inherited;
     this.vertx = (VertxInternal) vertx;
   }
 
   /**
    * Binds every listener, or none and fails with a {@link ConfigException}. Clients wait in the
-   * backlog until the first {@link #serve}.
+   * backlog until {@link #accept}.
    */
-  public static Future<Listeners> bind(Vertx vertx, Config config) {
-    Listeners listeners = new Listeners(vertx);
+  public static Future<Listeners> bind(Vertx vertx, Config config, InheritedSockets inherited) {
+    Listeners listeners = new Listeners(vertx, inherited);
     return vertx
         .executeBlocking(
             () -> {
@@ -80,7 +89,11 @@ public final class Listeners {
    */
   public void serve(Context context, BiConsumer<Channel, String> handler) {
     poolers.add(new Pooler(Transports.eventLoop(context), handler));
-    sockets.forEach(socket -> socket.config().setAutoRead(true));
+  }
+
+  /** Starts to accept clients, once the poolers are there. */
+  public void accept() {
+    sockets.forEach(socket -> socket.channel.config().setAutoRead(true));
   }
 
   /** The port that the main listener has. */
@@ -95,9 +108,44 @@ public final class Listeners {
 
   /** Stops accepting. Clients that are connected stay so. */
   public Future<Void> close() {
-    return Future.join(sockets.stream().map(s -> Transports.completion(s.close())).toList())
+    List<Bound> open = List.copyOf(sockets);
+    sockets.clear();
+    if (shared) {
+      socketFiles.clear();
+      return Future.join(open.stream().map(socket -> release(socket.channel)).toList()).mapEmpty();
+    }
+    return Future.join(open.stream().map(s -> Transports.completion(s.channel.close())).toList())
         .compose(closed -> vertx.executeBlocking(this::removeSocketFiles))
         .mapEmpty();
+  }
+
+  /** Says whether another process has the sockets too, and so needs their files to stay. */
+  void shared(boolean isShared) {
+    shared = isShared;
+  }
+
+  /** Where the open sockets listen. */
+  List<String> addresses() {
+    return sockets.stream().map(Bound::address).toList();
+  }
+
+  /** The open sockets, in the same order. */
+  List<FileDescriptor> descriptors() {
+    return sockets.stream().map(socket -> ((UnixChannel) socket.channel).fd()).toList();
+  }
+
+  /** Netty's own close would remove the file of a Unix socket. */
+  private static Future<Void> release(ServerChannel socket) {
+    return Transports.completion(socket.deregister())
+        .compose(
+            unwatched -> {
+              try {
+                ((UnixChannel) socket).fd().close();
+                return Future.succeededFuture();
+              } catch (IOException e) {
+                return Future.failedFuture(e);
+              }
+            });
   }
 
   private void bind(ListenerConfig listener) {
@@ -109,7 +157,9 @@ public final class Listeners {
       if (listener.unixSocketDir() != null) {
         Path file = Path.of(new HostPort(listener.unixSocketDir().toString(), port).socketFile());
         where = file.toString();
-        removeIfStale(file);
+        if (!inherited.has(where)) {
+          removeIfStale(file);
+        }
         var named = io.vertx.core.net.SocketAddress.domainSocketAddress(where);
         open(listener, vertx.transport().convert(named), true);
         socketFiles.add(file);
@@ -127,15 +177,26 @@ public final class Listeners {
     if (address instanceof InetSocketAddress inet && inet.isUnresolved()) {
       throw new BindException("unknown host");
     }
-    ServerChannel socket = vertx.transport().serverChannelFactory(unix).newChannel();
+    String name =
+        address instanceof InetSocketAddress inet
+            ? new HostPort(inet.getAddress().getHostAddress(), inet.getPort()).toString()
+            : address.toString();
+    boolean inherits = inherited.has(name);
+    if (inherits) {
+      shared = true;
+    }
+    ServerChannel socket =
+        inherits
+            ? inherited.take(name, unix)
+            : vertx.transport().serverChannelFactory(unix).newChannel();
     socket.config().setAutoRead(false).setOption(ChannelOption.SO_BACKLOG, BACKLOG);
     if (!unix) {
       socket.config().setOption(ChannelOption.SO_REUSEADDR, true);
     }
     socket.pipeline().addLast(new Acceptor(listener.name()));
     var unused = vertx.acceptorEventLoopGroup().register(socket).syncUninterruptibly();
-    sockets.add(socket);
-    Throwable failure = socket.bind(address).awaitUninterruptibly().cause();
+    sockets.add(new Bound(name, socket));
+    Throwable failure = inherits ? null : socket.bind(address).awaitUninterruptibly().cause();
     if (failure != null) {
       throw new IOException(failure.getMessage(), failure);
     }

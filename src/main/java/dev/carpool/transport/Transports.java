@@ -18,6 +18,7 @@ import io.vertx.core.file.FileSystemOptions;
 import io.vertx.core.internal.ContextInternal;
 import io.vertx.core.transport.Transport;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -50,6 +51,14 @@ public final class Transports {
   /** The Netty event loop on which a verticle runs. */
   public static EventLoop eventLoop(Context context) {
     return ((ContextInternal) context).nettyEventLoop();
+  }
+
+  /** Starts work on a context, from any thread. */
+  public static <T> Future<T> on(Context context, Supplier<Future<T>> work) {
+    Promise<T> outcome = Promise.promise();
+    context.runOnContext(
+        turn -> Future.succeededFuture().compose(nothing -> work.get()).onComplete(outcome));
+    return outcome.future();
   }
 
   /** A Netty future as a Vert.x one, which completes on the same thread. */

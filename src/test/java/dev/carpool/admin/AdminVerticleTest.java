@@ -39,6 +39,7 @@ class AdminVerticleTest {
     control = new FakeControl("poolers: 1\n" + yaml);
     var admin = new AdminVerticle(control, metrics, "1.2.3");
     vertx.deployVerticle(admin).await();
+    admin.listen(false).await();
     port = admin.port();
   }
 
@@ -161,8 +162,9 @@ class AdminVerticleTest {
     try (var taken = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
       control = new FakeControl("");
       control.config = ConfigLoader.parse("http_port: " + taken.getLocalPort());
-      assertThatThrownBy(
-              () -> vertx.deployVerticle(new AdminVerticle(control, metrics, "1")).await())
+      var admin = new AdminVerticle(control, metrics, "1");
+      vertx.deployVerticle(admin).await();
+      assertThatThrownBy(() -> admin.listen(false).await())
           .hasMessageContaining("127.0.0.1:" + taken.getLocalPort())
           .hasMessageContaining("http_port");
     }

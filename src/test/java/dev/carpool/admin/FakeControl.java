@@ -8,6 +8,7 @@ import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
 import dev.carpool.admin.snapshot.ServerSnapshot;
+import dev.carpool.admin.snapshot.Shutdown;
 import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.admin.snapshot.StatementSnapshot;
 import dev.carpool.config.Config;
@@ -162,7 +163,7 @@ final class FakeControl implements Control {
   }
 
   @Override
-  public Future<?> shutdown() {
+  public Future<?> shutdown(Shutdown how) {
     throw new UnsupportedOperationException();
   }
 }

@@ -42,6 +42,8 @@ class MainTest {
         "--backend|Missing required parameter",
         "--config missing.yaml|missing.yaml: no such file",
         "postgres://u:pw@h/db|unexpected argument \"postgres://********@h/db\"",
+        "--takeover|needs takeover_dir",
+        "--takeover-dir /run --transport nio|needs the epoll transport",
         "check|Missing required parameter"
       })
   void badArgumentsGetOneLineAndStatusTwo(String arguments, String message) {
@@ -56,6 +58,11 @@ class MainTest {
     assertThat(err.toString()).contains(dir.resolve("users").toString());
     assertThat(run("check", "--skip-files", "--print", file)).isZero();
     assertThat(out.toString()).contains("auth_file = users\n");
+  }
+
+  @Test
+  void theKubernetesBasePassesCheck() {
+    assertThat(run("check", "--skip-files", "k8s/base/carpool.yaml")).isZero();
   }
 
   @Test

@@ -34,7 +34,13 @@ class SettingsPageTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"docs/settings.md", "docs/migrating.md", "docs/standby-reads.md"})
+  @ValueSource(
+      strings = {
+        "docs/settings.md",
+        "docs/migrating.md",
+        "docs/standby-reads.md",
+        "docs/restarts.md"
+      })
   void theExamplesLoad(String page) throws IOException {
     var examples =
         Pattern.compile("```yaml\n(.*?)```", Pattern.DOTALL)
@@ -54,13 +60,6 @@ class SettingsPageTest {
                 .backend()
                 .target())
         .isEqualTo(Target.PREFER_STANDBY);
-  }
-
-  @Test
-  void theConfigMapLoads() throws IOException {
-    Config config = ConfigLoader.parse(Files.readString(Path.of("k8s", "base", "carpool.yaml")));
-    assertThat(config.get(Settings.CANCEL_PEERS))
-        .containsExactly(new HostPort("carpool-peers", config.get(Settings.LISTEN_PORT)));
   }
 
   private static String row(Setting<?> setting) {

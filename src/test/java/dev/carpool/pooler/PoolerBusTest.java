@@ -11,7 +11,9 @@ import dev.carpool.config.ConfigLoader;
 import dev.carpool.config.ListenerConfig;
 import dev.carpool.login.Security;
 import dev.carpool.topology.Backends;
+import dev.carpool.transport.InheritedSockets;
 import dev.carpool.transport.Listeners;
+import dev.carpool.transport.Siblings;
 import dev.carpool.transport.Transports;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
@@ -52,7 +54,7 @@ class PoolerBusTest {
 
   @BeforeEach
   void deploy() {
-    var owner = new Operations.Owner(Future::succeededFuture, () -> {});
+    var owner = new Operations.Owner(Future::succeededFuture, (how, why) -> {});
     Control control =
         new Operations(
             bus,
@@ -64,9 +66,15 @@ class PoolerBusTest {
     Monitor monitor = new Monitor(control, System::nanoTime, (pooler, lag) -> {});
     Console console = new Console(vertx.getOrCreateContext(), control, monitor, "1");
     MeterRegistry meters = new SimpleMeterRegistry();
-    listeners = Listeners.bind(vertx, config).await();
+    listeners = Listeners.bind(vertx, config, new InheritedSockets()).await();
     var services =
-        new PoolerServices(listeners, new Backends(), console, meters, new LoginMetrics(meters));
+        new PoolerServices(
+            listeners,
+            new Siblings(vertx.getOrCreateContext(), config),
+            new Backends(),
+            console,
+            meters,
+            new LoginMetrics(meters));
     for (int i = 0; i < POOLERS; i++) {
       PoolerVerticle pooler = new PoolerVerticle(i, security, bus, services);
       vertx
@@ -77,6 +85,7 @@ class PoolerBusTest {
               })
           .await();
     }
+    listeners.accept();
   }
 
   @AfterEach

@@ -6,6 +6,7 @@ import dev.carpool.admin.console.ConsoleCommand.Deallocate;
 import dev.carpool.admin.console.ConsoleCommand.Show;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.Control;
+import dev.carpool.admin.snapshot.Shutdown;
 import dev.carpool.config.Config;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
@@ -93,7 +94,10 @@ final class ConsoleParser {
             new Help("DISABLE database", "Refuse new clients"),
             new Help("ENABLE database", "End a DISABLE"),
             new Help("RELOAD", "Read the configuration again"),
-            new Help("SHUTDOWN", "Let open transactions finish, then exit")));
+            new Help("SHUTDOWN [WAIT_FOR_SERVERS]", "Let open transactions finish, then exit"),
+            new Help(
+                "SHUTDOWN WAIT_FOR_CLIENTS",
+                "Serve connected clients until they leave, then exit")));
     PARAMETERS.forEach((name, value) -> reports.put(name, Report.of(name, value)));
     for (String name : List.of("transaction isolation level", "transaction_isolation")) {
       reports.put(name, Report.of("transaction_isolation", "read committed"));
@@ -144,9 +148,8 @@ final class ConsoleParser {
         yield new Act(verb, null, control::reload);
       }
       case "SHUTDOWN" -> {
-        // This is the one way in which Carpool shuts down.
-        requireAtMost(argument.equalsIgnoreCase("WAIT_FOR_SERVERS") ? 1 : 0, verb, rest);
-        yield new Act(verb, null, control::shutdown);
+        Shutdown how = shutdown(argument);
+        yield new Act(verb, null, () -> control.shutdown(how));
       }
       case "SET" -> set(argument);
       case "BEGIN", "START" -> new Courtesy("BEGIN");
@@ -183,6 +186,14 @@ final class ConsoleParser {
           .withHint("Edit the configuration file; Carpool reloads it by itself.");
     }
     return new Courtesy("SET");
+  }
+
+  private static Shutdown shutdown(String argument) {
+    return switch (argument.toUpperCase(Locale.ROOT)) {
+      case "", "WAIT_FOR_SERVERS" -> Shutdown.WAIT_FOR_SERVERS;
+      case "WAIT_FOR_CLIENTS" -> Shutdown.WAIT_FOR_CLIENTS;
+      default -> throw unknown("SHUTDOWN " + argument);
+    };
   }
 
   private static ConsoleCommand onDatabase(

@@ -72,6 +72,6 @@ public interface Control {
   /** Reads the configuration again, and completes once it is in force. */
   Future<?> reload();
 
-  /** Starts what SIGTERM starts, and does not wait for it. */
-  Future<?> shutdown();
+  /** Begins to stop, and does not wait for it. */
+  Future<?> shutdown(Shutdown how);
 }

@@ -83,7 +83,7 @@ class RenewalTest {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("shutdown_timeout: 1500ms")) {
       Wire client = pooler.client().send(query("SELECT pg_sleep(60)"));
       pooler.awaitBlocked(1);
-      pooler.carpool().shutdown().await();
+      pooler.carpool().shutdown(() -> true).await();
       client.drain().expect("57P01");
       pooler.awaitBackends(0, "true");
     }
