@@ -97,16 +97,7 @@ public final class Carpool implements AutoCloseable {
       admin.listen(true).await();
     }
     listeners.accept();
-    takeover.complete(
-        listeners,
-        () ->
-            admin
-                .stopListening()
-                .andThen(
-                    closed ->
-                        owner
-                            .stopper()
-                            .accept(Shutdown.WAIT_FOR_CLIENTS, "a new process has taken over")));
+    takeover.complete(listeners, () -> giveWay(owner));
   }
 
   /** Blocks until clients are being served. */
@@ -183,8 +174,8 @@ public final class Carpool implements AutoCloseable {
     long deadline = System.nanoTime() + timeout.minus(FAREWELL).toNanos();
     return poolers
         .linger(timeout.minus(LAST_CALL), hurry)
-        .compose(lingered -> poolers.drain(Duration.ofNanos(deadline - System.nanoTime())))
-        .compose(drained -> stop());
+        .transform(lingered -> poolers.drain(Duration.ofNanos(deadline - System.nanoTime())))
+        .transform(drained -> stop());
   }
 
   /** Blocks until everything has stopped. Running statements are cancelled. */
@@ -194,6 +185,15 @@ public final class Carpool implements AutoCloseable {
     // Undeploying waits for each event loop, and a stuck one must not keep the process alive.
     vertx.close().timeout(PoolerBus.DEADLINE.toMillis(), TimeUnit.MILLISECONDS).await();
     metrics.close();
+  }
+
+  /** Leaves the HTTP port first, so that no probe of it fails. */
+  private Future<?> giveWay(Owner owner) {
+    return admin
+        .stopListening()
+        .andThen(
+            closed ->
+                owner.stopper().accept(Shutdown.WAIT_FOR_CLIENTS, "a new process has taken over"));
   }
 
   private Future<?> stop() {

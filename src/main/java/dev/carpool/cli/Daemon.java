@@ -54,8 +54,9 @@ final class Daemon {
             reloader.config().poolers(),
             reloader.config().backend().hosts());
         LOG.info("shutting down: {}", stop.join());
-        reloader.close();
+        // The wait can be long, and a new backend or password must reach its clients too.
         carpool.shutdown(hurry::get).await();
+        reloader.close();
       } finally {
         carpool.close();
       }

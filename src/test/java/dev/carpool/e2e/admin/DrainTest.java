@@ -43,15 +43,15 @@ class DrainTest {
 
   @Test
   void longIdleClientsGoFirstAndTheRestBetweenTransactionsAtTheEnd() throws Exception {
-    try (var pooler = EmbeddedCarpool.start("shutdown_timeout: 8s")) {
+    try (var pooler = EmbeddedCarpool.start("shutdown_timeout: 9s")) {
       Wire idle = pooler.client();
       Wire pinned = pooler.client();
       Wire open = pooler.client();
       Wire busy = pooler.client();
       pinned.sql("SELECT pg_advisory_lock(1)");
       open.sql("BEGIN", "CREATE TABLE t (n int)");
-      // Three seconds make all four older than the wait will be long.
-      Thread.sleep(1000);
+      // Four seconds make all four older than the wait will be long.
+      Thread.sleep(2000);
       Wire young = pooler.client();
       Thread.sleep(2000);
       busy.sql("SELECT 1");

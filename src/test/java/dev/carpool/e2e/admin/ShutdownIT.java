@@ -38,6 +38,8 @@ class ShutdownIT {
       site.process.process().destroy();
       site.console.sql("SHUTDOWN WAIT_FOR_CLIENTS");
       site.console.fails("42601", "SHUTDOWN SOON");
+      site.reload("max_pool_size: 7", "shutdown_timeout: 10m");
+      assertThat(site.show("CONFIG", "key", "max_pool_size").get(0)).containsEntry("value", "7");
       assertThat(idle.value("SELECT 1")).isEqualTo("1");
 
       interrupt(site);

@@ -90,6 +90,7 @@ class ProcessIT {
       pooler.process().destroy();
       await().until(() -> pooler.log().contains("SIGTERM"));
       Jdbc.execute(busy, "insert into t values (2)", "commit");
+      busy.close();
 
       assertThat(pooler.process().waitFor(60, TimeUnit.SECONDS)).isTrue();
       assertThat(pooler.process().exitValue()).isZero();
