@@ -274,8 +274,13 @@ public final class Restore implements Reply {
       return;
     }
     List<Assignment> settings = begin.settings();
+    Object alone = settings.isEmpty() ? this : null;
     server.statements.runKept(
-        begin.statement().shape(), false, this, settings.isEmpty() ? this : null);
+        begin.statement().shape(), false, this, begin.hasQueried() ? null : alone);
+    if (begin.hasQueried()) {
+      // It takes a snapshot, as that query would have.
+      server.statements.runOnce("SELECT", this, alone);
+    }
     for (int i = 0; i < settings.size(); i++) {
       Assignment setting = settings.get(i);
       if (setting.name().equals("search_path")) {

@@ -14,6 +14,7 @@ public final class DeferredBegin {
   private final long answeredAt;
   private final List<Assignment> settings = new ArrayList<>(0);
   private long bytes;
+  private boolean queried;
 
   public DeferredBegin(Analysis statement, long answeredAt) {
     this.statement = statement;
@@ -41,5 +42,14 @@ public final class DeferredBegin {
 
   long bytes() {
     return bytes;
+  }
+
+  /** Whether a query of the transaction has run elsewhere, so that its modes are fixed. */
+  public boolean hasQueried() {
+    return queried;
+  }
+
+  public void queried() {
+    queried = true;
   }
 }

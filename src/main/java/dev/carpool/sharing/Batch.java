@@ -180,8 +180,30 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     }
     ended = true;
     measure();
+    if (proof == null) {
+      judge();
+      return;
+    }
+    // The verdicts come second, since the primary's catalog may not yet show what the standby ran.
+    proof
+        .get()
+        .onComplete(
+            shown -> {
+              if (!server.isOpen()) {
+                return;
+              }
+              if (shown.succeeded()) {
+                judge();
+              } else {
+                // Nothing says what the reads have left on the connection.
+                giveUp();
+              }
+            });
+  }
+
+  private void judge() {
     if (verdicts.hold()) {
-      prove();
+      finish();
       return;
     }
     verdicts
@@ -189,7 +211,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
         .onComplete(
             plain -> {
               if (server.isOpen() && plain.succeeded() && plain.result()) {
-                prove();
+                finish();
               } else if (server.isOpen()) {
                 // Whatever the reads left, such as a lock, must be gone before they run again.
                 server.discard(ServerCloseReason.UNCLEAN);
@@ -198,30 +220,6 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
                         .channel()
                         .closeFuture()
                         .addListener(closed -> dismiss(connector.loop().now(), true));
-              }
-            });
-  }
-
-  private void prove() {
-    if (proof == null || succeeded == 0) {
-      finish();
-      return;
-    }
-    proof
-        .get()
-        .onComplete(
-            shown -> {
-              if (!server.isOpen()) {
-                return;
-              }
-              if (!queue.explains(server.reported(), server.state.settings())) {
-                // The standby has reloaded its settings, which need not be the primary's any more.
-                abandon();
-              } else if (shown.succeeded()) {
-                finish();
-              } else {
-                dismiss(connector.loop().now(), true);
-                server.release();
               }
             });
   }

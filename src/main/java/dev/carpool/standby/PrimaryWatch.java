@@ -5,7 +5,6 @@ import dev.carpool.backend.ServerConnection;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.pool.Purpose;
 import dev.carpool.protocol.PgError;
-import dev.carpool.session.Parameters;
 import dev.carpool.topology.WalPosition;
 import dev.carpool.transport.Loop;
 import io.vertx.core.Future;
@@ -27,18 +26,19 @@ final class PrimaryWatch {
           "search_path", "pg_catalog",
           "statement_timeout", "0");
 
-  /** None of this changes while a backend of a primary lives. */
+  /** Only the last of these changes while a backend of a primary lives. */
   private static final String CONSTANTS =
       """
       SELECT (pg_control_system()).system_identifier,
-        left(pg_walfile_name(pg_current_wal_insert_lsn()), 8), wal_block_size, bytes_per_wal_segment
+        left(pg_walfile_name(pg_current_wal_insert_lsn()), 8), wal_block_size, bytes_per_wal_segment,
+        timestamptz_send(pg_conf_load_time())
       FROM pg_control_init()""";
 
   /** The snapshot is taken before the statement runs, so the position covers all that it shows. */
   private static final String POSITION =
       """
       SELECT txid_current_snapshot(), pg_current_wal_insert_lsn(),
-        extract(epoch FROM clock_timestamp())""";
+        extract(epoch FROM clock_timestamp()), timestamptz_send(pg_conf_load_time())""";
 
   private static final long PATIENCE = TimeUnit.MILLISECONDS.toNanos(200);
 
@@ -47,7 +47,7 @@ final class PrimaryWatch {
   private final Rest rest;
   private @Nullable ServerConnection server;
   private @Nullable Future<?> opening;
-  private @Nullable Parameters reported;
+  private String settingsLoaded = "";
   private String line = "";
   private long pageBytes;
   private long segmentBytes;
@@ -126,7 +126,9 @@ final class PrimaryWatch {
   }
 
   private void open() {
-    Future<ServerConnection> login = connector.openOwn(STARTUP, Purpose.WATCH);
+    // The server may have reloaded its settings while nobody was watching.
+    Future<ServerConnection> login =
+        connector.relearnDefaults().compose(learned -> connector.openOwn(STARTUP, Purpose.WATCH));
     opening = login;
     login
         .compose(own -> connector.inTime(own, OneRow.ask(own, CONSTANTS)))
@@ -148,7 +150,7 @@ final class PrimaryWatch {
   private void adopt(ServerConnection own, String[] constants) {
     server = own;
     own.access(Objects.requireNonNull(connector.defaults()).access());
-    reported = own.reported();
+    settingsLoaded = constants[4];
     line = constants[0] + "/" + Long.parseLong(constants[1], 16);
     pageBytes = Long.parseLong(constants[2]);
     segmentBytes = Long.parseLong(constants[3]);
@@ -186,19 +188,17 @@ final class PrimaryWatch {
         .onComplete(
             done -> {
               asked = null;
-              if (done.succeeded() && own.reported() == reported) {
+              if (done.succeeded() && done.result()[3].equals(settingsLoaded)) {
                 rest.succeeded();
                 promise.tryComplete(read(done.result()));
                 loop.atEndOfTurn(this::ask);
                 return;
               }
+              // After a reload of the server's settings, the standbys' may differ.
               close();
               promise.tryFail("the primary gives no position");
               if (done.failed()) {
                 failed(done.cause());
-              } else {
-                // The server has reloaded its settings, and the standbys' may differ now.
-                var unused = connector.relearnDefaults();
               }
             });
   }

@@ -16,6 +16,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Lets a read through to one standby only if it will see no less than the primary showed when it
@@ -55,6 +56,12 @@ final class StandbyGate implements ReadGate {
   private final Loop loop;
   private final Map<ServerConnection, Replayed> known = new HashMap<>();
 
+  /** When each connection last heard of DDL, if the primary is known to show all of that. */
+  private final Map<ServerConnection, Long> ddlShown = new HashMap<>();
+
+  /** The watch's connection when the settings were last compared. A reload ends each. */
+  private @Nullable ServerConnection comparedUnder;
+
   /** {@code own} has the standby's pool, and {@code home} the primary's. */
   StandbyGate(HostPort host, ServerConnector own, ServerConnector home, PrimaryWatch primary) {
     this.host = host;
@@ -68,7 +75,10 @@ final class StandbyGate implements ReadGate {
   @Override
   public boolean admits(ServerConnection server, WalPosition needed) {
     Replayed replayed = known.get(server);
-    return replayed != null && replayed.has(needed) && primary.connection() != null;
+    return replayed != null
+        && replayed.has(needed)
+        && comparedUnder != null
+        && comparedUnder == primary.connection();
   }
 
   @Override
@@ -76,6 +86,7 @@ final class StandbyGate implements ReadGate {
     if (!hasPrimarysSettings()) {
       return OnPrimary.NO_STANDBY.failure();
     }
+    comparedUnder = primary.connection();
     server.defaults(Objects.requireNonNull(home.defaults()));
     Future<Void> reached = poll(server, needed, 1);
     loop.atMost(ANSWER_MILLIS, reached)
@@ -94,7 +105,29 @@ final class StandbyGate implements ReadGate {
     server.lookUpOn(Objects.requireNonNull(primary.connection()));
     String line = Objects.requireNonNull(known.get(server)).line();
     Visibility visibility = new Visibility(server, line, primary, loop);
-    return () -> visibility.await().onSuccess(shown -> rest.succeeded()).onFailure(this::failed);
+    return () ->
+        visibility
+            .await()
+            .andThen(
+                shown -> {
+                  if (visibility.hasServerChanged()) {
+                    own.pool().retireAll();
+                  }
+                  if (shown.succeeded()) {
+                    rest.succeeded();
+                    renewFacts(server);
+                  } else {
+                    failed(shown.cause());
+                  }
+                });
+  }
+
+  /** Facts that were asked for since the standby heard of DDL may still be from before it. */
+  private void renewFacts(ServerConnection server) {
+    if (!Objects.equals(ddlShown.get(server), server.ddl.changedAt())) {
+      server.ddl.distrust();
+      ddlShown.put(server, server.ddl.changedAt());
+    }
   }
 
   @Override
@@ -104,6 +137,7 @@ final class StandbyGate implements ReadGate {
 
   void tick() {
     known.keySet().removeIf(server -> !server.isOpen());
+    ddlShown.keySet().retainAll(known.keySet());
     if (!known.isEmpty() && rest.isOver()) {
       var unused = hasPrimarysSettings();
     }

@@ -1,6 +1,7 @@
 package dev.carpool.standby;
 
 import dev.carpool.backend.ServerConnection;
+import dev.carpool.session.DeferredBegin;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
 import dev.carpool.sharing.ReadClient;
@@ -118,6 +119,10 @@ public final class StandbyRead implements ReadClient {
     share = Objects.requireNonNull(seat).share();
     Objects.requireNonNull(standby).answered();
     router.home.stats().count(StandbyRouter.READS);
+    DeferredBegin begin = session.deferredBegin();
+    if (begin != null) {
+      begin.queried();
+    }
     end();
     client.answered();
   }

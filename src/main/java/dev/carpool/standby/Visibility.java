@@ -19,17 +19,25 @@ import org.jspecify.annotations.Nullable;
  * on, which under synchronous replication can be much later. Used once, on the pool's event loop.
  */
 final class Visibility {
+  /** For how many milliseconds the server has been a standby with the settings that it has. */
+  private static final String STEADY =
+      """
+      CASE WHEN @pg_is_in_recovery()
+        THEN @date_part('epoch', (@now() OPERATOR(@-) @pg_conf_load_time()) OPERATOR(@*) 1000::@float8)::@int8
+        ELSE -1 END""";
+
   /** The first transaction that cannot have ended here, and which of some others have committed. */
   private static final String SQL =
       Sql.qualified(
           """
           SELECT horizon, (
             SELECT @string_agg(@concat(id), ',') FROM @unnest($1::@int8[]) id
-            WHERE CASE WHEN id OPERATOR(@<) horizon THEN @txid_status(id) OPERATOR(@=) 'committed' END)
-          FROM @txid_snapshot_xmax(@txid_current_snapshot()) horizon""");
+            WHERE CASE WHEN id OPERATOR(@<) horizon THEN @txid_status(id) OPERATOR(@=) 'committed' END), %s
+          FROM @txid_snapshot_xmax(@txid_current_snapshot()) horizon"""
+              .formatted(STEADY));
 
   private static final String HORIZON =
-      Sql.qualified("SELECT @txid_snapshot_xmax(@txid_current_snapshot()), NULL");
+      Sql.qualified("SELECT @txid_snapshot_xmax(@txid_current_snapshot()), NULL, " + STEADY);
 
   /** A batch waits this long, and a quarter of what running it again would cost. */
   private static final long PATIENCE = TimeUnit.MILLISECONDS.toNanos(20);
@@ -46,6 +54,7 @@ final class Visibility {
   private long horizon = Long.MAX_VALUE;
   private long deadline;
   private int positions;
+  private boolean serverChanged;
 
   /** Adds its first question to the open batch. */
   Visibility(ServerConnection server, String line, PrimaryWatch primary, Loop loop) {
@@ -76,7 +85,15 @@ final class Visibility {
     return known == null ? judgeNext() : judge(known);
   }
 
+  /** Whether it has been promoted, or has reloaded its settings, since the connection's login. */
+  boolean hasServerChanged() {
+    return serverChanged;
+  }
+
   private Future<Void> judge(WalPosition shown) {
+    if (serverChanged) {
+      return OnPrimary.NO_STANDBY.failure();
+    }
     if (!shown.line().equals(line)) {
       return OnPrimary.LATE.failure();
     }
@@ -109,6 +126,8 @@ final class Visibility {
 
   /** An earlier answer is nearer to what the batch saw. */
   private void note(List<Long> asked, String[] row) {
+    serverChanged |=
+        TimeUnit.MILLISECONDS.toNanos(Long.parseLong(row[2])) < sentAt - server.openedAt();
     horizon = Math.min(horizon, Long.parseLong(row[0]));
     transactions(row[1]).forEach(id -> committed.putIfAbsent(id, true));
     asked.forEach(id -> committed.putIfAbsent(id, false));

@@ -29,6 +29,8 @@ import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Which reads run on a standby, and that their clients cannot tell. */
 class StandbyReadsTest {
@@ -253,27 +255,77 @@ class StandbyReadsTest {
   void aCommitThatThePrimaryDoesNotShowYetIsNotSeen() {
     start();
     assertOnStandby(query(READ));
-    primary.configure("synchronous_standby_names", "absent");
-    primary.reload();
+    whileCommitsWait(
+        () -> {
+          String shown = database.query(READ);
+          eventually().until(() -> !database.via(standby.port()).query(READ).equals(shown));
+          eventually()
+              .until(
+                  () -> {
+                    assertThat(client.value(READ)).isEqualTo(shown);
+                    return pooler.count(OnPrimary.REPEATED.counter) > 1;
+                  });
+        });
+  }
+
+  @Test
+  void ddlThatTheStandbyShowsFirstLeavesNoOldVerdict() {
+    start("max_pool_size: 1");
+    String define =
+        "CREATE OR REPLACE FUNCTION f() RETURNS text LANGUAGE plpgsql AS $$BEGIN RETURN %s; END$$";
+    direct.sql(define.formatted("'plain'"));
+    assertOnStandby(query("SELECT f()"));
+    Wire migration = pooler.socket(database).login();
+    whileCommitsWait(
+        () -> {
+          migration.send(query(define.formatted("pg_is_in_recovery()")));
+          eventually()
+              .until(() -> database.via(standby.port()).query("SELECT f()"), "true"::equals);
+          long before = pooler.count(OnPrimary.REPEATED.counter);
+          eventually()
+              .until(
+                  () ->
+                      client.value("SELECT f()").equals("plain")
+                          && pooler.count(OnPrimary.REPEATED.counter) > before);
+        });
+    migration.ready();
+    direct.ready();
+    standby.catchUpWith(primary);
+    assertOnStandby(query("SELECT 1 FROM items LIMIT 1"));
+    assertOnPrimary("SELECT f()");
+  }
+
+  @Test
+  void aReadOnAStandbyFixesItsTransactionsModes() {
+    start();
+    for (String mode : List.of("READ WRITE", "ISOLATION LEVEL SERIALIZABLE")) {
+      Runnable transaction =
+          () -> {
+            client.send(query("BEGIN READ ONLY"), query(READ));
+            client.ready();
+            client.ready();
+            client.fails("25001", "SET TRANSACTION " + mode);
+            client.sql("ROLLBACK");
+          };
+      eventually().until(() -> onStandby(transaction) > 0);
+    }
+  }
+
+  @ParameterizedTest(name = "on the primary: {0}")
+  @ValueSource(booleans = {true, false})
+  void aReloadOfASettingThatIsNotReportedCountsAtOnce(boolean onPrimary) {
+    start();
+    byte[] read = query("SELECT name::bytea FROM items WHERE id = 1");
+    assertOnStandby(read);
+    Cluster server = onPrimary ? primary : standby;
+    server.configure("bytea_output", "escape");
+    server.reload();
     try {
-      eventually()
-          .until(
-              () -> {
-                direct.send(query("UPDATE items SET name = name || '+' WHERE id = 1"));
-                eventually()
-                    .until(
-                        () -> direct.hasInput() || pooler.backends("wait_event = 'SyncRep'") > 0);
-                return !direct.hasInput() || direct.ready() == null;
-              });
-      String shown = database.query(READ);
-      eventually().until(() -> !database.via(standby.port()).query(READ).equals(shown));
-      for (int i = 0; i < 20; i++) {
-        assertThat(client.value(READ)).isEqualTo(shown);
-      }
-      assertThat(pooler.count(OnPrimary.REPEATED.counter)).isPositive();
+      eventually().until(() -> server.admin().query("SHOW bytea_output"), "escape"::equals);
+      eventually().during(Duration.ofMillis(400)).until(() -> onStandby(() -> compare(read)) == 0);
     } finally {
-      primary.configure("synchronous_standby_names", "");
-      primary.reload();
+      server.configure("bytea_output", "hex");
+      server.reload();
     }
   }
 
@@ -435,6 +487,29 @@ class StandbyReadsTest {
 
   private static String hosts() {
     return "backend: [%s, %s]".formatted(primary.address(), standby.address());
+  }
+
+  /**
+   * Commits reach the standby meanwhile, but not the primary's snapshots. One is {@code direct}'s.
+   */
+  private void whileCommitsWait(Runnable action) {
+    primary.configure("synchronous_standby_names", "absent");
+    primary.reload();
+    try {
+      eventually()
+          .until(
+              () -> {
+                direct.send(query("UPDATE items SET name = name || '+' WHERE id = 1"));
+                eventually()
+                    .until(
+                        () -> direct.hasInput() || pooler.backends("wait_event = 'SyncRep'") > 0);
+                return !direct.hasInput() || direct.ready() == null;
+              });
+      action.run();
+    } finally {
+      primary.configure("synchronous_standby_names", "");
+      primary.reload();
+    }
   }
 
   private long onStandby(Runnable action) {
