@@ -29,7 +29,8 @@ final class ImportNetwork {
   /** Sets the main listener, and returns those for further addresses. */
   Map<String, ImportDraft> listeners() {
     Entry port = main.take("listen_port", "6432");
-    top.put(Settings.LISTEN_PORT, port.number(), port);
+    main.take("listen_port")
+        .ifPresent(given -> top.put(Settings.LISTEN_PORT, given.number(), given));
     socket();
     Entry addresses = main.take("listen_addr", "");
     List<String> hosts =

@@ -102,6 +102,25 @@ class MainTest {
     assertThat(err.toString()).contains("needs an edit", "line 2: a has neither auth_file");
   }
 
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      value = {
+        "unlisted_databases: refuse|needs an entry under databases",
+        "unlisted_users: refuse|needs auth_file or auth_query",
+        "databases: {a: {auth_query: select $1}}|needs auth_user in databases.a",
+        "{auth_user: a, auth_query: select 1}|the user name as $1",
+        "session_settings: {options: x}|options is not a setting",
+        "session_settings: {search_path: [a, b]}|expected text",
+        "backend_user: owner|open to anybody",
+        "unix_socket_dir: absent|not a directory"
+      })
+  void checkRefusesWhatCannotWork(String yaml, String message) throws IOException {
+    assertThat(run("check", Files.writeString(dir.resolve("c.yaml"), yaml).toString()))
+        .isEqualTo(2);
+    assertThat(err.toString()).contains(message);
+  }
+
   private int run(String... arguments) {
     return Main.commandLine(Map.of())
         .setOut(new PrintWriter(out))

@@ -104,10 +104,11 @@ class PgBouncerImportTest {
     Config config = sample("wildcard");
     assertThat(config.backendUser("app")).contains("owner");
     assertThat(config.backendUser("other")).isEmpty();
-    assertThat(config.authQuery("other")).isEmpty();
+    assertThat(sample("lookups").authQuery("other")).isEmpty();
     assertThat(config.sessionSettings("other", "u")).isEmpty();
     assertThat(config.pool("other", "u").backendPasswordFile()).isNull();
-    assertThat(config.authQuery("reports").map(AuthQueryConfig::database)).contains("app");
+    assertThat(sample("lookups").authQuery("reports").map(AuthQueryConfig::database))
+        .contains("app");
     assertThat(config.backend().tls().mode()).isEqualTo(SslMode.PREFER);
   }
 
