@@ -3,8 +3,12 @@ package dev.carpool.tracking;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.PathVerdicts;
 import dev.carpool.catalog.Reach;
+import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.OwnReply;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
+import io.netty.buffer.ByteBuf;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -14,8 +18,17 @@ import org.jspecify.annotations.Nullable;
  * and leave none by what they mean to this client. That counts once the backend has confirmed the
  * schemas, behind the transaction. Belongs to the client's event loop.
  */
-final class PathClaims {
+final class PathClaims implements OwnReply {
   private static final int MAX_CLAIMS = 16;
+
+  /**
+   * The backend's scans for schemas, memberships, roles and databases. A path can have changed
+   * during the transaction only if it has read one of those anew. The check for DDL tells whether
+   * such counts go back far enough.
+   */
+  private static final String SCANS =
+      "SELECT ARRAY[#(2684), #(2695), #(2677), #(2672)]"
+          .replace("#", "pg_catalog.pg_stat_get_xact_numscans");
 
   private static final class Claim {
     final Analysis text;
@@ -33,6 +46,8 @@ final class PathClaims {
   private final PathVerdicts paths;
   private final Session session;
   private final List<Claim> claims = new ArrayList<>(0);
+
+  private boolean steady;
 
   PathClaims(PathVerdicts paths, Session session) {
     this.paths = paths;
@@ -65,6 +80,7 @@ final class PathClaims {
 
   /** A statement is being sent that only later checks cover. */
   void expire() {
+    steady = false;
     for (int i = 0; i < claims.size(); i++) {
       claims.get(i).check = null;
     }
@@ -95,11 +111,22 @@ final class PathClaims {
       Claim claim = claims.get(i);
       claim.check = paths.check(claim.text, session.settings(), server);
     }
+    if (!claims.isEmpty()) {
+      steady = false;
+      server.statements.runKept(SCANS, false, this, null);
+    }
+  }
+
+  @Override
+  public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+    if (type == ServerMessage.DATA_ROW) {
+      steady = "{0,0,0,0}".equals(Messages.readRow(in, start + Messages.HEADER)[0]);
+    }
   }
 
   /** Whether all are confirmed. A verdict that is refuted is dropped, to be learned again. */
   boolean hold() {
-    boolean all = true;
+    boolean all = steady;
     for (Claim claim : claims) {
       all &= claim.check != null && claim.check.confirms(claim.here);
     }

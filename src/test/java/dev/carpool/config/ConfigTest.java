@@ -124,7 +124,8 @@ class ConfigTest {
   @Test
   void rowsShowOverridesAndMaskSecrets() {
     assertThat(
-            parse("{auth_user: a, auth_query: select 'x' || $1, databases: {d: {max_pool_size: 3}}}")
+            parse(
+                    "{auth_user: a, auth_query: select 'x' || $1, databases: {d: {max_pool_size: 3}}}")
                 .rows())
         .contains(
             new Config.Row("auth_query", "********", "", true),

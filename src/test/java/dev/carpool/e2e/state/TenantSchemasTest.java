@@ -162,18 +162,39 @@ class TenantSchemasTest {
     }
   }
 
+  @Test
+  void aSchemaThatJoinsThePathAndLeavesItIsNoticed() {
+    Wire client = callerOfCalmCopy("front, calm");
+    // The backend has both routines in its cache, so that it reads neither anew.
+    client.sql("SELECT 't101.post'::regproc", "BEGIN", "SELECT t101.post()", "ROLLBACK");
+    settle(client);
+    pooler.direct().execute("ALTER SCHEMA t101 RENAME TO front");
+    client.sql("BEGIN", "SELECT post()");
+    pooler.direct().execute("ALTER SCHEMA front RENAME TO t101");
+    assertThat(pooler.growth(StateCapture.PROBES, () -> client.sql("COMMIT", "SELECT 1"))).isOne();
+    assertThat(client.value("SHOW work_mem")).isEqualTo("101MB");
+  }
+
   private Wire callerOfCalmCopy() {
+    return callerOfCalmCopy("calm");
+  }
+
+  private Wire callerOfCalmCopy(String path) {
     pooler
         .direct()
         .execute(
             "CREATE SCHEMA calm; CREATE TABLE calm.log (id serial)",
             "CREATE FUNCTION calm.post() RETURNS void LANGUAGE sql AS 'INSERT INTO calm.log DEFAULT VALUES'");
     Wire client = pooler.client();
-    client.sql("SET search_path = calm");
+    client.sql("SET search_path = " + path);
+    settle(client);
+    return client;
+  }
+
+  private void settle(Wire client) {
     Runnable calls =
         () -> client.sql("SELECT post()", "BEGIN", "SELECT post()", "COMMIT", "SELECT 1");
     eventually().until(() -> pooler.growth(StateCapture.PROBES, calls) == 0);
-    return client;
   }
 
   private long pinsForGood() {
