@@ -93,7 +93,14 @@ public final class ReplyQueue {
 
   /** Whether a ReadyForQuery is sure to come with no more from the client. */
   public boolean owesReady() {
-    return !copyingIn && !owed.stream().allMatch(ReplyQueue::isExtended);
+    Entry head = owed.peekFirst();
+    if (copyingIn && head != null && !isExtended(head)) {
+      return !awaitsCopyData();
+    }
+    // A Sync before the end of a COPY is ignored.
+    return !owed.stream()
+        .dropWhile(entry -> copyingIn && entry.request != COPY_END)
+        .allMatch(ReplyQueue::isExtended);
   }
 
   /** Whether more ReadyForQuery messages may come than are owed. */

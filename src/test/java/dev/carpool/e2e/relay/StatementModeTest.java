@@ -39,6 +39,27 @@ class StatementModeTest {
   }
 
   @Test
+  void aCommitBehindACopyDoesNotCommitAnOpenBlock() {
+    try (EmbeddedCarpool pooler =
+        EmbeddedCarpool.start("pool_mode: statement", "max_pool_size: 1")) {
+      Wire bystander = pooler.client();
+      bystander.sql("CREATE TABLE t (n int)");
+      String copy = "COPY t FROM STDIN";
+      for (byte[][] start :
+          List.of(
+              new byte[][] {query("BEGIN; " + copy)},
+              new byte[][] {run("BEGIN"), run(copy), sync()})) {
+        Wire client = pooler.client().send(start);
+        client.until("G");
+        client.send(
+            copyData("1\n"), copyDone(), start.length == 1 ? new byte[0] : sync(), query("COMMIT"));
+        client.drain().expect("08P01");
+        assertThat(bystander.value("SELECT count(*) FROM t")).isEqualTo("0");
+      }
+    }
+  }
+
+  @Test
   void wholeBlocksPipelinesCopyAndSettingsWork() {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start("pool_mode: statement")) {
       Wire client = pooler.client();
@@ -59,6 +80,13 @@ class StatementModeTest {
       client.ready();
       client.ready();
       assertThat(client.ready().value()).isEqualTo("105MB");
+
+      // The Sync is ignored, so the whole block is one request.
+      client.send(run("BEGIN"), run("COPY t FROM STDIN"), sync()).until("G");
+      client.send(copyData("5\n"), copyDone(), run("COMMIT"), sync()).ready();
+      client.send(query("COPY t FROM STDIN")).until("G");
+      client.send(copyData("6\n"), copyDone(), query("SELECT sum(n) FROM t")).ready();
+      assertThat(client.ready().value()).isEqualTo("21");
     }
   }
 }
