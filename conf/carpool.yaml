@@ -18,10 +18,16 @@ max_client_connections: 5000    # per pooler
 query_wait_timeout: 120         # seconds; 500ms, 10m and 1h work too
 
 # PostgreSQL checks passwords, which Carpool accepts over TLS, loopback or a Unix socket.
-# Clients on other machines therefore need a certificate here, or an auth_file.
+# For clients on other machines, change listen_host and set the three tls keys.
 # Relative paths start at this file's directory.
 #tls_cert_file: server.crt
 #tls_key_file: server.key
+#tls_mode: required
+
+# Verifies PostgreSQL's certificate. Without it, whoever is in between can get the passwords.
+#backend_sslrootcert: db-ca.crt
+
+# Has Carpool check passwords itself, by SCRAM or MD5.
 #auth_file: userlist.txt
 
 # Who may use the console, the database named "carpool".
