@@ -101,7 +101,7 @@ class ConsoleIT {
             site.consoleAs(site.watcher)
                 .run("psql", "-XAt", "-c", "show version; -- why not")
                 .orThrow())
-        .startsWith("Carpool ");
+        .contains(", Carpool ");
   }
 
   @Test
