@@ -41,6 +41,22 @@ public record PlainBind(List<String> parameters, boolean binaryResults) {
     return fits ? new PlainBind(parameters, end - next == 4 && in.getShort(next + 2) == 1) : null;
   }
 
+  /** The format that any Bind asks for all its result columns in; -1 if it lists several. */
+  public static int resultFormat(ByteBuf in, int at, int end) {
+    int count = afterFormats(in, at, end);
+    if (count < 0 || end - count < 2) {
+      return -1;
+    }
+    long next = count + 2L;
+    for (int left = in.getUnsignedShort(count); left > 0 && next + 4 <= end; left--) {
+      next += 4L + Math.max(0, in.getInt((int) next));
+    }
+    if (next + 4 < end || next > end || afterFormats(in, (int) next, end) != end) {
+      return -1;
+    }
+    return in.getShort(end - 2);
+  }
+
   /** The end of a list of valid formats, or -1. */
   private static int afterFormats(ByteBuf in, int at, int end) {
     int after = end - at < 2 ? end + 1 : at + 2 + 2 * in.getUnsignedShort(at);

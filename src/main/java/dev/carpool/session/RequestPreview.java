@@ -26,6 +26,7 @@ import org.jspecify.annotations.Nullable;
 public final class RequestPreview {
   private static final int MAX_BYTES = 64 * 1024;
   private static final int MAX_BEGIN_BYTES = 256;
+  private static final int DESCRIBE_BYTES = Messages.HEADER + 2;
 
   private static final byte[] UNNAMED = new byte[0];
 
@@ -61,6 +62,7 @@ public final class RequestPreview {
   private int bindStart;
   private int bindNamesEnd;
   private int bindEnd;
+  private int executeStart;
   private int executeEnd;
   private int length;
 
@@ -236,14 +238,21 @@ public final class RequestPreview {
     Messages.text(out, ServerMessage.COMMAND_COMPLETE, tag);
   }
 
-  /** Sends an extended request on, without its Sync, from its Parse or else from its Bind. */
-  public void forward(Sink out, boolean withParse) {
+  /** The one format in which its Describe would show all columns, or -1 if that is in doubt. */
+  public int describedFormat() {
     int head = inbox.start();
-    out.forward(inbox.buffer(), head + (withParse ? 0 : bindStart), head + executeEnd);
+    return statement == null || executeStart - bindEnd != DESCRIBE_BYTES
+        ? -1
+        : PlainBind.resultFormat(inbox.buffer(), head + bindNamesEnd, head + bindEnd);
+  }
+
+  /** Sends an extended request on, without its Sync, from its Parse or else from its Bind. */
+  public void forward(Sink out, boolean withParse, boolean withDescribe) {
+    forwardFrom(withParse ? 0 : bindStart, out, withDescribe);
   }
 
   /** Sends it on from its Bind, with another name for the statement. */
-  public void forward(Outbox out, byte[] name) {
+  public void forward(Outbox out, byte[] name, boolean withDescribe) {
     int length = 6 + name.length + bindEnd - bindNamesEnd;
     out.buffer()
         .writeByte(ClientMessage.BIND)
@@ -251,7 +260,15 @@ public final class RequestPreview {
         .writeByte(0)
         .writeBytes(name)
         .writeByte(0);
-    out.forward(inbox.buffer(), inbox.start() + bindNamesEnd, inbox.start() + executeEnd);
+    forwardFrom(bindNamesEnd, out, withDescribe);
+  }
+
+  private void forwardFrom(int offset, Sink out, boolean withDescribe) {
+    int head = inbox.start();
+    if (!withDescribe) {
+      out.forward(inbox.buffer(), head + offset, head + bindEnd);
+    }
+    out.forward(inbox.buffer(), head + (withDescribe ? offset : executeStart), head + executeEnd);
   }
 
   /** Whether a Query has a dollar sign, which a Parse could take for a parameter. */
@@ -314,6 +331,7 @@ public final class RequestPreview {
     bindStart = bind - head;
     bindNamesEnd = nameEnd + 1 - head;
     bindEnd = afterBind - head;
+    executeStart = execute - head;
     executeEnd = afterExecute - head;
     length = afterSync - head;
     if (statement != null

@@ -36,6 +36,8 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
 
   private static final long EVACUATE_NANOS = TimeUnit.MILLISECONDS.toNanos(400);
 
+  final SharedColumns columns = new SharedColumns();
+
   private final ServerConnector connector;
   private final Catalog catalog;
   private final Stats stats;
@@ -118,6 +120,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     if (tenants.changesPathFor(read.settings())) {
       verdicts.leavePath();
       unnamed = null;
+      columns.forget();
     }
     tenants.switchTo(read.settings(), read.preparation);
     verdicts.add(read);

@@ -38,7 +38,11 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   private static final int MAX_SOLO_BYTES = 32 << 20;
 
   private static final byte[] UNNAMED = new byte[0];
+
+  // The subjects of its Execute, of a Bind that has no Describe of its own, and of a Describe.
   private static final Object LAST = new Object();
+  private static final Object BORROWS = new Object();
+  private static final Object LENDS = new Object();
 
   final ReadClient client;
 
@@ -210,21 +214,24 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
     ReplyQueue replies = server.replies;
     PreparedStatement statement = request.statement();
     borrowsParse = into.lendsParse(request.source(), statement);
+    boolean borrowsColumns =
+        request.describes() && into.columns.serves(statement, request.describedFormat());
     if (borrowsParse) {
       Messages.empty(out.buffer(), ServerMessage.PARSE_COMPLETE);
-      request.forward(server.out, false);
+      request.forward(server.out, false, !borrowsColumns);
     } else if (statement == null) {
       request.writeAsExtended(server.out.buffer());
       replies.expect(ClientMessage.PARSE, this, null);
     } else if (request.source() == Source.PARSE) {
-      request.forward(server.out, true);
+      request.forward(server.out, true, !borrowsColumns);
       replies.expect(ClientMessage.PARSE, this, null);
     } else {
-      request.forward(server.out, ensurePrepared(server, statement, statementLimit, stats));
+      request.forward(
+          server.out, ensurePrepared(server, statement, statementLimit, stats), !borrowsColumns);
     }
-    replies.expect(ClientMessage.BIND, this, null);
-    if (request.describes()) {
-      replies.expect(ClientMessage.DESCRIBE, this, null);
+    replies.expect(ClientMessage.BIND, this, borrowsColumns ? BORROWS : null);
+    if (request.describes() && !borrowsColumns) {
+      replies.expect(ClientMessage.DESCRIBE, this, statement == null ? null : LENDS);
     }
     replies.expect(ClientMessage.EXECUTE, this, LAST);
   }
@@ -239,6 +246,19 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
         request.source() == Source.QUERY
             && (type == ServerMessage.PARSE_COMPLETE || type == ServerMessage.BIND_COMPLETE);
     return unasked ? null : this;
+  }
+
+  @Override
+  public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+    Reply.super.read(type, in, start, end, subject);
+    if (batch != null && subject == LENDS && type != ServerMessage.NOTICE) {
+      batch.columns.keep(in, start, end);
+    } else if (batch != null
+        && subject == BORROWS
+        && type == ServerMessage.BIND_COMPLETE
+        && !withdrawn) {
+      batch.columns.writeTo(out.buffer());
+    }
   }
 
   @Override

@@ -11,6 +11,7 @@ import static dev.carpool.fixture.ClientMessages.sync;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.fixture.ClientMessages;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.Parallel;
 import dev.carpool.fixture.Postgres;
@@ -19,7 +20,9 @@ import dev.carpool.fixture.Wire;
 import dev.carpool.sharing.Batch;
 import dev.carpool.sharing.NotShared;
 import dev.carpool.stats.Stats;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Random;
 import java.util.function.IntFunction;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
@@ -313,5 +316,32 @@ class WhoSharesTest {
   void aReadThatCouldTellIsNotShared() {
     crowd.assertNeverShared(Crowd.asking("SELECT now() = statement_timestamp()"));
     crowd.assertNeverShared(Crowd.asking("SELECT current_setting('app.unset', true)"));
+  }
+
+  @Test
+  void eachReadGetsTheDescriptionOfItsOwnStatementAndFormat() {
+    crowd.prepare("one", "SELECT id, name FROM items WHERE id = $1");
+    crowd.prepare("two", "SELECT kind FROM items WHERE id = $1");
+    Random random = new Random(3);
+    for (int round = 0; round < 20; round++) {
+      List<byte[]> requests = new ArrayList<>();
+      for (int i = 0; i < Crowd.SIZE; i++) {
+        String name = random.nextInt(4) == 0 ? "two" : "one";
+        short format = (short) (random.nextInt(3) == 0 ? 1 : 0);
+        byte[] formats =
+            name.equals("one") && random.nextInt(4) == 0
+                ? ClientMessages.join((short) 2, (short) random.nextInt(2), format)
+                : ClientMessages.join((short) 1, format);
+        requests.add(
+            ClientMessages.join(
+                ClientMessages.message(
+                    'B', "", name, (short) 0, (short) 1, 1, new byte[] {(byte) ('0' + i)}, formats),
+                random.nextInt(5) == 0 ? new byte[0] : ClientMessages.describePortal(""),
+                ClientMessages.execute(),
+                ClientMessages.sync()));
+      }
+      crowd.warm(requests::get);
+      crowd.askAndCompare(requests::get);
+    }
   }
 }
