@@ -33,9 +33,13 @@ final class CommandPasswords implements Shareable {
   private static final long RETRY_MILLIS = 10_000;
   private static final long KEPT_UNUSED = TimeUnit.HOURS.toNanos(1);
 
+  /** A client can name any role, so a password that has opened no connection is soon forgotten. */
+  private static final long KEPT_UNACCEPTED = TimeUnit.SECONDS.toNanos(10);
+
   private static final class Entry {
     @Nullable Password good;
     @Nullable CompletableFuture<Password> lastRun;
+    boolean accepted;
     boolean running;
     boolean failing;
     long endedAt;
@@ -44,23 +48,28 @@ final class CommandPasswords implements Shareable {
   }
 
   private final Vertx vertx;
+  private final int capacity;
   private final WorkerExecutor workers;
   private final Map<PasswordRun, Entry> entries = new HashMap<>();
 
-  private CommandPasswords(Vertx vertx) {
+  private CommandPasswords(Vertx vertx, int capacity) {
     this.vertx = vertx;
+    this.capacity = capacity;
     workers = vertx.createSharedWorkerExecutor("carpool-password", MAX_AT_ONCE);
+  }
+
+  /** The table that all poolers share. The first call makes it, with room for so many passwords. */
+  static CommandPasswords shared(Vertx vertx, int capacity) {
+    return vertx
+        .sharedData()
+        .<String, CommandPasswords>getLocalMap("carpool")
+        .computeIfAbsent("passwords", first -> new CommandPasswords(vertx, capacity));
   }
 
   /** Logs in with a command's password, and once more with a newer one if that is refused. */
   static <T> Future<T> logIn(
       Context context, PasswordRun run, Function<Password, Future<T>> login) {
-    CommandPasswords all =
-        context
-            .owner()
-            .sharedData()
-            .<String, CommandPasswords>getLocalMap("carpool")
-            .computeIfAbsent("passwords", first -> new CommandPasswords(context.owner()));
+    CommandPasswords all = shared(context.owner(), MAX_PASSWORDS);
     Function<@Nullable Password, Future<Password>> otherThan =
         refused -> Future.fromCompletionStage(all.get(run, refused), context);
     return otherThan
@@ -79,14 +88,44 @@ final class CommandPasswords implements Shareable {
                                             next.equals(first)
                                                 ? Future.failedFuture(refusal)
                                                 : login.apply(next))
-                                : Future.failedFuture(refusal)));
+                                : Future.failedFuture(refusal)))
+        .andThen(
+            done -> {
+              if (done.succeeded()) {
+                all.accepted(run);
+              }
+            });
+  }
+
+  private synchronized void accepted(PasswordRun run) {
+    Entry entry = entries.get(run);
+    if (entry != null) {
+      entry.accepted = true;
+    }
+  }
+
+  /**
+   * Makes room in a full table by dropping what has opened no connection; false if nothing goes.
+   */
+  private boolean dropUnaccepted() {
+    return entries
+        .values()
+        .removeIf(
+            entry -> {
+              boolean drop = !entry.accepted && !entry.running;
+              if (drop) {
+                vertx.cancelTimer(entry.timer);
+                entry.timer = -1;
+              }
+              return drop;
+            });
   }
 
   private synchronized CompletableFuture<Password> get(
       PasswordRun run, @Nullable Password refused) {
-    if (entries.size() >= MAX_PASSWORDS && !entries.containsKey(run)) {
+    if (entries.size() >= capacity && !entries.containsKey(run) && !dropUnaccepted()) {
       return CompletableFuture.failedFuture(
-          PasswordRun.failure(MAX_PASSWORDS + " passwords are in use already"));
+          PasswordRun.failure(capacity + " passwords are in use already"));
     }
     Entry entry = entries.computeIfAbsent(run, first -> new Entry());
     entry.usedAt = System.nanoTime();
@@ -144,7 +183,8 @@ final class CommandPasswords implements Shareable {
     if (entry.running || entry.timer != timer) {
       return;
     }
-    if (entry.good == null || System.nanoTime() - entry.usedAt > KEPT_UNUSED) {
+    long kept = entry.accepted ? KEPT_UNUSED : KEPT_UNACCEPTED;
+    if (entry.good == null || System.nanoTime() - entry.usedAt > kept) {
       entries.remove(run);
     } else {
       try {
