@@ -171,15 +171,7 @@ public final class Catalog {
     return withHazards(reaches, server)
         .compose(
             anywhere -> {
-              boolean pins =
-                  IntStream.range(0, texts.size())
-                      .anyMatch(
-                          i ->
-                              (anywhere.get(i).effects()
-                                      & ~texts.get(i).effects()
-                                      & Effects.UNVERIFIABLE)
-                                  != 0);
-              if (!pins || settings == null) {
+              if (settings == null || !pinsThroughNames(texts, anywhere)) {
                 return Future.succeededFuture(anywhere);
               }
               return paths
@@ -191,6 +183,13 @@ public final class Catalog {
                               .mapToObj(i -> anywhere.get(i).pinnedBy(here.get(i).effects()))
                               .toList());
             });
+  }
+
+  /** Whether some text reaches what pins for good, beyond what it shows by itself. */
+  private static boolean pinsThroughNames(List<Analysis> texts, List<Reach> reaches) {
+    return IntStream.range(0, texts.size())
+        .map(i -> reaches.get(i).effects() & ~texts.get(i).effects())
+        .anyMatch(reached -> (reached & Effects.UNVERIFIABLE) != 0);
   }
 
   private Future<List<Reach>> withHazards(List<Reach> reaches, ServerConnection server) {
@@ -223,7 +222,7 @@ public final class Catalog {
         whole ? factsSince(server) : server.ddl.routinesChangedAt(), runner(server));
   }
 
-  /** The same, for the declarations and their reach. */
+  /** Brings the declarations and their reach up to date with a free connection's last check. */
   public Future<?> judgeDeclarations(ServerConnection server) {
     return declarations
         .refresh(server, runner(server))
@@ -246,7 +245,7 @@ public final class Catalog {
         .compose(checked -> server.ddl.owesAudit() ? checkOnce(server) : Future.succeededFuture());
   }
 
-  /** What a server has refused is left out the next time. */
+  /** Sends the check, and again if it is refused, since the second leaves out what was refused. */
   private static Future<Void> checkOnce(ServerConnection server) {
     return new InternalQuery(server)
         .checkForDdl()

@@ -71,17 +71,17 @@ final class CodeQuestion<T> {
         .transform(
             result -> {
               long now = clock.getAsLong();
-              if (result.failed() && Resolver.timedOut(result.cause(), now - began)) {
+              if (result.failed() && CatalogSql.timedOut(result.cause(), now - began)) {
                 failure = result.cause();
-                restsUntil = now + Resolver.REST_NANOS;
-              } else if (result.failed() && !Lookup.isRefusal(result.cause())) {
+                restsUntil = now + CatalogSql.REST_NANOS;
+              } else if (result.failed() && !CatalogSql.isRefusal(result.cause())) {
                 return Future.failedFuture(result.cause());
               } else if (began - takenAt > 0) {
                 // A later question may have overtaken this one.
                 takenAt = began;
                 failure = result.cause();
                 known = result.succeeded() ? result.result() : known;
-                restsUntil = result.succeeded() ? now : now + Resolver.REST_NANOS;
+                restsUntil = result.succeeded() ? now : now + CatalogSql.REST_NANOS;
               }
               return Future.succeededFuture();
             });

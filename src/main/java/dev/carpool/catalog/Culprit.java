@@ -55,13 +55,13 @@ public record Culprit(String description, SettingUses settings) {
   private static int builtIn(String name) {
     String bare = Schemas.bare(name).substring(1);
     // Its arguments decide what set_config does, and they are the caller's.
-    boolean known = Use.withLetter(name.charAt(0)) == Use.CALL && Builtins.isListed(bare);
+    boolean known = Use.in(name) == Use.CALL && Builtins.isListed(bare);
     return (known && !bare.equals("set_config")) ? Builtins.function(bare) : 0;
   }
 
   private static String describe(String name) {
     String bare = Printable.of(Schemas.bare(name).substring(1).replace(Use.COLUMN, '.'));
-    return switch (Use.withLetter(name.charAt(0))) {
+    return switch (Use.in(name)) {
       case CALL, ATTRIBUTE -> bare + "()";
       case READ, INSERT, MODIFY -> "relation " + bare;
       case OPERATOR -> "operator " + bare;

@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  * have compiled them all. Belongs to one event loop.
  */
 public final class Declarations {
-  private static final String SQL = Lookup.load("declarations.sql");
+  private static final String SQL = CatalogSql.load("declarations.sql");
 
   /**
    * @param copies for each name that follows the caller's path, the fewest copies of a routine
@@ -26,19 +26,14 @@ public final class Declarations {
    */
   private record Found(Analysis text, Map<String, Integer> copies, Set<String> paths) {}
 
-  /** If there is no time or room for the routines, they are taken to declare by every type. */
-  private static Found everything(Set<String> paths) {
-    return new Found(
-        Analyzer.naming(Set.of(Lookup.EVERY_LAYOUT, Lookup.EVERY_TYPE)),
-        Map.of(Lookup.EVERY_LAYOUT, 1),
-        paths);
-  }
-
   private final CodeQuestion<Found> question;
+
+  /** Stands in for an answer that timed out. */
   private final Found late = everything(Set.of());
 
   /**
-   * On a server that hides them, every statement is unread, and none may fail for all types' sake.
+   * Stands in for an answer that was refused. On such a server every statement counts as unread, so
+   * taking routines to fix every type would fail them all.
    */
   private final Found hidden =
       new Found(Analyzer.naming(Set.of(Lookup.EVERY_LAYOUT)), Map.of(), Set.of());
@@ -85,20 +80,28 @@ public final class Declarations {
 
   private Found found() {
     Throwable failure = question.failure();
-    return failure == null ? question.answer() : Lookup.isRefusal(failure) ? hidden : late;
+    return failure == null ? question.answer() : CatalogSql.isRefusal(failure) ? hidden : late;
+  }
+
+  /** If there is no time or room for the routines, they are taken to declare by every type. */
+  private static Found everything(Set<String> paths) {
+    return new Found(
+        Analyzer.naming(Set.of(Lookup.EVERY_LAYOUT, Lookup.EVERY_TYPE)),
+        Map.of(Lookup.EVERY_LAYOUT, 1),
+        paths);
   }
 
   private static Found read(List<String[]> rows) {
-    boolean utf8 = Lookup.text(rows.get(0)[2]).equals("UTF8");
+    boolean utf8 = CatalogSql.isUtf8(rows.get(0)[2]);
     Set<String> names = new HashSet<>();
     Map<String, Integer> copies = new HashMap<>();
     Set<String> paths = new HashSet<>();
     boolean whole = true;
     for (String[] row : rows.subList(1, rows.size())) {
-      Analysis body = Analyzer.routine("plpgsql", Lookup.text(row[2]), utf8);
+      Analysis body = Analyzer.routine("plpgsql", CatalogSql.text(row[2]), utf8);
       whole &= row[2] != null && !body.isUnread();
       for (String name : body.names()) {
-        Use use = Use.withLetter(name.charAt(0));
+        Use use = Use.in(name);
         if (use == Use.FIXED) {
           names.add(name);
         } else if (use == Use.DECLARED && row[1] == null) {
@@ -107,7 +110,7 @@ public final class Declarations {
         }
       }
       if (row[1] != null) {
-        paths.add(Node.valueOf(Lookup.text(row[1])));
+        paths.add(Node.valueOf(CatalogSql.text(row[1])));
       }
     }
     Analysis text = Analyzer.naming(names);

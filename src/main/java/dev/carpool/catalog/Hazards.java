@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  * of the definitions that a look-up left unread. Belongs to one event loop.
  */
 final class Hazards {
-  private static final String SQL = Lookup.load("hazards.sql");
+  private static final String SQL = CatalogSql.load("hazards.sql");
 
   /** The names of the functions that have such an effect. */
   private static final String FUNCTIONS =
@@ -55,15 +55,15 @@ final class Hazards {
   }
 
   private static int read(List<String[]> rows) {
-    boolean utf8 = Lookup.text(rows.get(0)[1]).equals("UTF8");
+    boolean utf8 = CatalogSql.isUtf8(rows.get(0)[1]);
     Node.Builder all = new Node.Builder();
     for (String[] row : rows.subList(1, rows.size())) {
       if (row[1] == null) {
         all.add(Effects.UNVERIFIABLE);
       } else if (row[0] == null) {
-        StoredCalls.add(all, "set_config", Lookup.text(row[1]));
+        StoredCalls.add(all, "set_config", CatalogSql.text(row[1]));
       } else {
-        Analysis body = Analyzer.routine(row[0], Lookup.text(row[1]), utf8);
+        Analysis body = Analyzer.routine(row[0], CatalogSql.text(row[1]), utf8);
         all.add(body.effects() | (body.quoted() == null ? 0 : body.quoted().effects()));
         all.add(body.names().stream().anyMatch(Hazards::isSticky) ? Effects.LOAD : 0);
       }

@@ -2,38 +2,29 @@ package dev.carpool.catalog;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
-import dev.carpool.backend.Sql;
-import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.SqlState;
-import dev.carpool.sql.Analyzer;
-import dev.carpool.sql.Builtins;
-import dev.carpool.sql.Effects;
 import dev.carpool.sql.Use;
 import io.vertx.core.Future;
-import java.io.IOException;
-import java.io.InputStream;
-import java.io.UncheckedIOException;
-import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HexFormat;
 import java.util.List;
-import java.util.Objects;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import java.util.stream.Collectors;
-import org.jspecify.annotations.Nullable;
 
-/** Asks for the facts about some names, and reads them. Belongs to one thread. */
+/**
+ * Asks for the facts about some names, with the best query that the server allows. Has no state.
+ */
 final class Lookup {
-  private static final String SQL = load("facts.sql");
-  static final String DOUBT = load("doubt.sql");
-  private static final String PLAIN = load("plain.sql").replace("#", DOUBT);
+  private static final String SQL = CatalogSql.load("facts.sql");
+  static final String DOUBT = CatalogSql.load("doubt.sql");
+  private static final String PLAIN = CatalogSql.load("plain.sql").replace("#", DOUBT);
 
-  private static final String EVERY = load("every.sql");
-  private static final String LISTED = load("hidden.sql").replaceAll("(?m)^[?]", "");
-  private static final String UNLISTED = load("hidden.sql").replaceAll("(?m)^[?].*\\R", "");
+  private static final String EVERY = CatalogSql.load("every.sql");
+
+  // For a server that hides some catalogs: with, and then without, the lines that start with ?.
+  private static final String LISTED = CatalogSql.load("hidden.sql").replaceAll("(?m)^[?]", "");
+  private static final String UNLISTED =
+      CatalogSql.load("hidden.sql").replaceAll("(?m)^[?].*\\R", "");
 
   /** Stand for all that a declaration could name. */
   static final String EVERY_LAYOUT = Use.DECLARED.of("*", true);
@@ -45,9 +36,6 @@ final class Lookup {
 
   /** What it stands for if there was no time or room for its facts. */
   static final Node UNREAD = node(Node.Builder::leaveUnread);
-
-  private final List<Node.Builder> nodes = new ArrayList<>();
-  private boolean utf8;
 
   private Lookup() {}
 
@@ -73,7 +61,7 @@ final class Lookup {
         found, () -> Future.succeededFuture(Collections.nCopies(names.size(), HIDDEN)));
   }
 
-  /** No look-up shows a change to these. */
+  /** Stands in for all types on a server that hides them, where no look-up shows a change. */
   private static Node hiddenTypes(String name) {
     return node(
         node -> {
@@ -92,21 +80,12 @@ final class Lookup {
 
   private static <T> Future<T> ifRefused(Future<T> asked, Supplier<Future<T>> otherwise) {
     return asked.recover(
-        failure -> isRefusal(failure) ? otherwise.get() : Future.failedFuture(failure));
+        failure -> CatalogSql.isRefusal(failure) ? otherwise.get() : Future.failedFuture(failure));
   }
 
-  /** Whether the server keeps a catalog from this role. */
-  static boolean isRefusal(Throwable failure) {
-    return PgError.from(failure).sqlState().equals(SqlState.INSUFFICIENT_PRIVILEGE);
-  }
-
+  /** Names that are only read get a cheaper query first, which tells whether all are plain. */
   private static Future<List<Node>> ask(List<String> names, SqlRunner runner, Scheduler scheduler) {
-    if (!names.stream()
-        .allMatch(
-            name ->
-                Use.withLetter(name.charAt(0)) == Use.READ
-                    && Use.isAscii(name)
-                    && !name.substring(1).equals(Use.NON_ASCII))) {
+    if (!names.stream().allMatch(name -> Use.in(name) == Use.READ && Use.isAscii(name))) {
       return facts(SQL, names, runner, scheduler);
     }
     String items =
@@ -116,8 +95,7 @@ final class Lookup {
         .compose(
             doubts ->
                 doubts.isEmpty()
-                    ? Future.succeededFuture(
-                        Collections.nCopies(names.size(), new Node.Builder().build()))
+                    ? Future.succeededFuture(Collections.nCopies(names.size(), Node.NOTHING))
                     : facts(SQL, names, runner, scheduler));
   }
 
@@ -126,12 +104,13 @@ final class Lookup {
     String items = names.stream().map(Lookup::item).collect(Collectors.joining(","));
     return runner
         .query(sql, items)
-        .compose(rows -> scheduler.read(rows, () -> new Lookup().read(names, rows)));
+        .compose(rows -> scheduler.read(rows, () -> FactReader.read(names, rows)));
   }
 
+  /** Spells a name as asked.sql expects it. */
   private static String item(String name) {
     String bare = Schemas.bare(name).substring(1);
-    int end = Use.withLetter(name.charAt(0)) == Use.FIXED ? bare.indexOf(Use.COLUMN) : -1;
+    int end = Use.in(name) == Use.FIXED ? bare.indexOf(Use.COLUMN) : -1;
     String column = end < 0 ? "" : ":" + hex(bare.substring(end + 1));
     String object = end < 0 ? bare : bare.substring(0, end);
     String schemas = Schemas.of(name);
@@ -144,104 +123,5 @@ final class Lookup {
 
   private static String hex(String text) {
     return HexFormat.of().formatHex(text.getBytes(ISO_8859_1));
-  }
-
-  private List<Node> read(List<String> names, List<String[]> rows) {
-    utf8 = text(rows.get(0)[2]).equals("UTF8");
-    for (String name : names) {
-      Node.Builder node = new Node.Builder();
-      if (!utf8 && !Use.isAscii(Schemas.bare(name))) {
-        node.name(name.charAt(0) + Use.NON_ASCII);
-      }
-      nodes.add(node);
-    }
-    // A name that was cut short is asked for again, unless it had all the room to itself.
-    String[] last = rows.get(rows.size() - 1);
-    int whole = last[1].equals("cut") ? Math.max(1, Integer.parseInt(last[0]) - 1) : names.size();
-    for (String[] row : rows.subList(1, rows.size())) {
-      int index = Integer.parseInt(row[0]) - 1;
-      if (index < whole && row[1].equals("fixed")) {
-        nodes.get(index).fixedType(names.get(index), text(row[3]));
-      } else if (index < whole) {
-        fact(nodes.get(index), row[1], text(row[2]), text(row[3]));
-      }
-    }
-    return nodes.stream().limit(whole).map(Node.Builder::build).toList();
-  }
-
-  private void fact(Node.Builder node, String kind, String subject, String detail) {
-    switch (kind) {
-      case "uses" -> uses(node, subject, detail.charAt(0), detail.substring(1));
-      case "calls" -> StoredCalls.add(node, subject, detail);
-      case "volatile" -> node.add(Builtins.isListed(subject) ? 0 : Effects.UNKNOWN);
-      case "routine" -> Routine.parse(subject, detail).addTo(node, utf8);
-      case "sequence" -> sequence(node, detail);
-      case "identity" -> {
-        node.add(Effects.ADVANCES_SEQUENCE);
-        sequence(node, detail);
-      }
-      case "copies" -> node.copies(Integer.parseInt(detail));
-      case "layout" -> node.layout(Long.parseLong(detail));
-      case "configures" -> node.configures(subject, detail);
-      case "hidden" -> node.mark(Node.HIDDEN);
-      case "sql" -> node.add(Analyzer.routine("sql", subject, utf8));
-      case "cut" -> node.leaveUnread();
-      case "cached" -> node.add(Effects.CACHED_SEQUENCE);
-      case "foreign" -> node.add(Effects.UNKNOWN);
-      case "local" -> node.mark(Ties.SERVER);
-      case "clock" -> node.mark(Ties.CLOCK);
-      case "system" -> node.add(Effects.DDL);
-      case "locks" -> node.add(Effects.LOCKS);
-      case "defers" -> node.add(Effects.DEFERS);
-      case "notifies" -> node.add(Effects.NOTIFY);
-      case "writes" -> node.add(Effects.WRITES);
-      default -> throw new IllegalStateException("unknown kind of catalog fact: " + kind);
-    }
-  }
-
-  /** The letter w stands for every kind of write. */
-  private void uses(Node.Builder node, String name, char letter, String schemas) {
-    if (letter == 'w') {
-      uses(node, name, 'i', Schemas.ALL);
-      uses(node, name, 'm', Schemas.ALL);
-      return;
-    }
-    Use use = Use.withLetter(letter);
-    node.name(Schemas.narrow(use.of(name, utf8), schemas));
-    if (use == Use.READ || use == Use.INSERT || use == Use.MODIFY) {
-      node.name(Schemas.narrow(Use.READ.of(name, utf8), schemas));
-      node.add(Builtins.relation(use, name));
-    }
-  }
-
-  /** A temporary sequence comes without its OID, which only its own session can use. */
-  private static void sequence(Node.Builder node, String oid) {
-    if (oid.isEmpty()) {
-      node.add(Effects.ANY_SEQUENCE);
-    } else {
-      node.sequence(Long.parseLong(oid));
-    }
-  }
-
-  static String text(@Nullable String hex) {
-    return hex == null ? "" : new String(HexFormat.of().parseHex(hex), ISO_8859_1);
-  }
-
-  /** A line that is # and a file's name stands for that file. */
-  static String load(String file) {
-    return Sql.qualified(
-        source(file)
-            .replaceAll("(?m)^ *--.*\\R", "")
-            .replaceAll(" (=|<>|<=?|>=?|~|&|-) ", " OPERATOR(@$1) "));
-  }
-
-  private static String source(String file) {
-    try (InputStream in = Lookup.class.getResourceAsStream(file)) {
-      return Pattern.compile("(?m)^#(\\w+[.]sql)\\R")
-          .matcher(new String(Objects.requireNonNull(in).readAllBytes(), ISO_8859_1))
-          .replaceAll(line -> Matcher.quoteReplacement(source(line.group(1))));
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
-    }
   }
 }

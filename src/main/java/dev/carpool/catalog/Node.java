@@ -42,7 +42,7 @@ record Node(
   static final int READS_CONTEXT = 1 << 1;
 
   /** Some of the code that it reaches was not read. */
-  static final int PARTIAL = 1 << 2;
+  private static final int PARTIAL = 1 << 2;
 
   /** A routine runs, with all that it calls, under a role of its own. */
   static final int CHANGES_ROLE = 1 << 3;
@@ -126,9 +126,7 @@ record Node(
           declarations
               ? List.of()
               : body.names().stream()
-                  .filter(
-                      name ->
-                          Use.withLetter(name.charAt(0)) == Use.DECLARED && !names.contains(name))
+                  .filter(name -> Use.in(name) == Use.DECLARED && !names.contains(name))
                   .toList();
       add(body);
       added.forEach(names::remove);
@@ -186,7 +184,7 @@ record Node(
       layout += hash;
     }
 
-    /** A routine's SET clause ends with the call, but a custom setting then exists for good. */
+    /** Adds a routine's SET clause. It ends with the call, but a custom setting exists for good. */
     void configures(String name, String entry) {
       if (name.equals("search_path")) {
         path(valueOf(entry));

@@ -36,14 +36,14 @@ import org.jspecify.annotations.Nullable;
  * the same schemas, and if nothing can have changed the path in between.
  */
 public final class PathVerdicts {
-  private static final String SQL = Lookup.load("schemas.sql").formatted("oid");
+  private static final String SQL = CatalogSql.load("schemas.sql").formatted("oid");
 
   /**
    * Has each schema's version too, to tell one that was renamed and renamed back. Taken for an OID,
    * that number can only widen the search.
    */
   private static final String VERSIONED =
-      Lookup.load("schemas.sql")
+      CatalogSql.load("schemas.sql")
           .formatted(
               Sql.qualified(
                   "@concat_ws(' ', oid, (SELECT n.xmin FROM @pg_namespace n WHERE n.oid OPERATOR(@=) s.oid))"));
@@ -93,6 +93,8 @@ public final class PathVerdicts {
   private final Map<Key, Verdict> verdicts = new LinkedHashMap<>(4, 0.75f, true);
   private final LongConsumer charge;
   private int weight;
+
+  /** When {@link #learn} may next be called. */
   private long nextLesson;
 
   PathVerdicts(
@@ -178,7 +180,7 @@ public final class PathVerdicts {
 
   private static String words(Analysis text) {
     return text.names().stream()
-        .filter(name -> Use.withLetter(name.charAt(0)) == Use.READ)
+        .filter(name -> Use.in(name) == Use.READ)
         .map(name -> name.substring(1))
         .collect(Collectors.joining(" "));
   }

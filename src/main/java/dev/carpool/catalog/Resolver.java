@@ -2,8 +2,6 @@ package dev.carpool.catalog;
 
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.catalog.NodeCache.Entry;
-import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.SqlState;
 import io.vertx.core.Future;
 import io.vertx.core.Promise;
 import java.util.ArrayDeque;
@@ -15,19 +13,12 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.concurrent.TimeUnit;
 import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
 /** Gets the facts that walks need, and keeps them. Belongs to one event loop. */
 final class Resolver {
-  /** How long a question that was too slow is not asked again. */
-  static final long REST_NANOS = TimeUnit.SECONDS.toNanos(30);
-
-  private static final long LOOKUP_NANOS =
-      TimeUnit.MILLISECONDS.toNanos(InternalQuery.LOOKUP_MILLIS);
-
   /** How long others wait for a look-up, and for how many late ones, before they ask themselves. */
   private static final long JOIN_MILLIS = 200;
 
@@ -63,12 +54,6 @@ final class Resolver {
     this.createdAt = createdAt;
   }
 
-  /** Whether a query ran into its own time limit, rather than a client's or a stray cancel. */
-  static boolean timedOut(Throwable failure, long nanos) {
-    return nanos >= LOOKUP_NANOS
-        && PgError.from(failure).sqlState().equals(SqlState.QUERY_CANCELED);
-  }
-
   /** Takes a walk as far as facts from this time or later go, and says whether that is its end. */
   boolean advance(Walk walk, long since) {
     return walk.advance(name -> trusted(name, since)).isEmpty();
@@ -89,7 +74,7 @@ final class Resolver {
 
   private void rest(List<String> names) {
     if (slow.size() < MAX_BATCH) {
-      slowUntil = slow.isEmpty() ? clock.getAsLong() + REST_NANOS : slowUntil;
+      slowUntil = slow.isEmpty() ? clock.getAsLong() + CatalogSql.REST_NANOS : slowUntil;
       slow.addAll(names);
     }
   }
@@ -166,7 +151,8 @@ final class Resolver {
                   answer.put(entry.name(), entry);
                   cache.put(entry);
                 }
-                if (result.failed() && timedOut(result.cause(), clock.getAsLong() - flight.began)) {
+                if (result.failed()
+                    && CatalogSql.timedOut(result.cause(), clock.getAsLong() - flight.began)) {
                   expired = true;
                   rest(names);
                 }

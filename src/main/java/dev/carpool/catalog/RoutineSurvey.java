@@ -13,7 +13,7 @@ import java.util.function.LongSupplier;
  * loop.
  */
 public final class RoutineSurvey {
-  private static final String SQL = Lookup.load("survey.sql");
+  private static final String SQL = CatalogSql.load("survey.sql");
 
   private record Found(SettingUses uses, boolean whole) {}
 
@@ -49,7 +49,7 @@ public final class RoutineSurvey {
   }
 
   private static Found read(List<String[]> rows) {
-    boolean utf8 = Lookup.text(rows.get(0)[2]).equals("UTF8");
+    boolean utf8 = CatalogSql.isUtf8(rows.get(0)[2]);
     SettingUses found = new SettingUses();
     Node.Builder stored = new Node.Builder();
     boolean whole = true;
@@ -57,9 +57,9 @@ public final class RoutineSurvey {
       if (row[2] == null) {
         whole = false;
       } else if (row[0] == null) {
-        found.addAll(Analyzer.routine(row[1], Lookup.text(row[2]), utf8).settings(), 0);
+        found.addAll(Analyzer.routine(row[1], CatalogSql.text(row[2]), utf8).settings(), 0);
       } else {
-        StoredCalls.add(stored, row[0], Lookup.text(row[2]));
+        StoredCalls.add(stored, row[0], CatalogSql.text(row[2]));
       }
     }
     found.addAll(stored.reach().settings(), 0);

@@ -13,7 +13,7 @@ final class Schemas {
   private Schemas() {}
 
   static String narrow(String name, String schemas) {
-    Use use = Use.withLetter(name.charAt(0));
+    Use use = Use.in(name);
     boolean narrows = use == Use.READ || use == Use.CALL || use == Use.ATTRIBUTE;
     return narrows && !schemas.equals(ALL) ? name + '\0' + schemas : name;
   }

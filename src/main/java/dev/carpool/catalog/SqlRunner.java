@@ -4,7 +4,7 @@ import io.vertx.core.Future;
 import java.util.List;
 
 /** Runs the catalog's queries on a server connection, and completes on the catalog's thread. */
-public interface SqlRunner {
+interface SqlRunner {
   /**
    * Runs one of a few constant texts. Values are in text format, one char a byte, null for NULL.
    */

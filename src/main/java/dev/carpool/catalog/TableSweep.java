@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  * A name on a page costs a small part of a look-up of its own. Belongs to one event loop.
  */
 final class TableSweep {
-  private static final String SQL = Lookup.load("tables.sql").replace("#", Lookup.DOUBT);
+  private static final String SQL = CatalogSql.load("tables.sql").replace("#", Lookup.DOUBT);
 
   /** How many look-ups with no DDL between them earn the first page, and each further one. */
   private static final int FIRST_PAGE = 200;
@@ -53,7 +53,7 @@ final class TableSweep {
             result -> {
               reading = false;
               List<String[]> rows = result.succeeded() ? result.result() : List.of();
-              rows.forEach(row -> keep(Lookup.text(row[0]), row[1].equals("t"), asked));
+              rows.forEach(row -> keep(CatalogSql.text(row[0]), row[1].equals("t"), asked));
               if (asked - beganAt >= 0) {
                 cursor = rows.isEmpty() ? null : rows.get(rows.size() - 1)[0];
               }

@@ -1,5 +1,6 @@
 package dev.carpool.catalog;
 
+import dev.carpool.sql.Use;
 import java.util.Set;
 
 /** What ties a read's result to the server that runs it, as bits. Safe on any thread. */
@@ -31,6 +32,6 @@ public final class Ties {
     if (name.equals("rcmin") || name.equals("rcmax")) {
       return SERVER;
     }
-    return name.charAt(0) == 'c' ? ofCall(name.substring(1)) : 0;
+    return Use.in(name) == Use.CALL ? ofCall(name.substring(1)) : 0;
   }
 }

@@ -112,7 +112,7 @@ final class Walk {
   }
 
   private static boolean isDeclared(String name) {
-    return Use.withLetter(name.charAt(0)) == Use.DECLARED;
+    return Use.in(name) == Use.DECLARED;
   }
 
   /** Whether a plan may keep the result of a call that could give the next client another. */

@@ -32,6 +32,8 @@ public final class Analysis {
   private @Nullable Object reach;
   private @Nullable Object history;
   private @Nullable Object tally;
+
+  /** For how many more runs it counts as one that a transaction ends after. */
   private int endings = 1;
 
   Analysis(Findings found, int effects, int statements, String shape, @Nullable Analysis quoted) {
@@ -79,7 +81,7 @@ public final class Analysis {
     return bodies.get(prepare.index());
   }
 
-  /** Only before this is handed on. */
+  /** Keeps the analysis of a PREPARE's body. Call it only before this is handed on. */
   void keepBody(Command prepare, Analysis body) {
     bodies = bodies.isEmpty() ? new HashMap<>() : bodies;
     bodies.put(prepare.index(), body);
@@ -112,7 +114,7 @@ public final class Analysis {
     return names;
   }
 
-  /** Returns whether some names had no room among those. */
+  /** Returns whether {@link #names} is full, so that it may lack some. */
   public boolean hasMoreNames() {
     return names.size() >= Findings.MAX_NAMES;
   }
@@ -189,6 +191,11 @@ public final class Analysis {
   /** Keeps this shape's row of the statement table. */
   public void tally(Object tally) {
     this.tally = tally;
+  }
+
+  /** Returns whether it is one BEGIN or START TRANSACTION, and nothing else. */
+  public boolean isBegin() {
+    return kind == StatementKind.BEGIN && statements == 1;
   }
 
   /** Returns whether it is one COMMIT or ROLLBACK, and starts no other transaction. */

@@ -44,7 +44,7 @@ public final class Analyzer {
   public Analysis analyze(byte[] text, int offset, int length, Dialect dialect) {
     int end = offset + length;
     boolean standard = dialect.standardStrings();
-    boolean utf8 = dialect.clientEncoding().equals("UTF8");
+    boolean utf8 = dialect.isUtf8();
     int tag = (standard ? STANDARD_STRINGS : 0) | (utf8 ? UTF8 : 0);
     if (!utf8 && Source.needsMask(text, offset, end, dialect.clientEncoding())) {
       Source masked = Source.masked(text, offset, end, dialect);
@@ -177,7 +177,7 @@ public final class Analyzer {
   }
 
   private static Analysis once(byte[] text, int from, int to, Dialect dialect) {
-    boolean utf8 = dialect.clientEncoding().equals("UTF8");
+    boolean utf8 = dialect.isUtf8();
     Source source =
         Source.needsMask(text, from, to, dialect.clientEncoding())
             ? Source.masked(text, from, to, dialect)

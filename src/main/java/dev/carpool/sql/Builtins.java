@@ -12,7 +12,8 @@ import java.util.Set;
 
 /** What PostgreSQL's own functions and views do, by name. Safe on any thread. */
 public final class Builtins {
-  private static final Map<String, Integer> FUNCTIONS = load();
+  /** The {@link Effects} of each function in builtins.txt. */
+  static final Map<String, Integer> FUNCTIONS = load();
 
   /** The words that are not names unless they are quoted or follow a dot, in every version. */
   static final Set<String> RESERVED =
@@ -51,10 +52,6 @@ public final class Builtins {
     };
   }
 
-  static Set<String> listed() {
-    return FUNCTIONS.keySet();
-  }
-
   private static Map<String, Integer> load() {
     String table;
     try (InputStream in = Builtins.class.getResourceAsStream("builtins.txt")) {
@@ -68,7 +65,7 @@ public final class Builtins {
         String[] sides = line.split(": ", 2);
         int effects = 0;
         for (String effect : sides[0].split(" ", -1)) {
-          effects |= effect.equals("NONE") ? 0 : Effects.named(effect);
+          effects |= effectNamed(effect);
         }
         for (String name : sides[1].split(" ", -1)) {
           functions.put(name, effects);
@@ -76,5 +73,13 @@ public final class Builtins {
       }
     }
     return Map.copyOf(functions);
+  }
+
+  private static int effectNamed(String name) {
+    try {
+      return name.equals("NONE") ? 0 : Effects.class.getField(name).getInt(null);
+    } catch (ReflectiveOperationException e) {
+      throw new IllegalArgumentException("no effect is named " + name, e);
+    }
   }
 }

@@ -7,6 +7,7 @@ package dev.carpool.sql;
  * @param clientEncoding client_encoding, as PostgreSQL spells it in ParameterStatus
  */
 public record Dialect(boolean standardStrings, String clientEncoding) {
-  /** PostgreSQL's usual settings. */
-  public static final Dialect DEFAULT = new Dialect(true, "UTF8");
+  boolean isUtf8() {
+    return clientEncoding.equals("UTF8");
+  }
 }

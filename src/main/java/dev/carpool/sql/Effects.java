@@ -1,8 +1,6 @@
 package dev.carpool.sql;
 
-import java.util.List;
 import java.util.Set;
-import java.util.StringJoiner;
 
 /** What a statement may do, as bits. Zero is one plain read. Safe on any thread. */
 public final class Effects {
@@ -142,54 +140,9 @@ public final class Effects {
           "xmloption",
           "timezone_abbreviations");
 
-  private static final List<String> NAMES =
-      List.of(
-          "SETS",
-          "SETS_LOCAL",
-          "SETS_PARSE",
-          "RESETS",
-          "RESETS_ALL",
-          "COMPUTED_SETTING",
-          "OPAQUE",
-          "TEMP",
-          "CURSOR",
-          "ADVISORY",
-          "LISTEN",
-          "NOTIFY",
-          "PREPARES",
-          "READS_PREPARED",
-          "LOAD",
-          "SEED",
-          "ADVANCES_SEQUENCE",
-          "READS_SEQUENCE",
-          "DDL",
-          "WRITES",
-          "UNKNOWN",
-          "UNSHAREABLE",
-          "CLOCK_LITERAL",
-          "ANY_SEQUENCE",
-          "RUNS_DATA",
-          "CACHED_SEQUENCE",
-          "KEEPS_LITERALS",
-          "KEEPS_OWN_VALUES",
-          "RUNS_ROUTINE",
-          "LOCKS",
-          "KEEPS_TYPES",
-          "DEFERS");
-
   private Effects() {}
 
-  /** Returns the names of the bits, joined by '|', or "NONE". */
-  public static String describe(int effects) {
-    StringJoiner names = new StringJoiner("|").setEmptyValue("NONE");
-    for (int bit = 0; bit < NAMES.size(); bit++) {
-      if ((effects & (1 << bit)) != 0) {
-        names.add(NAMES.get(bit));
-      }
-    }
-    return names.toString();
-  }
-
+  /** Whether a statement with these effects may run in a shared batch. */
   public static boolean isPlainRead(int effects) {
     return (effects & ~PLAIN) == 0;
   }
@@ -225,14 +178,5 @@ public final class Effects {
     boolean routineLeaves = (effects & RUNS_ROUTINE) != 0 && (effects & LASTING) != 0;
     int unknown = routineLeaves || (effects & (OPAQUE | DDL)) != 0 ? UNKNOWN : 0;
     return effects | unknown | (isPlainRead(effects) ? 0 : UNSHAREABLE);
-  }
-
-  /** Returns the bit with this name. */
-  static int named(String name) {
-    int bit = NAMES.indexOf(name);
-    if (bit < 0) {
-      throw new IllegalArgumentException("no effect is named " + name);
-    }
-    return 1 << bit;
   }
 }

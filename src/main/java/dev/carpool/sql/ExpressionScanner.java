@@ -99,7 +99,7 @@ final class ExpressionScanner {
         return false;
       }
     }
-    return tokens.is(from, "select") && (from == 0 || tokens.kind(from - 1) == ';');
+    return tokens.startsSelect(from);
   }
 
   private void word(int i) {
@@ -249,8 +249,8 @@ final class ExpressionScanner {
     int uses = found.change(local, !isNull, onlySets && (local || tokens.is(flag, "false")));
     String setting =
         isLone(name, Lexer.STRING) ? tokens.value(name).toLowerCase(Locale.ROOT) : null;
-    // The relay puts a startup value in place of a NULL. One of session authorization brings a role
-    // too.
+    // The relay edits the call so that a NULL gives the client's startup value. It cannot do that
+    // for session_authorization, whose reset changes the role too.
     boolean edits =
         editable
             && !literal
@@ -297,11 +297,7 @@ final class ExpressionScanner {
   }
 
   private int nextArgument(int from, int close) {
-    int i = from;
-    while (i < close && tokens.kind(i) != ',') {
-      i = tokens.skip(i);
-    }
-    return Math.min(i + 1, close);
+    return Math.min(tokens.itemEnd(from, close) + 1, close);
   }
 
   /** Returns whether a whole argument is one token of this kind, perhaps with a harmless cast. */

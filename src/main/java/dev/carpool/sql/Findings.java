@@ -83,11 +83,7 @@ final class Findings {
     effects |= bits;
   }
 
-  boolean has(int bits) {
-    return (effects & bits) != 0;
-  }
-
-  /** In a long script, an EXECUTE that repeats an earlier one tells nothing new. */
+  /** Lists a command. In a long script, an EXECUTE that repeats an earlier one is left out. */
   void command(Command command) {
     if (command.kind() != Command.Kind.EXECUTE) {
       executed.clear();
@@ -104,7 +100,9 @@ final class Findings {
     settingCalls.add(call);
   }
 
-  /** Past a bound no call is listed, which leaves them all to PostgreSQL as a routine's are. */
+  /**
+   * Lists a call. Past a bound none is listed, and all are left to PostgreSQL, like a routine's.
+   */
   void sequenceCall(SequenceCall call) {
     tooManySequenceCalls |=
         sequenceCalls.size() >= MAX_SEQUENCE_CALLS
@@ -164,7 +162,7 @@ final class Findings {
   }
 
   /**
-   * The bits for a change of a setting.
+   * Returns the {@link SettingUses} bits for a change of a setting.
    *
    * @param certain the change happens whenever the statement succeeds
    */
@@ -222,7 +220,7 @@ final class Findings {
 
   Analysis finish(int statements, String shape) {
     Analysis arguments = quoted == null ? null : quoted.finish(0, "");
-    if (arguments != null && has(OPAQUE)) {
+    if (arguments != null && (effects & OPAQUE) != 0) {
       add(Effects.ofArguments(arguments.effects(), effects));
       settings.addAll(arguments.settings(), 0);
       names.addAll(arguments.names());

@@ -44,8 +44,8 @@ final class Normalizer {
   }
 
   /**
-   * One for a long text. It folds NULL, TRUE and FALSE too, and throws {@link Allowance.Exceeded}
-   * for a longer result.
+   * Makes one for a single long text. It folds NULL, TRUE and FALSE too, and throws {@link
+   * Allowance.Exceeded} if the result exceeds the capacity.
    */
   Normalizer(int capacity) {
     grows = false;

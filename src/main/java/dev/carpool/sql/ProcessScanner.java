@@ -29,7 +29,7 @@ final class ProcessScanner {
     found = context.found();
     this.from = from;
     this.to = to;
-    bare = tokens.is(from, "select") && (from == 0 || tokens.kind(from - 1) == ';');
+    bare = tokens.startsSelect(from);
     readsActivity = IntStream.range(from, to).anyMatch(i -> tokens.is(i, "pg_stat_activity"));
   }
 
@@ -84,10 +84,7 @@ final class ProcessScanner {
     for (int i = first; i < close; i = tokens.skip(i)) {
       first = tokens.is(i, "pid", "=>") ? i + 2 : first;
     }
-    int end = first;
-    while (end < close && tokens.kind(end) != ',') {
-      end = tokens.skip(end);
-    }
+    int end = tokens.itemEnd(first, close);
     int value = -1;
     int values = 0;
     for (int i = first; i < end; i++) {
@@ -101,7 +98,7 @@ final class ProcessScanner {
       }
     }
     boolean lone = values == 1 && !tokens.isName(value);
-    // That view has only real process IDs.
+    // A column of pg_stat_activity has backends' process IDs, which need no translation.
     if (values == 0
         || (!lone && readsActivity)
         || tokens.endOffset(close) - tokens.startOffset(start) > MAX_CALL_BYTES) {

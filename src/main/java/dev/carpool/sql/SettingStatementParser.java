@@ -17,7 +17,6 @@ import org.jspecify.annotations.Nullable;
  * once, on one thread.
  */
 final class SettingStatementParser {
-  private static final int MAX_NAME = 63;
 
   /** With the reserved ones, the keywords that some version quotes in a list of names. */
   private static final Set<String> KEYWORDS =
@@ -88,7 +87,7 @@ final class SettingStatementParser {
     StringJoiner path = new StringJoiner(", ");
     do {
       String schema = word();
-      failed |= isKeyword(schema) || schema.length() > MAX_NAME;
+      failed |= isKeyword(schema) || schema.length() > Tokens.MAX_NAME;
       path.add(BARE.matcher(schema).matches() ? schema : '"' + schema.replace("\"", "\"\"") + '"');
     } while (!failed && accept(","));
     return new Assignment(name, path.toString(), local, null);
@@ -155,7 +154,7 @@ final class SettingStatementParser {
   private String identifier() {
     boolean bare = kind == Lexer.WORD;
     String name = bare ? take().toLowerCase(Locale.ROOT) : unquote(take(), "\"");
-    failed |= name.isEmpty() || name.length() > MAX_NAME || (bare && isKeyword(name));
+    failed |= name.isEmpty() || name.length() > Tokens.MAX_NAME || (bare && isKeyword(name));
     return name;
   }
 

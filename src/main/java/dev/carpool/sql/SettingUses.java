@@ -3,6 +3,7 @@ package dev.carpool.sql;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
@@ -40,7 +41,7 @@ public final class SettingUses {
   /** Reads a custom setting. */
   public static final int READ = 1 << 7;
 
-  /** That reset is spelled out, and not just a value that may be NULL. */
+  /** A {@link #RESET_UNSEEN} that is spelled out, and not just a value that may be NULL. */
   public static final int RESET_SPELLED = 1 << 8;
 
   private static final int MAX_NAMES = 1000;
@@ -52,7 +53,7 @@ public final class SettingUses {
     return name.indexOf('.') > 0;
   }
 
-  /** Past a bound, names count as {@link #ANY}. */
+  /** Adds uses of a name. Past a bound, names count as {@link #ANY}. */
   public void add(String name, int bits) {
     all |= bits;
     uses.merge(
@@ -90,6 +91,17 @@ public final class SettingUses {
       }
     }
     return true;
+  }
+
+  /** Gives an action every name with one of these uses, even {@link #ANY}. */
+  public void forEach(int bits, Consumer<String> action) {
+    if (has(bits)) {
+      for (Map.Entry<String, Integer> use : uses.entrySet()) {
+        if ((use.getValue() & bits) != 0) {
+          action.accept(use.getKey());
+        }
+      }
+    }
   }
 
   /** The names, without {@link #ANY}, that have one of these uses. */

@@ -3,9 +3,14 @@ package dev.carpool.sql;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import java.util.Arrays;
+import java.util.Set;
 
 /** A range of bytes to lex, in which every byte that looks like ASCII is ASCII. Never modified. */
 final class Source {
+  /** The client encodings in which a character's second byte can look like ASCII. */
+  private static final Set<String> ASCII_UNSAFE =
+      Set.of("SJIS", "SHIFT_JIS_2004", "BIG5", "GBK", "UHC", "GB18030", "JOHAB");
+
   final byte[] text;
 
   /** The same bytes as the client sent them. */
@@ -38,19 +43,14 @@ final class Source {
 
   /** Returns whether the text may hold a character whose second byte looks like ASCII. */
   static boolean needsMask(byte[] text, int from, int to, String encoding) {
-    switch (encoding) {
-      case "SJIS", "SHIFT_JIS_2004", "BIG5", "GBK", "UHC", "GB18030", "JOHAB" -> {
-        for (int at = from; at < to; at++) {
-          if (text[at] < 0) {
-            return true;
-          }
+    if (ASCII_UNSAFE.contains(encoding)) {
+      for (int at = from; at < to; at++) {
+        if (text[at] < 0) {
+          return true;
         }
-        return false;
-      }
-      default -> {
-        return false;
       }
     }
+    return false;
   }
 
   /** Returns a copy with the high bit set in each second byte. GB18030's quads are two pairs. */

@@ -34,8 +34,6 @@ final class StatementScanner {
   private static final Set<String> STORED =
       Set.of("function", "procedure", "trigger", "view", "policy");
 
-  private static final int MAX_DATABASE_COMMANDS = 16;
-
   private final ScanContext context;
   private final Tokens tokens;
   private final Findings found;
@@ -88,9 +86,14 @@ final class StatementScanner {
   }
 
   private boolean isRoutine(int i) {
-    int object = tokens.is(i + 1, "or", "replace") ? i + 3 : i + 1;
+    int object = afterCreate(i);
     return tokens.is(i, "create")
         && (tokens.is(object, "function") || tokens.is(object, "procedure"));
+  }
+
+  /** Returns the index after CREATE [OR REPLACE]. */
+  private int afterCreate(int verb) {
+    return tokens.is(verb + 1, "or", "replace") ? verb + 3 : verb + 1;
   }
 
   /** Returns the index after [LOCAL | GLOBAL] TEMP, or the same index if that is not there. */
@@ -100,6 +103,7 @@ final class StatementScanner {
     return temp && tokens.isName(i + 1) && !tokens.is(i + 1, "from") ? i + 1 : from;
   }
 
+  /** Scans the tokens of one statement, without its semicolon. */
   void statement(int from, int end) {
     first = from;
     to = end;
@@ -120,7 +124,7 @@ final class StatementScanner {
         utility(verb, i);
         found.ranCode |= !PRELUDES.contains(verb);
         if (tokens.is(i + 1, "database")) {
-          database(verb, i + 2);
+          new DatabaseScanner(context, to).scan(verb, i + 2);
         }
       }
     }
@@ -129,8 +133,7 @@ final class StatementScanner {
   private boolean onlyDefines(String verb, int i) {
     return switch (verb) {
       case "drop", "grant", "revoke", "comment" -> true;
-      case "create" ->
-          STORED.contains(tokens.word(tokens.is(i + 1, "or", "replace") ? i + 3 : i + 1));
+      case "create" -> STORED.contains(tokens.word(afterCreate(i)));
       case "alter" -> tokens.is(i + 1, "function") || tokens.is(i + 1, "procedure");
       default -> PRELUDES.contains(verb);
     };
@@ -257,46 +260,6 @@ final class StatementScanner {
     }
   }
 
-  /** Notes a database that must have no other session for this statement to succeed. */
-  private void database(String verb, int name) {
-    switch (verb) {
-      case "drop" -> needsAlone(tokens.is(name, "if", "exists") ? name + 2 : name, false);
-      case "alter" -> {
-        int option = tokens.is(name + 1, "set") || tokens.is(name + 1, "with") ? 2 : 1;
-        if (tokens.is(name + 1, "rename") || tokens.is(name + option, "tablespace")) {
-          needsAlone(name, false);
-        }
-      }
-      case "create" -> {
-        int template = -1;
-        // Each option is a name and a value, and a value may be the word "template".
-        int i = tokens.is(name + 1, "with") ? name + 2 : name + 1;
-        while (i < to) {
-          int value = tokens.is(i, "connection", "limit") ? i + 2 : i + 1;
-          while (tokens.kind(value) == Lexer.OPERATOR) {
-            value++;
-          }
-          template = tokens.isName(i) && tokens.name(i).equals("template") ? value : template;
-          i = value + 1;
-        }
-        if (template < 0 || tokens.is(template, "default")) {
-          found.databaseCommands.add(new DatabaseCommand("template1", true));
-        } else {
-          needsAlone(template, true);
-        }
-      }
-      default -> {}
-    }
-  }
-
-  private void needsAlone(int name, boolean copies) {
-    boolean string = tokens.kind(name) == Lexer.STRING;
-    if ((string || tokens.isName(name)) && found.databaseCommands.size() < MAX_DATABASE_COMMANDS) {
-      found.databaseCommands.add(
-          new DatabaseCommand(string ? tokens.value(name) : tokens.name(name), copies));
-    }
-  }
-
   private void discard(String what) {
     switch (what) {
       case "all" -> {
@@ -362,8 +325,8 @@ final class StatementScanner {
   }
 
   private void create(int verb) {
-    boolean replaces = tokens.is(verb + 1, "or", "replace");
-    int object = afterTemp(tokens, replaces ? verb + 3 : verb + 1);
+    boolean replaces = afterCreate(verb) > verb + 1;
+    int object = afterTemp(tokens, afterCreate(verb));
     boolean tempTable =
         tokens.is(object, "table") && (object > verb + 1 || tokens.is(object + 1, "pg_temp"));
     // Any object is temporary if pg_temp leads the search path, and a view if what it reads is.

@@ -9,7 +9,9 @@ import java.util.BitSet;
  * Belongs to one thread.
  */
 final class Tokens {
-  private static final int MAX_NAME = 63;
+  /** The bytes to which PostgreSQL truncates an identifier. */
+  static final int MAX_NAME = 63;
+
   private static final int TOKEN_BYTES = 9;
 
   private final Source source;
@@ -111,6 +113,20 @@ final class Tokens {
       i = skip(i);
     }
     return Math.min(i, to);
+  }
+
+  /** Returns the index of the comma that ends the list item starting here, or {@code to}. */
+  int itemEnd(int from, int to) {
+    int i = from;
+    while (i < to && kind(i) != ',') {
+      i = skip(i);
+    }
+    return Math.min(i, to);
+  }
+
+  /** Returns whether this token is a SELECT with which a statement of the text begins. */
+  boolean startsSelect(int i) {
+    return is(i, "select") && (i == 0 || kind(i - 1) == ';');
   }
 
   /** Returns the index of the last part of the dotted name that starts here. */

@@ -24,7 +24,8 @@ public enum Use {
   /** In a PL/pgSQL declaration, where it may be a type. */
   DECLARED('d'),
   /**
-   * There, as a type, or as a table and, after {@link #COLUMN}, the column whose type is copied.
+   * In a PL/pgSQL declaration that fixes a variable's type: a type, or a table and, after {@link
+   * #COLUMN}, the column whose type is copied.
    */
   FIXED('f'),
   /** With no name: the event triggers. */
@@ -35,7 +36,10 @@ public enum Use {
   /** Stands for every name that is not ASCII, where a name's characters cannot be known. */
   public static final String NON_ASCII = "\u00ff";
 
+  /** Separates a table from its column in a {@link #FIXED} name. */
   public static final char COLUMN = 1;
+
+  private static final Use[] ALL = values();
 
   private final char letter;
 
@@ -48,9 +52,10 @@ public enum Use {
     return letter + (isAscii(name) || (utf8 && isUtf8(name)) ? name : NON_ASCII);
   }
 
-  /** Returns the use with this letter. */
-  public static Use withLetter(char letter) {
-    for (Use use : values()) {
+  /** Returns the use whose letter starts an item. */
+  public static Use in(String item) {
+    char letter = item.charAt(0);
+    for (Use use : ALL) {
       if (use.letter == letter) {
         return use;
       }

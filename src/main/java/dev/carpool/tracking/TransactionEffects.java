@@ -11,7 +11,6 @@ import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingUses;
-import dev.carpool.sql.StatementKind;
 import io.vertx.core.Future;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -296,7 +295,7 @@ public final class TransactionEffects {
             .allMatch(
                 analysis -> {
                   Reach reach = group.catalog.lastKnown(analysis);
-                  return (analysis.kind() == StatementKind.BEGIN && analysis.statements() == 1)
+                  return analysis.isBegin()
                       || (reach != null && Effects.isPlainRead(reach.effects()));
                 });
   }

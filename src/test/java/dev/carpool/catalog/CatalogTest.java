@@ -1,6 +1,6 @@
 package dev.carpool.catalog;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
+import static dev.carpool.sql.Analyses.analyze;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.backend.InternalQuery;
@@ -9,8 +9,6 @@ import dev.carpool.fixture.Postgres;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.sql.Analysis;
-import dev.carpool.sql.Analyzer;
-import dev.carpool.sql.Dialect;
 import dev.carpool.sql.Effects;
 import dev.carpool.stats.Stats;
 import io.vertx.core.Future;
@@ -168,7 +166,7 @@ class CatalogTest {
     assertThat(unseen.effects() & Effects.OPAQUE).isNotZero();
     assertThat(resolve(read)).isEqualTo(unseen);
     assertThat(runner.queries).isZero();
-    clock.addAndGet(Resolver.REST_NANOS + 1);
+    clock.addAndGet(CatalogSql.REST_NANOS + 1);
     assertThat(catalog.reach(read, 1)).isNull();
     assertThat(resolve(read).effects()).isZero();
   }
@@ -195,15 +193,6 @@ class CatalogTest {
     assertThat(cache.get("r1")).isNotNull();
   }
 
-  private Reach resolve(Analysis analysis) {
-    return catalog.resolve(List.of(analysis), clock.get(), runner).await().get(0);
-  }
-
-  private static Analysis analyze(String sql) {
-    byte[] text = sql.getBytes(UTF_8);
-    return new Analyzer(bytes -> {}).analyze(text, 0, text.length, Dialect.DEFAULT);
-  }
-
   @Test
   void manyPlainTablesAreReadInPages() {
     database.execute(
@@ -217,5 +206,9 @@ class CatalogTest {
     resolve(last);
     assertThat(Objects.requireNonNull(catalog.lastKnown(last)).effects() & Effects.SEED)
         .isNotZero();
+  }
+
+  private Reach resolve(Analysis analysis) {
+    return catalog.resolve(List.of(analysis), clock.get(), runner).await().get(0);
   }
 }

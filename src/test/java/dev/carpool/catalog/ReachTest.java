@@ -8,9 +8,9 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.Jdbc;
 import dev.carpool.fixture.Postgres;
+import dev.carpool.sql.Analyses;
 import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.Dialect;
-import dev.carpool.sql.Effects;
 import dev.carpool.sql.SettingUses;
 import dev.carpool.stats.Stats;
 import java.sql.Connection;
@@ -151,7 +151,7 @@ class ReachTest {
     run(setUp, "SET app.hit = 'no'");
     Reach reach = reach(sql);
     assertThat(reach.settings().names(SettingUses.LASTING)).containsExactly("app.hit");
-    assertThat(Effects.describe(reach.effects()))
+    assertThat(Analyses.describe(reach.effects()))
         .contains("SETS", "UNSHAREABLE")
         .doesNotContain("COMPUTED");
     assertThat(Jdbc.query(connection, "SHOW app.hit")).isEqualTo("no");
@@ -213,7 +213,7 @@ class ReachTest {
           """)
   void suspectsNoMoreThanItMust(String setUp, String sql, String effects) throws SQLException {
     run(setUp);
-    assertThat(Effects.describe(reach(sql).effects())).isEqualTo(effects);
+    assertThat(Analyses.describe(reach(sql).effects())).isEqualTo(effects);
   }
 
   @ParameterizedTest
@@ -234,7 +234,7 @@ class ReachTest {
     Reach reach = reach(sql);
     String oid = Jdbc.query(connection, "SELECT '" + sequence + "'::regclass::oid");
     assertThat(reach.sequences()).containsExactly(Long.valueOf(oid));
-    assertThat(Effects.describe(reach.effects()))
+    assertThat(Analyses.describe(reach.effects()))
         .contains("ADVANCES_SEQUENCE")
         .doesNotContain("ANY_SEQUENCE", "UNKNOWN");
   }
@@ -244,8 +244,8 @@ class ReachTest {
     for (int i = 0; i <= Node.MAX_SEQUENCES; i++) {
       run("CREATE SCHEMA s" + i + " CREATE TABLE u (n serial)");
     }
-    assertThat(Effects.describe(reach("TABLE u").effects())).isEqualTo("NONE");
-    assertThat(Effects.describe(reach("INSERT INTO u VALUES (1)").effects()))
+    assertThat(Analyses.describe(reach("TABLE u").effects())).isEqualTo("NONE");
+    assertThat(Analyses.describe(reach("INSERT INTO u VALUES (1)").effects()))
         .contains("ANY_SEQUENCE");
     run("CREATE SCHEMA other CREATE VIEW u AS SELECT public.trap(1)");
     assertThat(reach("TABLE u").settings().names(SettingUses.LASTING)).containsExactly("app.hit");
@@ -284,7 +284,7 @@ class ReachTest {
         .containsExactly("app.hit");
     // Bytes that are not UTF-8 must not make the query fail.
     assertThat(
-            reach("TABLE añil".getBytes(ISO_8859_1), Dialect.DEFAULT)
+            reach("TABLE añil".getBytes(ISO_8859_1), Analyses.USUAL)
                 .settings()
                 .names(SettingUses.LASTING))
         .containsExactly("app.hit");
@@ -302,8 +302,8 @@ class ReachTest {
       Jdbc.execute(
           other, "CREATE VIEW añil AS SELECT setseed(0)::text; CREATE VIEW v AS TABLE añil");
       for (String sql : List.of("TABLE añil", "TABLE v")) {
-        Reach reach = reach(other, sql.getBytes(UTF_8), Dialect.DEFAULT);
-        assertThat(Effects.describe(reach.effects())).isEqualTo("SEED|UNSHAREABLE");
+        Reach reach = reach(other, sql.getBytes(UTF_8), Analyses.USUAL);
+        assertThat(Analyses.describe(reach.effects())).isEqualTo("SEED|UNSHAREABLE");
       }
     }
   }
@@ -315,7 +315,7 @@ class ReachTest {
         Connection asker = locked.connect("options", "-c lock_timeout=1s")) {
       Jdbc.execute(locker, "CREATE TABLE u (n serial CHECK (n > 0)); CREATE VIEW v AS TABLE u");
       Jdbc.execute(locker, "BEGIN", "LOCK v");
-      Reach reach = reach(asker, "INSERT INTO v DEFAULT VALUES".getBytes(UTF_8), Dialect.DEFAULT);
+      Reach reach = reach(asker, "INSERT INTO v DEFAULT VALUES".getBytes(UTF_8), Analyses.USUAL);
       assertThat(reach.sequences()).hasSize(1);
     }
   }
@@ -325,7 +325,7 @@ class ReachTest {
   }
 
   private Reach reach(String sql) {
-    return reach(sql.getBytes(UTF_8), Dialect.DEFAULT);
+    return reach(sql.getBytes(UTF_8), Analyses.USUAL);
   }
 
   private Reach reach(byte[] sql, Dialect dialect) {

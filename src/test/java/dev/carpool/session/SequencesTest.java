@@ -3,9 +3,9 @@ package dev.carpool.session;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.protocol.Messages;
+import dev.carpool.sql.Analyses;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Analyzer;
-import dev.carpool.sql.Dialect;
 import dev.carpool.sql.Effects;
 import java.util.HashSet;
 import java.util.List;
@@ -18,7 +18,7 @@ class SequencesTest {
   private final Sequences sequences = new Sequences();
 
   private static Analysis analyze(String sql) {
-    return new Analyzer(bytes -> {}).analyze(Messages.bytes(sql), 0, sql.length(), Dialect.DEFAULT);
+    return new Analyzer(bytes -> {}).analyze(Messages.bytes(sql), 0, sql.length(), Analyses.USUAL);
   }
 
   private String answer(String sql, Long... advanced) {

@@ -13,7 +13,7 @@ import org.junit.jupiter.api.io.TempDir;
 public class AnalyzerFuzzTest {
   private static final Analyzer ANALYZER = new Analyzer(bytes -> {});
   private static final List<Dialect> DIALECTS =
-      List.of(Dialect.DEFAULT, new Dialect(false, "LATIN1"), new Dialect(true, "SHIFT_JIS_2004"));
+      List.of(Analyses.USUAL, new Dialect(false, "LATIN1"), new Dialect(true, "SHIFT_JIS_2004"));
 
   @Test
   void survivesAnyBytes(@TempDir Path directory) throws IOException, InterruptedException {
@@ -33,7 +33,7 @@ public class AnalyzerFuzzTest {
         check(text[call.open()] == '(' && text[call.close()] == ')');
       }
     }
-    Analysis normalized = ANALYZER.analyze(text, 0, text.length, Dialect.DEFAULT);
+    Analysis normalized = ANALYZER.analyze(text, 0, text.length, Analyses.USUAL);
     Analysis exact = Analyzer.scan(new Source(text, 0, text.length, true), true, false);
     check((exact.effects() & ~normalized.effects()) == 0);
     check(

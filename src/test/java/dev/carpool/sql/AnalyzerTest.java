@@ -115,7 +115,7 @@ class AnalyzerTest {
     long before = 0;
     for (int i = -1000; i < 10_000; i++) {
       before = i == 0 ? threads.getCurrentThreadAllocatedBytes() : before;
-      analyzer.analyze(text, 0, text.length, Dialect.DEFAULT);
+      analyzer.analyze(text, 0, text.length, Analyses.USUAL);
     }
     assertThat(threads.getCurrentThreadAllocatedBytes() - before).isLessThan(10_000);
   }
@@ -148,7 +148,7 @@ class AnalyzerTest {
   @Test
   void backslashesFollowTheDialect() {
     byte[] text = "SELECT '\\'; LISTEN c --'".getBytes(UTF_8);
-    assertThat(analyzer.analyze(text, 0, text.length, Dialect.DEFAULT).statements()).isEqualTo(2);
+    assertThat(analyzer.analyze(text, 0, text.length, Analyses.USUAL).statements()).isEqualTo(2);
     assertThat(analyzer.analyze(text, 0, text.length, new Dialect(false, "UTF8")).statements())
         .isEqualTo(1);
   }
@@ -198,12 +198,6 @@ class AnalyzerTest {
     assertThat(analyze(sql).effects() & Effects.OPAQUE).isNotZero();
   }
 
-  /** Puts the text in the middle of a larger array, as the relay does. */
-  private Analysis analyze(String sql) {
-    byte[] text = ("';" + sql + "';x").getBytes(UTF_8);
-    return analyzer.analyze(text, 2, text.length - 5, Dialect.DEFAULT);
-  }
-
   @Test
   void aTextThatWouldTakeQuadraticTimeIsUnread() {
     assertThat(analyze("SELECT " + ("pg_backend_pid()," + "a,".repeat(20)).repeat(1000)).isUnread())
@@ -224,6 +218,12 @@ class AnalyzerTest {
       })
   void aDenseTextIsRead(String unit) {
     byte[] text = ("SELECT " + (unit + " ").repeat(100_000)).getBytes(UTF_8);
-    assertThat(Analyzer.longText(text, Dialect.DEFAULT).isUnread()).isFalse();
+    assertThat(Analyzer.longText(text, Analyses.USUAL).isUnread()).isFalse();
+  }
+
+  /** Puts the text in the middle of a larger array, as the relay does. */
+  private Analysis analyze(String sql) {
+    byte[] text = ("';" + sql + "';x").getBytes(UTF_8);
+    return analyzer.analyze(text, 2, text.length - 5, Analyses.USUAL);
   }
 }

@@ -38,7 +38,7 @@ class EffectsTest {
   @MethodSource("cases")
   void effectsAndSettings(Case c) {
     byte[] text = c.sql().getBytes(UTF_8);
-    Analysis analysis = ANALYZER.analyze(text, 0, text.length, Dialect.DEFAULT);
+    Analysis analysis = ANALYZER.analyze(text, 0, text.length, Analyses.USUAL);
     int effects = analysis.effects();
     assertThat(Effects.implied(effects)).isEqualTo(effects);
     int hidden = effects == Effects.UNSHAREABLE ? 0 : Effects.UNSHAREABLE;
@@ -46,7 +46,7 @@ class EffectsTest {
       hidden |=
           Effects.UNKNOWN | Effects.ADVANCES_SEQUENCE | Effects.ANY_SEQUENCE | Effects.RUNS_DATA;
     }
-    String shown = Effects.describe(effects & ~hidden);
+    String shown = Analyses.describe(effects & ~hidden);
     assertThat(
             (shown + " " + String.join(" ", analysis.settings().names(SettingUses.LASTING)))
                 .strip())
@@ -54,10 +54,10 @@ class EffectsTest {
   }
 
   @Test
-  void describesEveryBit() throws IllegalAccessException {
+  void noTwoEffectsShareABit() throws IllegalAccessException {
     for (var field : Effects.class.getFields()) {
       if (field.getType() == int.class && Integer.bitCount(field.getInt(null)) == 1) {
-        assertThat(Effects.describe(field.getInt(null))).isEqualTo(field.getName());
+        assertThat(Analyses.describe(field.getInt(null))).isEqualTo(field.getName());
       }
     }
   }

@@ -39,7 +39,7 @@ class PlpgsqlScannerTest {
           BEGIN FROBNICATE t; END ==> UNKNOWN|UNSHAREABLE
           """)
   void knowsEachStatementOrSaysSo(String body, String effects) {
-    assertThat(Effects.describe(Analyzer.routine("plpgsql", body, true).effects()))
+    assertThat(Analyses.describe(Analyzer.routine("plpgsql", body, true).effects()))
         .isEqualTo(effects);
   }
 }

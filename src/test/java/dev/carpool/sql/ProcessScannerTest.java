@@ -1,8 +1,8 @@
 package dev.carpool.sql;
 
+import static dev.carpool.sql.Analyses.analyze;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import java.nio.charset.StandardCharsets;
 import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -46,10 +46,5 @@ class ProcessScannerTest {
   void findsTheDatabaseThatMustBeUnused(String sql, String database) {
     assertThat(analyze(sql).databaseCommands().stream().map(DatabaseCommand::database))
         .containsExactlyElementsOf(Stream.ofNullable(database).toList());
-  }
-
-  private static Analysis analyze(String sql) {
-    byte[] text = sql.getBytes(StandardCharsets.UTF_8);
-    return new Analyzer(bytes -> {}).analyze(text, 0, text.length, new Dialect(true, "UTF8"));
   }
 }

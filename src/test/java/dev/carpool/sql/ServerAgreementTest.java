@@ -129,7 +129,7 @@ class ServerAgreementTest {
 
   @Test
   void everyListedFunctionExists() throws SQLException {
-    Set<String> unknown = new HashSet<>(Builtins.listed());
+    Set<String> unknown = new HashSet<>(Builtins.FUNCTIONS.keySet());
     column("SELECT proname FROM pg_proc").forEach(unknown::remove);
     assertThat(unknown)
         .as("only the functions that some supported version lacks")

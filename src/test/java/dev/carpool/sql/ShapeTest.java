@@ -71,7 +71,7 @@ class ShapeTest {
                 + sql.substring(at + 1);
       }
       assertThat(shape(sql)).as(sql).doesNotContain("7", "1", "z\"", "zz", "z$");
-      assertThat(Analyzer.longText(sql.getBytes(UTF_8), Dialect.DEFAULT).shape())
+      assertThat(Analyzer.longText(sql.getBytes(UTF_8), Analyses.USUAL).shape())
           .as(sql)
           .doesNotContain("7", "1", "z\"", "zz", "z$");
     }
@@ -100,7 +100,7 @@ class ShapeTest {
 
   private String shape(String sql) {
     return analyzer
-        .analyze(sql.getBytes(UTF_8), 0, sql.getBytes(UTF_8).length, Dialect.DEFAULT)
+        .analyze(sql.getBytes(UTF_8), 0, sql.getBytes(UTF_8).length, Analyses.USUAL)
         .shape();
   }
 }

@@ -8,8 +8,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Wire;
+import dev.carpool.sql.Analyses;
 import dev.carpool.sql.Analyzer;
-import dev.carpool.sql.Dialect;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
 import java.util.List;
@@ -77,7 +77,7 @@ class LongStatementTest {
       turns.keySet().removeIf(key -> key.endsWith(" 4000"));
       byte[] rows = text(PARTS.get("rows"), LONGEST).getBytes(US_ASCII);
       long began = THREADS.getCurrentThreadCpuTime();
-      var unused = Analyzer.longText(rows, Dialect.DEFAULT);
+      var unused = Analyzer.longText(rows, Analyses.USUAL);
       long yardstick = (THREADS.getCurrentThreadCpuTime() - began) / 1_000_000;
 
       assertThat(turns)
