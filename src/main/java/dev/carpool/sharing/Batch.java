@@ -3,7 +3,6 @@ package dev.carpool.sharing;
 import dev.carpool.backend.LeaseHolder;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.catalog.Catalog;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.memory.MemoryBudget;
 import dev.carpool.protocol.PgError;
@@ -21,7 +20,10 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** Reads from several clients under one Sync on one borrowed connection. One event loop. */
+/**
+ * Reads from several clients under one Sync on one borrowed connection. Belongs to the pool's event
+ * loop.
+ */
 public final class Batch implements LeaseHolder, BatchPacer.Flight {
   public static final Counter SENT =
       Counter.of("shared_batches", "Batches sent to shared connections.");
@@ -39,9 +41,8 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   final SharedColumns columns = new SharedColumns();
 
   private final ServerConnector connector;
-  private final Catalog catalog;
+  private final ReadPool pool;
   private final Stats stats;
-  private final RepeatBudget repeats;
   private final ReadQueue queue;
   private final ServerConnection server;
 
@@ -53,41 +54,38 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
   private final TenantSettings tenants;
   private final BatchVerdicts verdicts;
   private final long sentAt;
+
+  /** The work that its reads' histories predict, in nanoseconds. */
   private long estimate;
+
+  /** The measured time for each read. */
   private long share;
+
+  // The unnamed statement that the next read may borrow, and how many more reads may.
   private @Nullable PreparedStatement unnamed;
+  private int bindsLeft;
 
   /** What must follow a batch on a standby before it is answered. */
   private @Nullable Supplier<Future<Void>> proof;
 
-  private int bindsLeft;
   private boolean hadNotice;
   private int succeeded;
   private boolean ended;
 
-  Batch(
-      ServerConnector connector,
-      Catalog catalog,
-      RepeatBudget repeats,
-      ReadQueue queue,
-      ServerConnection server,
-      SharedRead first,
-      int expected) {
-    this.connector = connector;
-    this.catalog = catalog;
+  Batch(ReadPool pool, ReadQueue queue, ServerConnection server, SharedRead first, int expected) {
+    this.pool = pool;
+    this.connector = pool.connector();
     this.stats = connector.stats();
-    this.repeats = repeats;
     this.sentAt = connector.loop().now();
     this.queue = queue;
     this.server = server;
-
     this.seats = new ArrayList<>(expected);
     this.shapes = new ArrayList<>(expected);
     server.holder(this);
     Restore.forSharedReads(server, queue.settingsFor(server, first), first.session(), stats);
     server.state.sharedUnder(queue.settings);
     tenants = new TenantSettings(server, queue.defaults);
-    verdicts = new BatchVerdicts(catalog, server, tenants);
+    verdicts = new BatchVerdicts(pool.catalog(), server, tenants);
   }
 
   /** How many reads were sent. */
@@ -143,7 +141,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     return lends;
   }
 
-  /** A Parse may have raised the notice, which those who borrowed that Parse would then miss. */
+  /** Records a notice. If a Parse raised it, the reads that borrow that Parse would miss it. */
   void noticed() {
     hadNotice = true;
   }
@@ -163,9 +161,10 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       tenants.end();
       server.checkForDdl();
     }
-    proof = queue.gate == null ? null : queue.gate.follow(server);
+    ReadGate gate = pool.gate();
+    proof = gate == null ? null : gate.follow(server);
     server.sync(Reply.SWALLOW, null);
-    if (!queue.solo) {
+    if (!pool.solo()) {
       stats.count(SENT);
       stats.batchSize.record(seats.size());
     }
@@ -218,36 +217,31 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
               } else if (server.isOpen()) {
                 // Whatever the reads left, such as a lock, must be gone before they run again.
                 server.discard(ServerCloseReason.UNCLEAN);
-                var unused =
-                    server
-                        .channel()
-                        .closeFuture()
-                        .addListener(closed -> dismiss(connector.loop().now(), true));
+                var unused = server.channel().closeFuture().addListener(closed -> dismiss(true));
               }
             });
   }
 
-  /** Gives up, and blames the server. */
-  private void abandon() {
-    if (queue.gate != null) {
-      queue.gate.failed();
+  private void blameStandby() {
+    ReadGate gate = pool.gate();
+    if (gate != null) {
+      gate.failed();
     }
-    giveUp();
   }
 
   /** Closes the connection, which stops what it runs. The reads are repeated alone. */
   void giveUp() {
     ended = true;
     server.discard(ServerCloseReason.ABANDONED);
-    dismiss(connector.loop().now(), true);
+    dismiss(true);
   }
 
   boolean isSolo() {
-    return queue.solo;
+    return pool.solo();
   }
 
   private @Nullable SharedRead soloRead() {
-    return queue.solo ? seats.get(0) : null;
+    return pool.solo() ? seats.get(0) : null;
   }
 
   MemoryBudget memory() {
@@ -262,7 +256,7 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
     SharedRead only = soloRead();
     if (only != null) {
       if (isComplete()) {
-        only.history().ranAlone(work, only.replyBytes(), queue.newShapes);
+        only.history().ranAlone(work, only.replyBytes(), pool.newShapes());
       }
       return;
     }
@@ -284,43 +278,40 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       SharedRead read = seats.get(seat);
       if (read != null && read.hasSucceeded()) {
         seats.set(seat, null);
-        stats.count(Stats.SHARED_READS, queue.solo ? 0 : 1);
-        repeats.answered();
+        stats.count(Stats.SHARED_READS, pool.solo() ? 0 : 1);
+        pool.repeats().answered();
         read.answer(share);
       }
     }
-    dismiss(connector.loop().now(), false);
+    dismiss(false);
     if (server.isFree() && queue.explains(server.reported(), server.state.settings())) {
       server.release();
     } else {
       // The server's settings have been reloaded, or a read did what its verdict ruled out.
-      catalog.changed();
+      pool.catalog().changed();
       server.discard(ServerCloseReason.UNCLEAN);
     }
   }
 
   @Override
   public void lost(PgError error, boolean ranNothing) {
-    if (queue.gate != null) {
-      queue.gate.failed();
-    }
-    dismiss(connector.loop().now(), true);
+    blameStandby();
+    dismiss(true);
   }
 
   /** Gives up on a batch that is taking too long, though none of its reads has timed out. */
   @Override
   public void tick(long now) {
-    if (!queue.solo && now - sentAt > EVACUATE_NANOS + 2 * connector.roundTrip()) {
+    if (!pool.solo() && now - sentAt > EVACUATE_NANOS + 2 * connector.roundTrip()) {
       shapes.forEach(shape -> ShapeHistory.of(shape).lose(now));
-      abandon();
+      blameStandby();
+      giveUp();
     }
   }
 
   /** Finds another way for each unanswered read. */
-  private void dismiss(long now, boolean allAlone) {
-
+  private void dismiss(boolean allAlone) {
     queue.ended(this);
-
     boolean skipped = false;
     // Backwards, because each goes to the front of a queue.
     for (int seat = seats.size() - 1; seat >= 0; seat--) {
@@ -328,10 +319,9 @@ public final class Batch implements LeaseHolder, BatchPacer.Flight {
       if (read == null) {
         continue;
       }
-
-      if (read.isSpoiled() && !queue.solo) {
-        read.history().lose(now);
-        repeats.repeated();
+      if (read.isSpoiled() && !pool.solo()) {
+        read.history().lose(connector.loop().now());
+        pool.repeats().repeated();
       }
       if (!read.leaveUnanswered()) {
         continue;

@@ -100,7 +100,7 @@ final class BatchVerdicts {
     }
   }
 
-  /** Whether that is known without asking, once the batch has ended. */
+  /** Whether the reads of the ended batch are known to have been plain, without asking. */
   boolean hold() {
     claims.removeIf(claim -> !claim.first.hasRun());
     if (!claims.isEmpty() && server.ddl.lacksAudit()) {
@@ -121,7 +121,7 @@ final class BatchVerdicts {
     return true;
   }
 
-  /** Asks the catalog. */
+  /** Asks the catalog whether they were plain. */
   Future<Boolean> resolve() {
     List<Claim> anywhere = claims.stream().filter(claim -> claim.check == null).toList();
     Future<Boolean> all =
@@ -148,7 +148,7 @@ final class BatchVerdicts {
     return all;
   }
 
-  /** Also records the plans that the read has left. */
+  /** Whether a claim was a plain read by this reach. Records the plans that it has left. */
   private boolean accepts(Claim claim, Reach reach) {
     Session session = claim.first.session();
     server.state.notePlans(ServerSessionState.SHARED_READS, session, reach.effects());

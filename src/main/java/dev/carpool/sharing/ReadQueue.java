@@ -1,11 +1,9 @@
 package dev.carpool.sharing;
 
 import dev.carpool.backend.ServerConnection;
-import dev.carpool.catalog.Catalog;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.pool.FairQueue;
 import dev.carpool.pool.Waiter;
-import dev.carpool.session.Interner;
 import dev.carpool.session.Parameters;
 import dev.carpool.session.SessionDefaults;
 import dev.carpool.transport.Loop;
@@ -20,9 +18,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * The unsent reads of clients with equal settings, {@link TenantSettings} aside. The queue waits in
  * the pool's queue as one, and fills each connection that it is lent with what has gathered by
- * then, its tenants in turn. One event loop.
+ * then, its tenants in turn. Belongs to the pool's event loop.
  */
-public final class ReadQueue implements Waiter<ServerConnection> {
+final class ReadQueue implements Waiter<ServerConnection> {
   /** The estimated work in one batch, which leaves the rest to other backends and their cores. */
   private static final long BATCH_NANOS = TimeUnit.MILLISECONDS.toNanos(2);
 
@@ -40,25 +38,19 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   final Parameters settings;
 
   final SessionDefaults defaults;
-  final NewShapes newShapes;
 
-  /** Null on the primary. */
-  final @Nullable ReadGate gate;
-
-  /** Whether each read is a batch by itself. */
-  final boolean solo;
-
+  private final ReadPool pool;
   private final ServerConnector connector;
-  private final Catalog catalog;
-  private final RepeatBudget repeats;
-  private final Interner<Parameters> values;
   private final Loop loop;
   private final FairQueue<SharedRead> reads = new FairQueue<>(read -> read.client.since());
   private final Runnable dispatch = this::dispatch;
   private final BatchPacer pacer = new BatchPacer();
   private boolean reminded;
+
+  // The last pair that explains() accepted.
   private @Nullable Parameters explained;
   private @Nullable Parameters explainedBy;
+
   private State state = State.RESTING;
   private long busyUntil;
 
@@ -69,23 +61,9 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     AWAITING_GATE
   }
 
-  ReadQueue(
-      ServerConnector connector,
-      Catalog catalog,
-      RepeatBudget repeats,
-      Interner<Parameters> values,
-      Parameters settings,
-      SessionDefaults defaults,
-      NewShapes newShapes,
-      @Nullable ReadGate gate,
-      boolean solo) {
-    this.newShapes = newShapes;
-    this.gate = gate;
-    this.solo = solo;
-    this.connector = connector;
-    this.catalog = catalog;
-    this.repeats = repeats;
-    this.values = values;
+  ReadQueue(ReadPool pool, Parameters settings, SessionDefaults defaults) {
+    this.pool = pool;
+    this.connector = pool.connector();
     this.loop = connector.loop();
     this.busyUntil = loop.now();
     this.settings = settings;
@@ -142,14 +120,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     return true;
   }
 
-  /** The settings for a connection that is to take a batch: those that it has, if they will do. */
-  Parameters settingsFor(ServerConnection server, SharedRead first) {
-    return server.state.settingsToMatch() == settings
-        ? server.state.settings()
-        : TenantSettings.add(first.settings(), settings, defaults, values);
-  }
-
-  /** The client's encoding decides the bytes of other than ASCII. */
+  /** A value that is not ASCII passes, since the client's encoding decides its bytes. */
   private boolean explains(Map.Entry<String, String> parameter, Parameters given) {
     String name = parameter.getKey();
     String lower = name.toLowerCase(Locale.ROOT);
@@ -162,6 +133,13 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     return expected.equals(parameter.getValue())
         || UNSETTABLE.contains(name)
         || expected.chars().anyMatch(c -> c > 127);
+  }
+
+  /** The settings for a connection that is to take a batch: those that it has, if they will do. */
+  Parameters settingsFor(ServerConnection server, SharedRead first) {
+    return server.state.settingsToMatch() == settings
+        ? server.state.settings()
+        : TenantSettings.add(first.settings(), settings, defaults, pool.values());
   }
 
   boolean withdraw(SharedRead read) {
@@ -217,6 +195,7 @@ public final class ReadQueue implements Waiter<ServerConnection> {
 
   @Override
   public void granted(ServerConnection server) {
+    ReadGate gate = pool.gate();
     if (gate != null && !isAdmitted(reads.next(), server)) {
       catchUp(gate, server);
       return;
@@ -225,7 +204,8 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     if (isAlone() && reads.next().client.fit(server) != Fit.NONE) {
       connector.stats().count(NotShared.ALONE.counter);
       reads.removeNext(true).client.granted(server);
-    } else if ((!solo && !reads.next().history().isGood()) || server.defaults() != defaults) {
+    } else if ((!pool.solo() && !reads.next().history().isGood())
+        || server.defaults() != defaults) {
       connector.stats().count(NotShared.NO_STANDING.counter);
       reads.removeNext(true).client.granted(server);
     } else {
@@ -267,10 +247,11 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   }
 
   private boolean isAdmitted(SharedRead read, ServerConnection server) {
+    ReadGate gate = pool.gate();
     return gate == null || gate.admits(server, read.needs());
   }
 
-  /** Reads gather meanwhile. If the standby is late for the first, it is for all. */
+  /** Waits for the standby while reads gather. If it is too late for the first, all are refused. */
   private void catchUp(ReadGate standby, ServerConnection server) {
     state = State.AWAITING_GATE;
     standby
@@ -293,17 +274,15 @@ public final class ReadQueue implements Waiter<ServerConnection> {
   }
 
   private boolean isAlone() {
-    return gate == null && reads.size() == 1 && loop.now() - busyUntil >= 0;
+    return pool.gate() == null && reads.size() == 1 && loop.now() - busyUntil >= 0;
   }
 
   private void sendBatch(ServerConnection server) {
     int limit =
-        solo
+        pool.solo()
             ? 1
             : Math.min(connector.config().maxStreamsPerConnection(), pacer.batchSize(reads.size()));
-    Batch batch =
-        new Batch(
-            connector, catalog, repeats, this, server, reads.next(), Math.min(limit, reads.size()));
+    Batch batch = new Batch(pool, this, server, reads.next(), Math.min(limit, reads.size()));
     if (reads.size() > 1) {
       busyUntil = batch.sentAt() + BUSY_NANOS;
     }
@@ -338,7 +317,8 @@ public final class ReadQueue implements Waiter<ServerConnection> {
     if (reads.isEmpty()) {
       return;
     }
-    if (solo || pacer.isOpen(reads.next().history().cost(), connector.roundTrip(), loop.now())) {
+    if (pool.solo()
+        || pacer.isOpen(reads.next().history().cost(), connector.roundTrip(), loop.now())) {
       state = State.AWAITING_CONNECTION;
       connector.pool().acquireAgain(this);
     } else if (!reminded) {

@@ -9,7 +9,7 @@ import org.jspecify.annotations.Nullable;
  * pool's event loop.
  */
 final class ShapeHistory {
-  /** Lenient, because a measured time includes waiting for a core. */
+  /** A longer run is slow. Lenient, because a measured time includes waiting for a core. */
   static final long SLOW_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
 
   static final int SMALL_BYTES = 32 * 1024;

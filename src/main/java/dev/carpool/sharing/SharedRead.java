@@ -44,15 +44,24 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   private static final Object BORROWS = new Object();
   private static final Object LENDS = new Object();
 
+  /** What has come of the read in its latest batch. */
+  private enum Result {
+    NOT_RUN,
+    SUCCEEDED,
+    /** It failed, or its replies may not be those that it would get alone. */
+    SPOILED,
+    /** It is spoiled because its replies could not be held. */
+    TOO_LARGE
+  }
+
   final ReadClient client;
 
   /** For Carpool's own messages ahead of the read, which spoil it if they fail. */
-  final Reply preparation =
-      Reply.SWALLOW.then(outcome -> this.spoiled |= outcome == Outcome.FAILED);
+  final Reply preparation = Reply.SWALLOW.then(outcome -> spoilIf(outcome == Outcome.FAILED));
 
   private final RequestPreview request;
 
-  /** The queue for these settings and defaults; null if they may not share. */
+  /** The queue for its client's settings and defaults; null if those may not share. */
   private @Nullable ReadQueue queue;
 
   private @Nullable Session session;
@@ -63,13 +72,14 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
 
   private @Nullable Prepared prepared;
   private @Nullable WalPosition needs;
+
+  /** Where its replies begin in the client's outbox. */
   private long mark;
+
   private long share;
   private long charged;
-  private boolean tooLarge;
+  private Result result = Result.NOT_RUN;
   private boolean borrowsParse;
-  private boolean succeeded;
-  private boolean spoiled;
   private boolean withdrawn;
 
   public SharedRead(ReadClient client, RequestPreview request, Outbox out) {
@@ -95,7 +105,7 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
 
   /** Whether the replies of its last run were more than can be held. */
   public boolean isTooLarge() {
-    return tooLarge;
+    return result == Result.TOO_LARGE;
   }
 
   /** Stops a read that is a batch by itself, so that it is repeated alone. */
@@ -184,12 +194,12 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
 
   @Override
   public boolean hasRun() {
-    return succeeded || spoiled;
+    return result != Result.NOT_RUN;
   }
 
   /** Whether it failed, rather than merely did not run. */
   public boolean isSpoiled() {
-    return spoiled;
+    return result == Result.SPOILED || result == Result.TOO_LARGE;
   }
 
   /** Leaves its batch without an answer; false if its client has gone. */
@@ -204,9 +214,7 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   /** Appends the read, without its Sync, to a batch. */
   void send(ServerConnection server, Batch into, int statementLimit, Stats stats) {
     batch = into;
-    succeeded = false;
-    spoiled = false;
-    tooLarge = false;
+    result = Result.NOT_RUN;
     prepared = null;
     out.hold();
     mark = out.position();
@@ -238,7 +246,7 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
 
   @Override
   public @Nullable Sink sink(byte type) {
-    spoiled |= type == ServerMessage.ERROR;
+    spoilIf(type == ServerMessage.ERROR);
     if (type == ServerMessage.NOTICE && batch != null) {
       batch.noticed();
     }
@@ -264,27 +272,28 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
   @Override
   public void forward(ByteBuf source, int start, int end) {
     long bytes = replyBytes() + (end - start);
-    if (bytes > MAX_REPLY_BYTES && !spoiled && !withdrawn) {
-      tooLarge = !makeRoom(bytes);
-      spoiled = tooLarge;
+    if (isSpoiled() || withdrawn) {
+      return;
     }
-    if (!spoiled && !withdrawn) {
+    if (bytes > MAX_REPLY_BYTES && !makeRoom(bytes)) {
+      result = Result.TOO_LARGE;
+    } else {
       out.forward(source, start, end);
     }
   }
 
   @Override
   public void ended(Outcome outcome, @Nullable Object subject) {
-    spoiled |= prepared != null && prepared.isSpoiled();
-    spoiled |= borrowsParse && batch != null && batch.hadNotice();
-    if (subject == LAST && outcome == Outcome.COMPLETED && !spoiled && batch != null) {
-      succeeded = true;
+    spoilIf(prepared != null && prepared.isSpoiled());
+    spoilIf(borrowsParse && batch != null && batch.hadNotice());
+    if (subject == LAST && outcome == Outcome.COMPLETED && !isSpoiled() && batch != null) {
+      result = Result.SUCCEEDED;
       batch.readSucceeded();
     }
   }
 
   boolean hasSucceeded() {
-    return succeeded;
+    return result == Result.SUCCEEDED;
   }
 
   /** Lets the client have the replies of a read that has succeeded. */
@@ -295,6 +304,12 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
       request.consume();
       out.letGo();
       client.answered();
+    }
+  }
+
+  private void spoilIf(boolean condition) {
+    if (condition && !isSpoiled()) {
+      result = Result.SPOILED;
     }
   }
 
@@ -332,7 +347,6 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
       }
     }
     stats.count(Stats.SERVER_PARSES);
-
     Prepared entry = named ? server.statements.prepare(statement, limit, preparation, stats) : null;
     byte[] name = entry == null ? UNNAMED : entry.name();
     prepared = entry;
@@ -347,7 +361,7 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
           description.then(
               outcome -> {
                 boolean confirmed = description.confirms(statement);
-                spoiled |= outcome == Outcome.COMPLETED && !confirmed;
+                spoilIf(outcome == Outcome.COMPLETED && !confirmed);
                 if (entry != null && !confirmed) {
                   server.statements.spoil(entry);
                   prepared = null;

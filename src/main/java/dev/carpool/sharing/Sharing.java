@@ -27,49 +27,41 @@ public final class Sharing {
   private static final Pattern MILLIS = Pattern.compile("([1-9]\\d?)(?:ms)?");
   private static final Set<String> QUIET = Set.of("info", "notice", "warning", "error");
 
-  private final ServerConnector connector;
-  private final Catalog catalog;
-  private final Interner<Parameters> values;
+  private final ReadPool pool;
   private final Interner<ReadQueue> queues = new Interner<>();
-  private final RepeatBudget repeats = new RepeatBudget();
-  private final NewShapes newShapes;
-  private final @Nullable ReadGate gate;
-  private final boolean solo;
 
   public Sharing(ServerConnector connector, Catalog catalog, Interner<Parameters> values) {
-    this(connector, catalog, values, new NewShapes(), null, false);
+    this(
+        new ReadPool(connector, catalog, values, new RepeatBudget(), new NewShapes(), null, false));
   }
 
-  private Sharing(
-      ServerConnector connector,
-      Catalog catalog,
-      Interner<Parameters> values,
-      NewShapes newShapes,
-      @Nullable ReadGate gate,
-      boolean solo) {
-    this.newShapes = newShapes;
-    this.gate = gate;
-    this.solo = solo;
-    this.connector = connector;
-    this.catalog = catalog;
-    this.values = values;
+  private Sharing(ReadPool pool) {
+    this.pool = pool;
   }
 
   /**
-   * The same for a standby's pool.
+   * Makes one for a standby's pool, which shares this one's catalog and its trust in new shapes.
    *
    * @param solo each read is a batch by itself, and so needs no standing and has no time limit
    */
   public Sharing behind(ReadGate gate, ServerConnector standby, boolean solo) {
-    return new Sharing(standby, catalog, values, newShapes, gate, solo);
+    return new Sharing(
+        new ReadPool(
+            standby,
+            pool.catalog(),
+            pool.values(),
+            new RepeatBudget(),
+            pool.newShapes(),
+            gate,
+            solo));
   }
 
-  /** The reach of such a text, if by the latest verdicts it is a plain read for this client. */
+  /** The reach of a text, if by the latest verdicts it is a plain read for this client. */
   public @Nullable Reach plainReach(Analysis text, Session session) {
-    Reach reach = catalog.lastKnown(text);
+    Reach reach = pool.catalog().lastKnown(text);
     return reach == null || Effects.isPlainRead(reach.effects())
         ? reach
-        : catalog.paths.lastKnown(text, session.settings());
+        : pool.catalog().paths.lastKnown(text, session.settings());
   }
 
   /** Whether a client has every custom setting that a read may ask for. */
@@ -78,7 +70,10 @@ public final class Sharing {
         && !session.unseen.hasUndecided();
   }
 
-  /** False for a session that could tell: by serializable's checks, or by the server's own log. */
+  /**
+   * Whether a session may share. A serializable one could tell by its conflicts, and one that is
+   * sent the server's log messages by those.
+   */
   public static boolean suits(Session session) {
     return !session.value("default_transaction_isolation").equalsIgnoreCase("serializable")
         && QUIET.contains(session.value("client_min_messages"));
@@ -97,26 +92,27 @@ public final class Sharing {
     if (!read.hasQueue()) {
       return NotShared.SESSION;
     }
-    if (solo) {
+    if (pool.solo()) {
       return null;
     }
-    read.history().admit(newShapes);
+    read.history().admit(pool.newShapes());
     if (!read.history().isGood()) {
       return NotShared.NO_STANDING;
     }
-    return repeats.isSpent() ? NotShared.REPEAT_BUDGET : null;
+    return pool.repeats().isSpent() ? NotShared.REPEAT_BUDGET : null;
   }
 
   /** Learns from a statement that ran without error on a connection of its own. */
   public void ranAlone(Analysis analysis, long nanos, long replyBytes) {
-    connector.answeredIn(nanos);
+    pool.connector().answeredIn(nanos);
     if (Effects.isPlainRead(analysis.effects())) {
-      ShapeHistory.of(analysis).ranAlone(nanos - connector.roundTrip(), replyBytes, newShapes);
+      ShapeHistory.of(analysis)
+          .ranAlone(nanos - pool.connector().roundTrip(), replyBytes, pool.newShapes());
     }
   }
 
   public void tick() {
-    repeats.tick();
+    pool.repeats().tick();
   }
 
   private @Nullable ReadQueue queueOf(Session session) {
@@ -127,30 +123,21 @@ public final class Sharing {
         session
             .settings()
             .edit(
-                values,
+                pool.values(),
                 map -> {
                   map.keySet().removeIf(name -> TenantSettings.includes(name, session.defaults()));
                   map.put(
-                      "application_name", solo ? "carpool: standby read" : "carpool: shared reads");
+                      "application_name",
+                      pool.solo() ? "carpool: standby read" : "carpool: shared reads");
                   map.put("default_transaction_read_only", "on");
                   map.put("lock_timeout", cap(session, "lock_timeout", LOCK_TIMEOUT_MILLIS));
                   map.put(
                       "statement_timeout",
-                      solo
+                      pool.solo()
                           ? session.value("statement_timeout")
                           : cap(session, "statement_timeout", STATEMENT_TIMEOUT_MILLIS));
                 });
-    return queues.intern(
-        new ReadQueue(
-            connector,
-            catalog,
-            repeats,
-            values,
-            shared,
-            session.defaults(),
-            newShapes,
-            gate,
-            solo));
+    return queues.intern(new ReadQueue(pool, shared, session.defaults()));
   }
 
   private static String cap(Session session, String name, int millis) {

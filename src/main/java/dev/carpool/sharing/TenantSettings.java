@@ -103,7 +103,7 @@ final class TenantSettings {
     current = next;
   }
 
-  /** PostgreSQL would plan Carpool's own statements again for each path that they met. */
+  /** Sets the first path again, since PostgreSQL plans Carpool's own statements anew for each. */
   void end() {
     if (changesPathFor(initial)) {
       set(PATH, initial.get(PATH, Parameters.UNSET), Reply.SWALLOW);

@@ -49,14 +49,6 @@ class ShapeHistoryTest {
     assertThat(history.cost()).isBetween(FAST / 2, FAST / 2 + FAST / 100);
   }
 
-  private int runsToEarn() {
-    int runs = 0;
-    for (; !history.isGood(); runs++) {
-      history.ranAlone(FAST, 100, newShapes);
-    }
-    return runs;
-  }
-
   @Test
   void newShapesAreTrustedAfterALongRowUntilOneFails() {
     int ranAlone = 0;
@@ -72,5 +64,13 @@ class ShapeHistoryTest {
     next.doubt();
     history.admit(newShapes);
     assertThat(history.isGood()).isFalse();
+  }
+
+  private int runsToEarn() {
+    int runs = 0;
+    for (; !history.isGood(); runs++) {
+      history.ranAlone(FAST, 100, newShapes);
+    }
+    return runs;
   }
 }
