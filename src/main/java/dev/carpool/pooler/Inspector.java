@@ -61,11 +61,11 @@ final class Inspector {
   }
 
   private static boolean hasAdmitted(PoolGroup group) {
-    return group.stats().get(PoolGroup.CLIENTS_ADMITTED) > 0;
+    return group.stats.get(PoolGroup.CLIENTS_ADMITTED) > 0;
   }
 
   private PoolSnapshot pool(PoolGroup group, long now) {
-    Stats stats = group.stats();
+    Stats stats = group.stats;
     StateCounts counts = new StateCounts();
     long held = stats.holdTime.sum();
     long waited = stats.waitTime.sum();

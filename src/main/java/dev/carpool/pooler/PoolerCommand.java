@@ -90,7 +90,7 @@ sealed interface PoolerCommand<T> {
   record Count(Counter counter) implements PoolerCommand<Long> {
     @Override
     public Future<Long> runOn(Parts parts) {
-      return succeededFuture(parts.groups(null).mapToLong(g -> g.stats().get(counter)).sum());
+      return succeededFuture(parts.groups(null).mapToLong(g -> g.stats.get(counter)).sum());
     }
   }
 

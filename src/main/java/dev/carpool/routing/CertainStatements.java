@@ -13,7 +13,6 @@ import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingStatement;
 import dev.carpool.sql.SettingStatement.Assignment;
 import dev.carpool.sql.SettingUses;
-import dev.carpool.sql.StatementKind;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
@@ -32,7 +31,7 @@ public final class CertainStatements {
   private static final int MAX_SESSION_BYTES = 64 * 1024;
   private static final String SCHEMA = "(?:[\\w$]++|\"[^\"]*+\")";
 
-  /** A shorter one could strike the statements that apply it. */
+  /** Timeouts of 100 ms or more. A shorter one could strike the statements that apply it. */
   private static final Pattern TIMEOUT =
       Pattern.compile("0|[1-9]\\d{2,8}(?:ms)?|[1-9]\\d{0,3} ?(?:s|min)");
 
@@ -66,7 +65,7 @@ public final class CertainStatements {
   /** Records a statement that PostgreSQL has run without error, and what its parameters added. */
   public void succeeded(Analysis statement, SettingUses bound) {
     // Such a text has only keywords, so its shape is all of it, if that is not cut short.
-    if (isBegin(statement) && !statement.shape().endsWith("...") && begins.size() < MAX_BEGINS) {
+    if (statement.isBegin() && !statement.shape().endsWith("...") && begins.size() < MAX_BEGINS) {
       begins.add(statement.shape());
     } else if (SettingStatement.mayBe(statement)) {
       statement.settings().names(SettingUses.CHANGED).forEach(this::accept);
@@ -77,7 +76,7 @@ public final class CertainStatements {
   /** Records the settings that a text reads through the objects that it names. */
   public void reaches(Analysis text, Reach reach) {
     if (reach.settings().has(SettingUses.READ) && !text.settings().has(SettingUses.READ)) {
-      var unused = reach.settings().allMatch(SettingUses.READ, name -> add(applications, name));
+      reach.settings().forEach(SettingUses.READ, name -> add(applications, name));
     }
   }
 
@@ -86,17 +85,20 @@ public final class CertainStatements {
     return begins.size() + accepted.size() + applications.size();
   }
 
-  /** A connection has been lost or has refused a restore, so the server may be another by now. */
+  /**
+   * Forgets what the server accepted. After a lost connection or a refused restore, it may be
+   * another.
+   */
   public void distrust() {
     begins.clear();
     accepted.clear();
   }
 
   /**
-   * Whether a request's statement is a BEGIN, a setting or an empty transaction's end of that kind.
+   * Whether a request's statement cannot fail: a BEGIN, a setting or an empty transaction's end.
    */
   boolean includes(RequestPreview request, Analysis statement, Session session) {
-    if (!session.isInTransaction() && isBegin(statement)) {
+    if (!session.isInTransaction() && statement.isBegin()) {
       return begins.contains(statement.shape()) && request.isBare();
     }
     if (session.isInFailedTransaction()) {
@@ -182,14 +184,9 @@ public final class CertainStatements {
         : string.matcher(value).matches() && !session.value("quote_all_identifiers").equals("on");
   }
 
-  private static boolean isBegin(Analysis analysis) {
-    return analysis.kind() == StatementKind.BEGIN && analysis.statements() == 1;
-  }
-
-  private static boolean add(Set<String> names, String name) {
+  private static void add(Set<String> names, String name) {
     if (names.size() < MAX_NAMES) {
       names.add(name);
     }
-    return true;
   }
 }

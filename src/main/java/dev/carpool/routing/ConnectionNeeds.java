@@ -60,7 +60,10 @@ public final class ConnectionNeeds {
   private SettingUses text = SettingUses.NONE;
   private SettingUses bound = SettingUses.NONE;
   private boolean oneRequest;
+
+  /** Whether it needs a connection that was opened with its client's startup values. */
   private boolean ownStartup;
+
   private boolean ranDdl;
 
   /** Whether the request is taken for a migration's, once that has been asked. */

@@ -5,7 +5,7 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.Predicate;
+import java.util.function.Consumer;
 
 /**
  * The names of the custom settings that a pool has seen in any SQL. PostgreSQL cannot list them, so
@@ -16,10 +16,10 @@ public final class CustomSettings {
 
   private final Map<String, Integer> names = new LinkedHashMap<>();
   private final SettingUses resetLate = new SettingUses();
-  private final Predicate<String> learner = this::add;
+  private final Consumer<String> learner = this::add;
 
   public void learn(SettingUses uses) {
-    var unused = uses.allMatch(SettingUses.CHANGED | SettingUses.READ, learner);
+    uses.forEach(SettingUses.CHANGED | SettingUses.READ, learner);
   }
 
   /** Records a startup value that some statement may have reset in the middle of a transaction. */
@@ -27,12 +27,12 @@ public final class CustomSettings {
     resetLate.add(name, SettingUses.RESET_UNSEEN);
   }
 
-  /** Later transactions may do the same. */
-  public SettingUses resetLate() {
+  /** The startup values that were reset so, which later transactions may do again. */
+  SettingUses resetLate() {
     return resetLate;
   }
 
-  /** They are only ever added to. */
+  /** The names in the order in which they were seen. None is ever removed. */
   public Set<String> names() {
     return Collections.unmodifiableSet(names.keySet());
   }
@@ -46,10 +46,9 @@ public final class CustomSettings {
     return names.size();
   }
 
-  private boolean add(String name) {
+  private void add(String name) {
     if (SettingUses.isCustom(name) && names.size() < MAX_NAMES) {
       names.putIfAbsent(name, names.size());
     }
-    return true;
   }
 }

@@ -4,7 +4,6 @@ import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
 import dev.carpool.sql.Effects;
 import dev.carpool.sql.Flow;
-import dev.carpool.sql.StatementKind;
 import java.util.Arrays;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -59,9 +58,7 @@ public final class Migrations {
         && (isNew || refusedClient == session.id())) {
       return grant(Sign.RETRY, now);
     }
-    boolean begins =
-        session.isInTransaction()
-            || (first != null && first.kind() == StatementKind.BEGIN && first.statements() == 1);
+    boolean begins = session.isInTransaction() || (first != null && first.isBegin());
     return isNew && (ranDdl || begins) && grant(ranDdl ? Sign.EARLIER_DDL : Sign.BLOCK, now);
   }
 

@@ -51,7 +51,7 @@ public final class PoolGroup {
 
   public static final Counter OUT_OF_MEMORY = Counter.error("out_of_memory");
 
-  /** By heap histograms on Java 25. A pool's includes the monitor's books on it. */
+  /** What an unused group retains, with the monitor's records of it, measured on Java 25. */
   private static final int BASE_BYTES = 21_000;
 
   /** An entry of a set, with the longest name of a setting. */
@@ -142,7 +142,7 @@ public final class PoolGroup {
     return Stream.concat(Stream.of(pool()), router.standbys.pools());
   }
 
-  /** The connections of all those. */
+  /** The connections of all its pools. */
   public List<ServerConnection> servers() {
     return pools().flatMap(pool -> pool.entries().stream()).toList();
   }
@@ -151,10 +151,6 @@ public final class PoolGroup {
   public void retireAll() {
     pool().retireAll();
     router.standbys.retireAll();
-  }
-
-  public Stats stats() {
-    return stats;
   }
 
   /** Why a client may not have one more statement of this size, if it may not. */
@@ -213,7 +209,6 @@ public final class PoolGroup {
     boolean hasMoved = connector.reconfigure(next.pool(config().database(), config().user()));
     router.standbys.reconfigure(hasMoved);
     if (hasMoved) {
-
       PgError moved = PgError.fatal(SqlState.ADMIN_SHUTDOWN, "the backend has changed");
       listenConnections.values().forEach(connection -> connection.close(moved));
     }
@@ -306,7 +301,7 @@ public final class PoolGroup {
    * Whether some transaction has changed its search path midway, and then needed its own variable
    * types.
    */
-  public boolean changesPathLate() {
+  boolean changesPathLate() {
     return changesPathLate;
   }
 

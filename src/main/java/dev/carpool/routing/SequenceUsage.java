@@ -21,9 +21,10 @@ public final class SequenceUsage {
   private static final int MAX_FAILURES = 4096;
   private static final long RETRY_NANOS = TimeUnit.MINUTES.toNanos(10);
 
-  /** Until somebody reads a value, a pool spends on blocks one in this time, with some in hand. */
+  /** Until a client reads a value, a pool may use one {@link Form#BLOCK} in this time. */
   private static final long BLOCK_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
 
+  /** How many of those it may save up. */
   private static final int BLOCKS_IN_HAND = 100;
 
   /** A way to read the values, by {@link dev.carpool.backend.SequenceReading}. */
@@ -67,7 +68,7 @@ public final class SequenceUsage {
     return !lacking.isEmpty();
   }
 
-  /** From now on, the values are read after each transaction, whatever that costs. */
+  /** Records that a client has read a value, so that they are always fetched, at any cost. */
   public void noteRead() {
     read = true;
   }

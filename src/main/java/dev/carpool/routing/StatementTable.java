@@ -20,7 +20,7 @@ import java.util.function.Consumer;
  * statement needs no look-up. Belongs to the pool's event loop.
  */
 public final class StatementTable {
-  static final int MAX_ROWS = 1000;
+  private static final int MAX_ROWS = 1000;
   private static final int MAX_BYTES = 4 << 20;
 
   /** While rows compete, past load counts half as much after this time. */
