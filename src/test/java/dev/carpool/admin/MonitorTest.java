@@ -10,6 +10,9 @@ import dev.carpool.admin.monitor.Incident;
 import dev.carpool.admin.monitor.Interval;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.ClientStatus;
+import dev.carpool.admin.snapshot.HostSnapshot;
+import dev.carpool.admin.snapshot.HostSnapshot.Health;
+import dev.carpool.admin.snapshot.HostSnapshot.Role;
 import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.ServerStatus;
@@ -21,6 +24,7 @@ import dev.carpool.pool.Limit;
 import dev.carpool.pool.PoolFiller;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -327,6 +331,58 @@ class MonitorTest {
         .containsExactly(Verdict.AT_LIMIT, 8);
     assertThat(advice(setting).reason())
         .contains("large/ann has the most connections, 7 of", "Raise " + setting);
+  }
+
+  @Test
+  void aFullPoolThatRestsConnectionsWhileRequestsWaitIsSaturatedAndNotToldToGrow() {
+    PoolSnapshot pool = starved("app", ClientStatus.ACTIVE, 6, 0, new Limit("max_pool_size", 10));
+    pool.counts().count(ServerStatus.IDLE, 4);
+    control.pools.put(0, List.of(pool));
+    pass(1);
+    assertThat(monitor.advice())
+        .extracting(Advice::verdict)
+        .containsExactly(Verdict.SATURATED, Verdict.OK);
+    Advice advice = monitor.advice().get(0);
+    assertThat(advice.advised()).isNull();
+    assertThat(advice.reason())
+        .contains(
+            "app/ann: PostgreSQL is at its capacity",
+            "6 of 10 connections in use",
+            "A larger pool does not help");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "LAGGING,further behind than backend_max_lag",
+    "OUTDATED,not on the primary's timeline"
+  })
+  void aStandbyThatAnswersButIsNotUsedIsBehindAndNoPoolIsItsVictim(Health health, String detail) {
+    control.pools.put(0, List.of(control.pool(1, "app", 1)));
+    pass(1);
+    control.hosts = List.of(standby(health));
+    Incident incident = monitor.incidents().get(0);
+    assertThat(incident.advice().verdict()).isEqualTo(Verdict.BEHIND);
+    assertThat(incident.headline()).isEqualTo("The standby at 127.0.0.1:5432 is not used");
+    assertThat(incident.detail()).contains(detail);
+    assertThat(incident.victims()).isEmpty();
+
+    control.hosts = List.of(standby(Health.UP));
+    assertThat(monitor.incidents()).isEmpty();
+  }
+
+  private HostSnapshot standby(Health health) {
+    return new HostSnapshot(
+        control.config.backend().hosts().get(0),
+        Role.STANDBY,
+        health,
+        Instant.EPOCH,
+        false,
+        null,
+        null,
+        "",
+        null,
+        0,
+        Map.of());
   }
 
   @Test

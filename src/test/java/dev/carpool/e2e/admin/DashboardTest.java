@@ -147,6 +147,33 @@ class DashboardTest {
   }
 
   @Test
+  void aLaggingStandbyIsAProblemUntilItHasCaughtUp() {
+    try (Cluster standby = server.standby();
+        var carpool =
+            EmbeddedCarpool.start(
+                server.admin(),
+                ADMIN,
+                "backend_max_lag: 1s",
+                "backend: [%s, %s]".formatted(server.address(), standby.address()))) {
+      open(carpool);
+      Wire client = carpool.client();
+      Wire console = console(carpool);
+      standby.admin().execute("SELECT pg_wal_replay_pause()");
+      eventually()
+          .untilAsserted(
+              () -> {
+                client.sql("COMMENT ON DATABASE postgres IS 'a write'");
+                assertThat(verdicts(console)).startsWith("behind");
+              });
+      sees(".incident", "The standby at " + standby.address() + " is not used", "backend_max_lag");
+      sees("#hosts", standby.address() + " lagging");
+
+      standby.admin().execute("SELECT pg_wal_replay_resume()");
+      sees("#health", "healthy");
+    }
+  }
+
+  @Test
   void idleTransactionsComeFirstWithTheirPidsTheirVictimsAndTheRemedy() throws IOException {
     try (var carpool = EmbeddedCarpool.start(server.admin(), ADMIN, "max_pool_size: 2")) {
       open(carpool);
