@@ -25,6 +25,7 @@ final class Timeline {
       List.of(
           ClientConnection.WAIT_TIMEOUTS,
           ClientCloseReason.QUERY_TIMEOUT.counter,
+          ClientCloseReason.TRANSACTION_TIMEOUT.counter,
           ClientCloseReason.IDLE_TRANSACTION_TIMEOUT.counter);
 
   /** Besides the time-outs. A refused login is counted with its reason instead. */

@@ -293,6 +293,15 @@ class DashboardTest {
   }
 
   @Test
+  void aTransactionTimeoutCountsAsAnError() {
+    try (var carpool = EmbeddedCarpool.start(server.admin(), "transaction_timeout: 500ms")) {
+      open(carpool);
+      carpool.client().sql("BEGIN; SELECT 1");
+      sees("#errors", "transaction timeout 1");
+    }
+  }
+
+  @Test
   void amongManyPoolsEveryRowCanBeReachedAndTheStarvedOneLeads(@TempDir Path directory)
       throws IOException {
     Path password = Files.writeString(directory.resolve("password"), "word");
