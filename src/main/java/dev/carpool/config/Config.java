@@ -73,6 +73,9 @@ public final class Config {
   /** The names under which clients reach the console. */
   public static final Set<String> CONSOLE_NAMES = Set.of("carpool", "pgbouncer");
 
+  /** The keys whose path is not a file to read. */
+  private static final Set<Setting<?>> DIRECTORIES = Set.of(UNIX_SOCKET_DIR, Settings.TAKEOVER_DIR);
+
   private final Section top;
   private final Map<String, Section> databases;
   private final Map<String, Section> users;
@@ -267,7 +270,7 @@ public final class Config {
         .forEach(entries -> sections.addAll(entries.values()));
     for (Section section : sections) {
       for (Setting<?> setting : section.keys()) {
-        if (setting != UNIX_SOCKET_DIR
+        if (!DIRECTORIES.contains(setting)
             && section.get(setting) instanceof Optional<?> value
             && value.orElse(null) instanceof Path file) {
           files.add(file);

@@ -61,6 +61,12 @@ class MainTest {
   }
 
   @Test
+  void checkDoesNotReadDirectoriesAsFiles() throws IOException {
+    Path file = Files.writeString(dir.resolve("c.yaml"), "takeover_dir: .\nunix_socket_dir: .");
+    assertThat(run("check", file.toString())).as("%s", err).isZero();
+  }
+
+  @Test
   void theKubernetesBasePassesCheck() {
     assertThat(run("check", "--skip-files", "k8s/base/carpool.yaml")).isZero();
   }
