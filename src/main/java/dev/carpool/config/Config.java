@@ -98,12 +98,7 @@ public final class Config {
 
     Map<String, Section> resolved = new LinkedHashMap<>();
     resolved.put(ListenerConfig.MAIN, top);
-    Section inherited = top;
-    for (Setting<?> setting : Settings.in(SettingScope.LISTENER)) {
-      if (!setting.inherited()) {
-        inherited = inherited.with(setting, Section.EMPTY);
-      }
-    }
+    Section inherited = forListeners(top);
     for (Map.Entry<String, Section> entry : moreListeners.entrySet()) {
       Section listener = inherited.with(entry.getValue());
       CrossChecks.ownMethod(entry.getKey(), entry.getValue(), listener);
@@ -113,6 +108,17 @@ public final class Config {
     this.backendCaps = CrossChecks.backendCaps(top, databases);
     this.listeners =
         resolved.entrySet().stream().map(e -> listener(e.getKey(), e.getValue())).toList();
+  }
+
+  /** What a further listener takes from the top level. */
+  private static Section forListeners(Section top) {
+    Section inherited = top;
+    for (Setting<?> setting : Settings.in(SettingScope.LISTENER)) {
+      if (!setting.inherited()) {
+        inherited = inherited.with(setting, Section.EMPTY);
+      }
+    }
+    return inherited;
   }
 
   /** The top-level value of a key. */
@@ -288,7 +294,8 @@ public final class Config {
    */
   public Update update(Config next) {
     List<String> held = new ArrayList<>();
-    Section newTop = hold("", top, next.top, held);
+    Section newTop = hold("", Section.EMPTY, top, next.top, held);
+    Section inherited = forListeners(newTop);
     Map<String, Section> newListeners = new LinkedHashMap<>();
     moreListeners.forEach(
         (name, running) -> {
@@ -298,7 +305,9 @@ public final class Config {
           }
           newListeners.put(
               name,
-              wanted == null ? running : hold("listeners." + name + ".", running, wanted, held));
+              wanted == null
+                  ? running
+                  : hold("listeners." + name + ".", inherited, running, wanted, held));
         });
     next.moreListeners.keySet().stream()
         .filter(name -> !moreListeners.containsKey(name))
@@ -307,12 +316,16 @@ public final class Config {
         new Config(newTop, next.databases, next.users, newListeners, cpus), List.copyOf(held));
   }
 
-  private static Section hold(String prefix, Section running, Section wanted, List<String> held) {
+  /** Gives {@code wanted} the running value of each key that needs a restart, and notes which. */
+  private static Section hold(
+      String prefix, Section inherited, Section running, Section wanted, List<String> held) {
+    Section before = inherited.with(running);
+    Section after = inherited.with(wanted);
     Section result = wanted;
     for (Setting<?> setting : Settings.all()) {
-      if (setting.needsRestart() && !running.get(setting).equals(wanted.get(setting))) {
+      if (setting.needsRestart() && !before.get(setting).equals(after.get(setting))) {
         held.add(prefix + setting.name());
-        result = result.with(setting, running);
+        result = result.with(setting, before);
       }
     }
     return result;

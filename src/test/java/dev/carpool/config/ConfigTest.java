@@ -121,6 +121,16 @@ class ConfigTest {
     assertThat(update.config().get(Settings.MAX_POOL_SIZE)).isEqualTo(9);
   }
 
+  @ParameterizedTest
+  @CsvSource({"127.0.0.1,true", "10.0.0.2,true", "10.0.0.1,false"})
+  void aListenerKeepsTheHostThatItInherited(String host, boolean needsRestart) {
+    String yaml = "{listen_host: 10.0.0.1, listeners: {a: {listen_port: 1%s}}}";
+    Config.Update update =
+        parse(yaml.formatted("")).update(parse(yaml.formatted(", listen_host: " + host)));
+    assertThat(update.config().listeners().get(1).host()).isEqualTo("10.0.0.1");
+    assertThat(update.needRestart().contains("listeners.a.listen_host")).isEqualTo(needsRestart);
+  }
+
   @Test
   void rowsShowOverridesAndMaskSecrets() {
     assertThat(
