@@ -58,25 +58,26 @@ final class CrossChecks {
       Map<String, Section> databases,
       Map<String, Section> users,
       Map<String, Section> listeners) {
-    new CrossChecks(top, "").global();
+    CrossChecks topLevel = new CrossChecks(top, "");
+    topLevel.global();
     List<CrossChecks> served = new ArrayList<>();
     if (top.get(UNLISTED_DATABASES) == Unlisted.ALLOW) {
-      served.add(new CrossChecks(top, ""));
+      served.add(topLevel);
     } else if (databases.isEmpty()) {
-      throw new CrossChecks(top, "").broken(UNLISTED_DATABASES, "needs an entry under databases");
+      throw topLevel.broken(UNLISTED_DATABASES, "needs an entry under databases");
     }
     databases.forEach(
         (name, s) -> served.add(new CrossChecks(top.with(s), " in databases." + name)));
-    new CrossChecks(top, "").pool();
+    topLevel.pool();
     served.forEach(CrossChecks::pool);
     boolean storesPasswords = served.stream().anyMatch(CrossChecks::storesPasswords);
     if (top.get(UNLISTED_USERS) == Unlisted.REFUSE && !storesPasswords) {
-      throw new CrossChecks(top, "").broken(UNLISTED_USERS, "needs auth_file or auth_query");
+      throw topLevel.broken(UNLISTED_USERS, "needs auth_file or auth_query");
     }
     users.forEach((name, s) -> new CrossChecks(top.with(s), " in users." + name).pool());
 
     Map<HostPort, String> bound = new HashMap<>();
-    new CrossChecks(top, "").bind(HTTP_HOST, HTTP_PORT, "the HTTP server", bound);
+    topLevel.bind(HTTP_HOST, HTTP_PORT, "the HTTP server", bound);
     listeners.forEach(
         (name, s) -> {
           CrossChecks checks =
@@ -194,10 +195,7 @@ final class CrossChecks {
     }
     needs(BACKEND_SSLCERT, BACKEND_SSLKEY);
     needs(BACKEND_SSLKEY, BACKEND_SSLCERT);
-    if (section
-        .get(BACKEND_SSLMODE)
-        .filter(mode -> mode == SslMode.VERIFY_CA || mode == SslMode.VERIFY_FULL)
-        .isPresent()) {
+    if (section.get(BACKEND_SSLMODE).filter(SslMode::verifies).isPresent()) {
       needs(BACKEND_SSLMODE, BACKEND_SSLROOTCERT);
     }
   }

@@ -84,7 +84,7 @@ final class ImportNetwork {
         report.problem(mode, "needs client_tls_cert_file");
       }
     }
-    if (verifies(wanted)) {
+    if (wanted.verifies()) {
       top.put(Settings.TLS_CLIENT_CERT, "required", mode);
     }
     file("client_tls_cert_file", Settings.TLS_CERT_FILE, on, mode);
@@ -105,7 +105,7 @@ final class ImportNetwork {
     boolean on = wanted != SslMode.DISABLE;
     // Unlike libpq, PgBouncer asks for TLS first under allow, and reads no CA file below verify-ca.
     top.put(Settings.BACKEND_SSLMODE, wanted == SslMode.ALLOW ? "prefer" : mode.value(), mode);
-    file("server_tls_ca_file", Settings.BACKEND_SSLROOTCERT, verifies(wanted), mode);
+    file("server_tls_ca_file", Settings.BACKEND_SSLROOTCERT, wanted.verifies(), mode);
     file("server_tls_cert_file", Settings.BACKEND_SSLCERT, on, mode);
     file("server_tls_key_file", Settings.BACKEND_SSLKEY, on, mode);
     protocols(
@@ -153,10 +153,6 @@ final class ImportNetwork {
                       entry,
                       "has no setting: restrict the JVM's choice with jdk.tls.disabledAlgorithms"));
     }
-  }
-
-  private static boolean verifies(SslMode mode) {
-    return mode.compareTo(SslMode.VERIFY_CA) >= 0;
   }
 
   private static SslMode sslMode(Entry entry) {

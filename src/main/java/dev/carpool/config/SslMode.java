@@ -7,5 +7,10 @@ public enum SslMode {
   PREFER,
   REQUIRE,
   VERIFY_CA,
-  VERIFY_FULL
+  VERIFY_FULL;
+
+  /** Whether the other side must have a certificate that chains to a known CA. */
+  public boolean verifies() {
+    return this == VERIFY_CA || this == VERIFY_FULL;
+  }
 }

@@ -38,7 +38,7 @@ final class HeaviestStatements {
     StatementTally row = found.row;
     Treatment treatment = Treatment.of(row, found.group.catalog, pool.poolMode());
     return new StatementSnapshot(
-        new PoolKey(pool.database(), pool.user()),
+        PoolKey.of(pool),
         row.shape,
         row.variant,
         row.counts(),

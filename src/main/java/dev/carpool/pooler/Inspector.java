@@ -131,22 +131,22 @@ final class Inspector {
     Moment now = new Moment();
     List<ServerSnapshot> servers = new ArrayList<>();
     for (PoolGroup group : pooler.groups()) {
+      PoolKey pool = PoolKey.of(group.config());
       Map<ServerConnection, ClientConnection> holders = holders(group);
       group
           .servers()
-          .forEach(server -> servers.add(describe(key(group), server, holders.get(server), now)));
+          .forEach(server -> servers.add(describe(pool, server, holders.get(server), now)));
       group
           .connector
           .unpooled()
-          .forEach(
-              (server, openedAt) -> servers.add(describeOwn(key(group), server, now.of(openedAt))));
+          .forEach((server, openedAt) -> servers.add(describeOwn(pool, server, now.of(openedAt))));
     }
     return servers;
   }
 
   private Stream<ClientSnapshot> describe(PoolGroup group, Stream<ClientConnection> clients) {
     Moment now = new Moment();
-    PoolKey pool = key(group);
+    PoolKey pool = PoolKey.of(group.config());
     return clients.map(client -> describe(pool, client, now));
   }
 
@@ -236,10 +236,6 @@ final class Inspector {
 
   private long id(ClientConnection client) {
     return client.session.id() * pooler.config().poolers() + index;
-  }
-
-  private static PoolKey key(PoolGroup group) {
-    return new PoolKey(group.config().database(), group.config().user());
   }
 
   private static SocketInfo socket(

@@ -1,5 +1,6 @@
 package dev.carpool.pooler;
 
+import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.backend.Restore;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.catalog.Catalog;
@@ -85,14 +86,12 @@ public final class Pooler {
     }
   }
 
-  private record Key(String database, String user) {}
-
   private final Loop loop;
   private final ServerLogin serverLogin;
   private final Backends backends;
   private final ClientLimits limits;
   private final Poolers poolers;
-  private final Map<Key, PoolClients> pools = new LinkedHashMap<>();
+  private final Map<PoolKey, PoolClients> pools = new LinkedHashMap<>();
   private final CancelKeys cancelKeys;
   private final ReplicationClients replications;
   private Config config;
@@ -134,8 +133,7 @@ public final class Pooler {
   }
 
   PoolClients clientsOf(PoolGroup group) {
-    return Objects.requireNonNull(
-        pools.get(new Key(group.config().database(), group.config().user())));
+    return Objects.requireNonNull(pools.get(PoolKey.of(group.config())));
   }
 
   /** The clients that are connected, or whose login is being checked with PostgreSQL. */
@@ -155,7 +153,7 @@ public final class Pooler {
                   "database \"" + login.database() + "\" does not exist")
               .withHint("Carpool serves only the databases that its configuration lists."));
     }
-    Key key = new Key(login.database(), login.user());
+    PoolKey key = new PoolKey(login.database(), login.user());
     if (clients >= config.get(Settings.MAX_CLIENT_CONNECTIONS)) {
       return tooMany("clients", "max_client_connections", clients);
     }
@@ -167,7 +165,7 @@ public final class Pooler {
       return tooMany("pools", "max_pools", pools.size());
     }
     PgError refusal = loop.memory.loginRefusal();
-    refusal = refusal != null ? refusal : limits.refusal(config.pool(key.database, key.user));
+    refusal = refusal != null ? refusal : limits.refusal(config.pool(key.database(), key.user()));
     if (refusal != null) {
       return Future.failedFuture(refusal);
     }
@@ -254,20 +252,20 @@ public final class Pooler {
     return Future.succeededFuture(false);
   }
 
-  private PoolClients newPool(Key key) {
+  private PoolClients newPool(PoolKey key) {
     return new PoolClients(
         disconnectAll ->
             new PoolGroup(
                 config,
-                key.database,
-                key.user,
+                key.database(),
+                key.user(),
                 loop,
                 serverLogin,
                 backends,
                 poolers,
                 disconnectAll),
         cancelKeys,
-        () -> leave(key.database, key.user));
+        () -> leave(key.database(), key.user()));
   }
 
   private Future<Admitted> replicate(Login login, PoolGroup group) {
@@ -306,7 +304,7 @@ public final class Pooler {
     };
   }
 
-  private boolean lacksRoomFor(Key key) {
+  private boolean lacksRoomFor(PoolKey key) {
     return !pools.containsKey(key) && pools.size() >= config.get(Settings.MAX_POOLS);
   }
 

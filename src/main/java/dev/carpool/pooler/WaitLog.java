@@ -44,8 +44,8 @@ final class WaitLog {
   private void log(PoolGroup group) {
     List<ClientSnapshot> all =
         inspector.contenders(group).sorted(ClientSnapshot.LONGEST_FIRST).toList();
-    List<ClientSnapshot> waiting = all.stream().filter(client -> client.server() == null).toList();
-    List<ClientSnapshot> holders = all.stream().filter(client -> client.server() != null).toList();
+    List<ClientSnapshot> waiting = all.stream().filter(client -> !client.holds()).toList();
+    List<ClientSnapshot> holders = all.stream().filter(ClientSnapshot::holds).toList();
     LOG.warn(
         "long wait for a server connection of {}/{}{}: {} waiting, the longest {}; {} of"
             + " max_pool_size {} held, the longest {}",

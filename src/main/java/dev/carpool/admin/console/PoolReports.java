@@ -98,7 +98,7 @@ final class PoolReports {
     return databases.entrySet().stream()
         .map(
             entry ->
-                new Database(config.pool(entry.getKey(), ""), Monitor.counts(entry.getValue())))
+                new Database(config.pool(entry.getKey(), ""), Account.counts(entry.getValue())))
         .toList();
   }
 
@@ -113,7 +113,7 @@ final class PoolReports {
         List.of(text("list", Map.Entry::getKey), integer("items", Map.Entry::getValue)),
         () -> {
           List<Account> pools = monitor.live();
-          StateCounts counts = Monitor.counts(pools);
+          StateCounts counts = Account.counts(pools);
           return List.of(
               Map.entry("databases", databaseRows().size()),
               Map.entry("users", (int) pools.stream().map(a -> a.key().user()).distinct().count()),

@@ -74,14 +74,14 @@ final class SocketReports {
     Comparator<ClientSnapshot> order =
         Comparator.comparing(ClientSnapshot::pool)
             .thenComparing(ClientSnapshot::pooler)
-            .thenComparing(c -> c.server() == null)
+            .thenComparing(c -> !c.holds())
             .thenComparing(ClientSnapshot.LONGEST_FIRST);
     return new Report<>(
         List.of(
             text("database", c -> c.pool().database()),
             text("user", c -> c.pool().user()),
             integer("pooler", ClientSnapshot::pooler),
-            text("role", c -> c.server() == null ? "waits" : "holds"),
+            text("role", c -> c.holds() ? "holds" : "waits"),
             text("state", c -> c.state().label()),
             seconds("seconds", ClientSnapshot::nanos),
             bigint("client_id", c -> c.socket().id()),

@@ -1,5 +1,6 @@
 package dev.carpool.admin.http;
 
+import dev.carpool.admin.monitor.Account;
 import dev.carpool.admin.monitor.Incident;
 import dev.carpool.admin.monitor.Monitor;
 import dev.carpool.admin.snapshot.ClientSnapshot;
@@ -116,7 +117,7 @@ final class Status {
 
   /** A login that waits for RESUME is as much a wait as a request's. */
   private JsonObject totals() {
-    StateCounts counts = Monitor.counts(monitor.live());
+    StateCounts counts = Account.counts(monitor.live());
     int held = monitor.logins().held().size();
     return Rows.counts(counts)
         .put("waiting", counts.of(ClientStatus.WAITING) + held)

@@ -55,11 +55,11 @@ final class Trouble {
   List<ClientSnapshot> clients(List<ClientSnapshot> contenders, boolean holders) {
     Set<PoolKey> queueing =
         contenders.stream()
-            .filter(client -> client.server() == null)
+            .filter(client -> !client.holds())
             .map(ClientSnapshot::pool)
             .collect(Collectors.toSet());
     return contenders.stream()
-        .filter(client -> (client.server() != null) == holders)
+        .filter(client -> client.holds() == holders)
         .sorted(
             Comparator.<ClientSnapshot>comparingInt(client -> rank(client.pool()))
                 .thenComparing(client -> !queueing.contains(client.pool()))
@@ -98,7 +98,7 @@ final class Trouble {
       List<Account> pools, List<ClientSnapshot> contenders, boolean holders) {
     Set<PoolKey> keys = pools.stream().map(Account::key).collect(Collectors.toSet());
     return contenders.stream()
-        .filter(client -> (client.server() != null) == holders && keys.contains(client.pool()))
+        .filter(client -> client.holds() == holders && keys.contains(client.pool()))
         .sorted(ClientSnapshot.LONGEST_FIRST)
         .toList();
   }

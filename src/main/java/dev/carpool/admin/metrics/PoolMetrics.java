@@ -29,7 +29,7 @@ final class PoolMetrics {
   /** What is reported under one database and user. */
   private record Series(String labels, List<Account> accounts, StateCounts counts, Stats stats) {
     Series(String labels, List<Account> accounts, Stats stats) {
-      this(labels, accounts, Monitor.counts(accounts), stats);
+      this(labels, accounts, Account.counts(accounts), stats);
     }
 
     int sum(ToIntFunction<Account> value) {

@@ -49,7 +49,7 @@ public final class Account {
   private int maxConnections;
 
   Account(PoolConfig config) {
-    this.key = new PoolKey(config.database(), config.user());
+    this.key = PoolKey.of(config);
     this.config = config;
   }
 
@@ -77,7 +77,7 @@ public final class Account {
     return sum;
   }
 
-  static StateCounts counts(Collection<Account> accounts) {
+  public static StateCounts counts(Collection<Account> accounts) {
     StateCounts sum = new StateCounts();
     accounts.forEach(account -> sum.add(account.counts()));
     return sum;

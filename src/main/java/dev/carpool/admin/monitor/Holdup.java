@@ -2,6 +2,7 @@ package dev.carpool.admin.monitor;
 
 import dev.carpool.admin.monitor.Advice.Verdict;
 import dev.carpool.admin.snapshot.ClientStatus;
+import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.ServerStatus;
 import dev.carpool.admin.snapshot.StateCounts;
@@ -139,7 +140,7 @@ record Holdup(
   /** Names what it applies to for a pool: those with the same name share a limit. */
   String scope(PoolConfig pool) {
     if (verdict != Verdict.AT_LIMIT) {
-      return pool.database() + "/" + pool.user();
+      return PoolKey.of(pool).toString();
     }
     if (Settings.MAX_USER_CONNECTIONS.name().equals(setting)) {
       return "user " + pool.user();

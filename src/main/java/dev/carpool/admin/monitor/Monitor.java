@@ -5,7 +5,6 @@ import dev.carpool.admin.snapshot.LoginSnapshot;
 import dev.carpool.admin.snapshot.PoolKey;
 import dev.carpool.admin.snapshot.PoolSnapshot;
 import dev.carpool.admin.snapshot.PoolerSnapshot;
-import dev.carpool.admin.snapshot.StateCounts;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
 import dev.carpool.login.RefusalReason;
@@ -240,10 +239,6 @@ public final class Monitor {
         .collect(Collectors.groupingBy(a -> a.key().database(), TreeMap::new, Collectors.toList()));
   }
 
-  public static StateCounts counts(Collection<Account> accounts) {
-    return Account.counts(accounts);
-  }
-
   /** All that has been counted since the start. The caller does not change it. */
   public Stats total() {
     return total;
@@ -261,7 +256,7 @@ public final class Monitor {
   public long longestWait() {
     return logins.held().stream()
         .mapToLong(LoginSnapshot.Held::nanos)
-        .reduce(counts(live()).longestWait(), Math::max);
+        .reduce(Account.counts(live()).longestWait(), Math::max);
   }
 
   /** What all poolers hold in memory. */

@@ -28,4 +28,9 @@ public record ClientSnapshot(
   /** Puts those who have waited or held the longest first. */
   public static final Comparator<ClientSnapshot> LONGEST_FIRST =
       Comparator.comparingLong(ClientSnapshot::nanos).reversed();
+
+  /** Whether it has a server connection to itself. A contender that has none waits for one. */
+  public boolean holds() {
+    return server != null;
+  }
 }

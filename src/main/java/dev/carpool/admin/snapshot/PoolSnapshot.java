@@ -25,6 +25,6 @@ public record PoolSnapshot(
     int maxConnections,
     @Nullable Limit heldBy) {
   public PoolKey key() {
-    return new PoolKey(config.database(), config.user());
+    return PoolKey.of(config);
   }
 }
