@@ -20,8 +20,6 @@ final class BusPoolers implements Poolers {
   /** A client waits for these answers. */
   private static final Duration DEADLINE = Duration.ofSeconds(5);
 
-  static final int MAX_FOUND = 20_000;
-
   private final Context context;
   private final PoolerBus bus;
   private final int index;
@@ -67,13 +65,13 @@ final class BusPoolers implements Poolers {
             : processIds.stream().mapToInt(id -> LoginIds.pooler(id, poolers)).distinct();
     Set<Integer> wanted = processIds == null ? null : Set.copyOf(processIds);
     Future<List<Client>> elsewhere = siblings.find(server, wanted);
-    return askEach(owners, new PoolerCommand.FindClients(server, wanted, MAX_FOUND))
+    return askEach(owners, new PoolerCommand.FindClients(server, wanted))
         .compose(
             own ->
                 elsewhere.map(
                     theirs ->
                         Stream.concat(own.stream().flatMap(List::stream), theirs.stream())
-                            .limit(MAX_FOUND)
+                            .limit(PoolerCommand.FindClients.MAX_FOUND)
                             .toList()));
   }
 

@@ -13,14 +13,12 @@ import dev.carpool.login.RefusalReason;
 import dev.carpool.login.Security;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
-import dev.carpool.routing.PoolGroup;
 import dev.carpool.topology.Backend;
 import dev.carpool.topology.DatabaseSite;
 import io.netty.channel.Channel;
 import io.vertx.core.Context;
 import io.vertx.core.Future;
 import java.util.EnumMap;
-import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.Function;
@@ -40,7 +38,6 @@ final class LoginRouter implements LoginTarget {
   private final HeldLogins held = new HeldLogins();
   private final Map<RefusalReason, Long> refused = new EnumMap<>(RefusalReason.class);
   private Security security;
-  private Pauses pauses = Pauses.NONE;
   private Set<String> disabled = Set.of();
 
   LoginRouter(
@@ -70,7 +67,7 @@ final class LoginRouter implements LoginTarget {
       return console.admit(login, pooler.config());
     }
     Future<Admitted> admitted =
-        pauses.covers(login.database()) && !disabled.contains(login.database())
+        pooler.pauses().covers(login.database()) && !disabled.contains(login.database())
             ? held.hold(login.database(), pooler.config()).compose(resumed -> enter(login))
             : enter(login);
     return login.replication() == null ? admitted : admitted.map(services.logins()::replicating);
@@ -104,33 +101,19 @@ final class LoginRouter implements LoginTarget {
     security = next;
   }
 
-  /** Pauses these databases and resumes the others. */
-  void pause(Pauses next) {
-    Pauses before = pauses;
-    pauses = next;
-    for (PoolGroup group : List.copyOf(pooler.groups())) {
-      if (next.covers(group.config().database())) {
-        group.pool().pause();
-      } else if (before.covers(group.config().database())) {
-        group.pool().resume();
-      }
-    }
-    reviewHeld();
-  }
-
   /** Refuses new clients of these databases, and of no others. */
   void disable(Set<String> databases) {
     disabled = databases;
   }
 
-  /** Applies the time limit of logins that wait for RESUME. Call it several times a second. */
+  /** Lets held logins go on after RESUME, or times them out. Call it several times a second. */
   void reviewHeld() {
-    held.review(pauses, pooler.config());
+    held.review(pooler.pauses(), pooler.config());
   }
 
   /** Lets the logins in progress finish, and refuses later ones but the console's. */
   void refuseNew() {
-    logins.refuseNew(stopping());
+    logins.refuseNew(Pooler.stopping());
   }
 
   /** Whether a login that began before {@link #refuseNew} is still in progress. */
@@ -141,11 +124,7 @@ final class LoginRouter implements LoginTarget {
   /** Refuses the logins in progress too. */
   void refuseAll() {
     refuseNew();
-    logins.refuseAll(stopping());
-  }
-
-  static PgError stopping() {
-    return PgError.fatal(SqlState.CANNOT_CONNECT_NOW, "Carpool is stopping");
+    logins.refuseAll(Pooler.stopping());
   }
 
   void close() {

@@ -87,12 +87,12 @@ public final class Operations implements Control {
 
   @Override
   public Future<List<ClientSnapshot>> clients() {
-    return gather(new PoolerCommand.ListClients(true));
+    return gather(new PoolerCommand.ListClients());
   }
 
   @Override
   public Future<List<ClientSnapshot>> contenders() {
-    return gather(new PoolerCommand.ListClients(false));
+    return gather(new PoolerCommand.ListContenders());
   }
 
   @Override

@@ -95,6 +95,7 @@ public final class Pooler {
   private final CancelKeys cancelKeys;
   private final ReplicationClients replications;
   private Config config;
+  private Pauses pauses = Pauses.NONE;
   private int clients;
   private long ids;
   private @Nullable Lingering lingering;
@@ -120,7 +121,8 @@ public final class Pooler {
     return config;
   }
 
-  public List<PoolGroup> groups() {
+  /** A copy, so the caller may do what adds or removes a pool. */
+  List<PoolGroup> groups() {
     return pools.values().stream().map(pool -> pool.group).toList();
   }
 
@@ -144,7 +146,7 @@ public final class Pooler {
   /** Checks a client's login with PostgreSQL, and keeps a place for it. */
   Future<Admitted> admit(Login login) {
     if (draining) {
-      return Future.failedFuture(LoginRouter.stopping());
+      return Future.failedFuture(stopping());
     }
     if (!config.serves(login.database())) {
       return Future.failedFuture(
@@ -193,7 +195,6 @@ public final class Pooler {
           || !next.backendUser(database).equals(config.backendUser(database))) {
         kill(
             group,
-            ClientCloseReason.KILLED,
             PgError.fatal(SqlState.ADMIN_SHUTDOWN, "the entry of this database has changed"));
       }
       if (next.serves(database)) {
@@ -201,6 +202,23 @@ public final class Pooler {
       }
     }
     config = next;
+  }
+
+  Pauses pauses() {
+    return pauses;
+  }
+
+  /** Pauses these databases and resumes the others. */
+  void pause(Pauses next) {
+    Pauses before = pauses;
+    pauses = next;
+    for (PoolGroup group : groups()) {
+      if (next.covers(group.config().database())) {
+        group.pool().pause();
+      } else if (before.covers(group.config().database())) {
+        group.pool().resume();
+      }
+    }
   }
 
   /** Applies the time limits. Call it several times a second. */
@@ -236,8 +254,8 @@ public final class Pooler {
   }
 
   /** Disconnects all of a group's clients and servers at once. */
-  void kill(PoolGroup group, ClientCloseReason reason, PgError error) {
-    clientsOf(group).kill(reason, error);
+  void kill(PoolGroup group, PgError error) {
+    clientsOf(group).kill(ClientCloseReason.KILLED, error);
   }
 
   /** Disconnects one client, ends what it is running, and tells whether there was such a client. */
@@ -302,6 +320,11 @@ public final class Pooler {
         leave(login.database(), login.user());
       }
     };
+  }
+
+  /** The refusal of a login during a shutdown. */
+  static PgError stopping() {
+    return PgError.fatal(SqlState.CANNOT_CONNECT_NOW, "Carpool is stopping");
   }
 
   private boolean lacksRoomFor(PoolKey key) {

@@ -13,7 +13,6 @@ import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.routing.PoolGroup;
 import dev.carpool.routing.Poolers;
-import dev.carpool.stats.ClientCloseReason;
 import dev.carpool.stats.Counter;
 import dev.carpool.topology.DatabaseSite;
 import io.vertx.core.Future;
@@ -36,7 +35,7 @@ sealed interface PoolerCommand<T> {
   /** What a command may touch. It never leaves the pooler's event loop. */
   record Parts(Pooler pooler, LoginRouter logins, Inspector inspector) {
     Stream<PoolGroup> groups(@Nullable String database) {
-      return List.copyOf(pooler.groups()).stream()
+      return pooler.groups().stream()
           .filter(group -> database == null || group.config().database().equals(database));
     }
 
@@ -64,11 +63,18 @@ sealed interface PoolerCommand<T> {
     }
   }
 
-  /** Lists all clients, or only those that hold a server connection or wait for one. */
-  record ListClients(boolean all) implements PoolerCommand<List<ClientSnapshot>> {
+  record ListClients() implements PoolerCommand<List<ClientSnapshot>> {
     @Override
     public Future<List<ClientSnapshot>> runOn(Parts parts) {
-      return succeededFuture(all ? parts.inspector.clients() : parts.inspector.contenders());
+      return succeededFuture(parts.inspector.clients());
+    }
+  }
+
+  /** Lists the clients that hold a server connection or wait for one. */
+  record ListContenders() implements PoolerCommand<List<ClientSnapshot>> {
+    @Override
+    public Future<List<ClientSnapshot>> runOn(Parts parts) {
+      return succeededFuture(parts.inspector.contenders());
     }
   }
 
@@ -124,11 +130,14 @@ sealed interface PoolerCommand<T> {
   }
 
   /** Finds a server's clients by their process IDs; null means all. */
-  record FindClients(HostPort server, @Nullable Set<Integer> processIds, int limit)
+  record FindClients(HostPort server, @Nullable Set<Integer> processIds)
       implements PoolerCommand<List<Poolers.Client>> {
+    /** The most that one pooler gives, and that all give together. */
+    static final int MAX_FOUND = 20_000;
+
     @Override
     public Future<List<Poolers.Client>> runOn(Parts parts) {
-      return succeededFuture(parts.poolsOn(server).flatMap(this::in).limit(limit).toList());
+      return succeededFuture(parts.poolsOn(server).flatMap(this::in).limit(MAX_FOUND).toList());
     }
 
     private Stream<Poolers.Client> in(PoolClients pool) {
@@ -203,7 +212,8 @@ sealed interface PoolerCommand<T> {
   record SetPauses(Pauses pauses) implements Action {
     @Override
     public void apply(Parts parts) {
-      parts.logins.pause(pauses);
+      parts.pooler.pause(pauses);
+      parts.logins.reviewHeld();
     }
   }
 
@@ -218,7 +228,7 @@ sealed interface PoolerCommand<T> {
   record Reconnect(@Nullable String database) implements Action {
     @Override
     public void apply(Parts parts) {
-      parts.groups(database).forEach(group -> group.retireAll());
+      parts.groups(database).forEach(PoolGroup::retireAll);
     }
   }
 
@@ -237,7 +247,7 @@ sealed interface PoolerCommand<T> {
       PgError why =
           PgError.fatal(
               SqlState.ADMIN_SHUTDOWN, "terminating connection due to KILL on the console");
-      parts.groups(database).forEach(g -> parts.pooler.kill(g, ClientCloseReason.KILLED, why));
+      parts.groups(database).forEach(g -> parts.pooler.kill(g, why));
     }
   }
 

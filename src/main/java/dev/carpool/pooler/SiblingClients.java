@@ -41,7 +41,7 @@ public final class SiblingClients {
         FIND,
         asked -> {
           Set<Integer> ids = asked.containsKey("ids") ? set(asked, "ids", Integer.class) : null;
-          return bus.askAll(new PoolerCommand.FindClients(server(asked), ids, BusPoolers.MAX_FOUND))
+          return bus.askAll(new PoolerCommand.FindClients(server(asked), ids))
               .map(SiblingClients::usersById);
         });
     siblings.answer(
@@ -98,7 +98,7 @@ public final class SiblingClients {
     JsonObject users = new JsonObject();
     found.stream()
         .flatMap(List::stream)
-        .limit(BusPoolers.MAX_FOUND)
+        .limit(PoolerCommand.FindClients.MAX_FOUND)
         .forEach(client -> users.put(Integer.toString(client.processId()), client.user()));
     return users;
   }
