@@ -40,13 +40,6 @@ public final class Carpool implements AutoCloseable {
   /** The end of {@code shutdown_timeout}, in which clients go as their transactions end. */
   private static final Duration LAST_CALL = Duration.ofSeconds(5);
 
-  private static final Owner NO_OWNER =
-      new Owner(
-          () -> Future.failedFuture("this Carpool is embedded"),
-          (how, why) -> {
-            throw new UnsupportedOperationException("this Carpool is embedded");
-          });
-
   private final Metrics metrics;
   private final AdminVerticle admin;
   private final Vertx vertx;
@@ -100,12 +93,11 @@ public final class Carpool implements AutoCloseable {
     takeover.complete(listeners, () -> giveWay(owner));
   }
 
-  /** Blocks until clients are being served. */
-  public static Carpool start(Config config) {
-    return start(config, NO_OWNER, false);
-  }
-
-  /** The same, and if {@code takesOver}, in place of a Carpool that has the port. */
+  /**
+   * Blocks until clients are being served.
+   *
+   * @param takesOver whether to replace a Carpool that has the port
+   */
   public static Carpool start(Config config, Owner owner, boolean takesOver) {
     Security security = Security.load(config);
     Metrics metrics = new Metrics();

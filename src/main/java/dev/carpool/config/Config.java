@@ -1,20 +1,31 @@
 package dev.carpool.config;
 
+import static dev.carpool.config.Settings.AUTH_DATABASE;
+import static dev.carpool.config.Settings.AUTH_FILE;
+import static dev.carpool.config.Settings.AUTH_PASSWORD_FILE;
+import static dev.carpool.config.Settings.AUTH_QUERY;
 import static dev.carpool.config.Settings.AUTH_TYPE;
+import static dev.carpool.config.Settings.AUTH_USER;
 import static dev.carpool.config.Settings.AUTO;
 import static dev.carpool.config.Settings.BACKEND;
 import static dev.carpool.config.Settings.BACKEND_CONNECT_TIMEOUT;
 import static dev.carpool.config.Settings.BACKEND_MAX_LAG;
+import static dev.carpool.config.Settings.BACKEND_PASSWORD_COMMAND;
 import static dev.carpool.config.Settings.BACKEND_PASSWORD_FILE;
+import static dev.carpool.config.Settings.BACKEND_PASSWORD_REFRESH;
 import static dev.carpool.config.Settings.BACKEND_SSLCERT;
+import static dev.carpool.config.Settings.BACKEND_SSLCRL;
 import static dev.carpool.config.Settings.BACKEND_SSLKEY;
 import static dev.carpool.config.Settings.BACKEND_SSLMODE;
 import static dev.carpool.config.Settings.BACKEND_SSLROOTCERT;
+import static dev.carpool.config.Settings.BACKEND_SSL_MIN_PROTOCOL_VERSION;
 import static dev.carpool.config.Settings.BACKEND_TARGET;
+import static dev.carpool.config.Settings.BACKEND_USER;
 import static dev.carpool.config.Settings.CLIENT_CONNECTION_IDLE_TIMEOUT;
 import static dev.carpool.config.Settings.HBA_FILE;
 import static dev.carpool.config.Settings.IDLE_TRANSACTION_TIMEOUT;
 import static dev.carpool.config.Settings.IGNORE_STARTUP_PARAMETERS;
+import static dev.carpool.config.Settings.KEEP_STARTUP_OPTIONS;
 import static dev.carpool.config.Settings.LISTEN_HOST;
 import static dev.carpool.config.Settings.LISTEN_PORT;
 import static dev.carpool.config.Settings.MAX_DB_CLIENT_CONNECTIONS;
@@ -34,13 +45,20 @@ import static dev.carpool.config.Settings.QUERY_TIMEOUT;
 import static dev.carpool.config.Settings.QUERY_WAIT_TIMEOUT;
 import static dev.carpool.config.Settings.SERVER_CONNECTION_IDLE_TIMEOUT;
 import static dev.carpool.config.Settings.SERVER_LIFETIME;
+import static dev.carpool.config.Settings.SESSION_SETTINGS;
+import static dev.carpool.config.Settings.STANDBY_READS;
+import static dev.carpool.config.Settings.TAKEOVER_DIR;
 import static dev.carpool.config.Settings.TLS_CA_FILE;
 import static dev.carpool.config.Settings.TLS_CERT_FILE;
 import static dev.carpool.config.Settings.TLS_CLIENT_CERT;
+import static dev.carpool.config.Settings.TLS_CRL_FILE;
 import static dev.carpool.config.Settings.TLS_KEY_FILE;
+import static dev.carpool.config.Settings.TLS_MIN_VERSION;
 import static dev.carpool.config.Settings.TLS_MODE;
 import static dev.carpool.config.Settings.TOKEN_JWKS;
+import static dev.carpool.config.Settings.TRANSACTION_TIMEOUT;
 import static dev.carpool.config.Settings.UNIX_SOCKET_DIR;
+import static dev.carpool.config.Settings.UNLISTED_DATABASES;
 
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -74,7 +92,7 @@ public final class Config {
   public static final Set<String> CONSOLE_NAMES = Set.of("carpool", "pgbouncer");
 
   /** The keys whose path is not a file to read. */
-  private static final Set<Setting<?>> DIRECTORIES = Set.of(UNIX_SOCKET_DIR, Settings.TAKEOVER_DIR);
+  private static final Set<Setting<?>> DIRECTORIES = Set.of(UNIX_SOCKET_DIR, TAKEOVER_DIR);
 
   private final Section top;
   private final Map<String, Section> databases;
@@ -165,26 +183,25 @@ public final class Config {
         // PgBouncer's 0 gives up on named statements, which nobody wants for its own sake.
         (s.get(MAX_PREPARED_STATEMENTS) == 0 ? Section.EMPTY : s).get(MAX_PREPARED_STATEMENTS),
         s.get(MAX_STREAMS_PER_CONNECTION),
-        s.get(Settings.STANDBY_READS),
+        s.get(STANDBY_READS),
         s.get(CLIENT_CONNECTION_IDLE_TIMEOUT),
         s.get(SERVER_CONNECTION_IDLE_TIMEOUT),
         s.get(QUERY_WAIT_TIMEOUT),
         s.get(SERVER_LIFETIME),
         s.get(IDLE_TRANSACTION_TIMEOUT),
-        s.get(Settings.TRANSACTION_TIMEOUT),
+        s.get(TRANSACTION_TIMEOUT),
         s.get(QUERY_TIMEOUT),
         Set.copyOf(s.get(IGNORE_STARTUP_PARAMETERS)),
         s.get(BACKEND_PASSWORD_FILE).orElse(null),
-        s.get(Settings.BACKEND_PASSWORD_COMMAND).isEmpty()
+        s.get(BACKEND_PASSWORD_COMMAND).isEmpty()
             ? null
             : new PasswordCommand(
-                s.get(Settings.BACKEND_PASSWORD_COMMAND),
-                s.get(Settings.BACKEND_PASSWORD_REFRESH)));
+                s.get(BACKEND_PASSWORD_COMMAND), s.get(BACKEND_PASSWORD_REFRESH)));
   }
 
   /** Whether clients may ask for this name. */
   public boolean serves(String database) {
-    return get(Settings.UNLISTED_DATABASES) == Unlisted.ALLOW
+    return get(UNLISTED_DATABASES) == Unlisted.ALLOW
         || databases.containsKey(database)
         || CONSOLE_NAMES.contains(database);
   }
@@ -193,7 +210,7 @@ public final class Config {
   public Optional<String> backendUser(String database) {
     return CONSOLE_NAMES.contains(database) || !serves(database)
         ? Optional.empty()
-        : forDatabase(database).get(Settings.BACKEND_USER);
+        : forDatabase(database).get(BACKEND_USER);
   }
 
   /** How the secrets of a database's clients are looked up, if they are. */
@@ -201,22 +218,21 @@ public final class Config {
     Section s = forDatabase(database);
     Optional<String> clients =
         CONSOLE_NAMES.contains(database) ? s.get(NAME) : Optional.of(s.get(NAME).orElse(database));
-    Optional<String> where = s.get(Settings.AUTH_DATABASE).or(() -> clients);
-    return s.get(Settings.AUTH_QUERY)
+    Optional<String> where = s.get(AUTH_DATABASE).or(() -> clients);
+    return s.get(AUTH_QUERY)
         .filter(query -> serves(database) && where.isPresent())
         .map(
             query ->
                 new AuthQueryConfig(
                     query,
-                    s.get(Settings.AUTH_USER).orElseThrow(),
+                    s.get(AUTH_USER).orElseThrow(),
                     where.orElseThrow(),
-                    s.get(Settings.AUTH_PASSWORD_FILE).orElse(null)));
+                    s.get(AUTH_PASSWORD_FILE).orElse(null)));
   }
 
   /** Whether Carpool, and not PostgreSQL, checks the passwords of a database's clients. */
   public boolean storesPasswords(String database) {
-    return get(Settings.AUTH_FILE).isPresent()
-        || forDatabase(database).get(Settings.AUTH_QUERY).isPresent();
+    return get(AUTH_FILE).isPresent() || forDatabase(database).get(AUTH_QUERY).isPresent();
   }
 
   /** Whether it does for any database. */
@@ -236,13 +252,13 @@ public final class Config {
             top,
             databases.getOrDefault(database, Section.EMPTY),
             users.getOrDefault(user, Section.EMPTY))
-        .forEach(section -> section.get(Settings.SESSION_SETTINGS).applyTo(merged));
+        .forEach(section -> section.get(SESSION_SETTINGS).applyTo(merged));
     return merged;
   }
 
   /** A pool's {@code keep_startup_options}. */
   public List<String> keptOptions(String database, String user) {
-    return forPool(database, user).get(Settings.KEEP_STARTUP_OPTIONS);
+    return forPool(database, user).get(KEEP_STARTUP_OPTIONS);
   }
 
   private Section forDatabase(String database) {
@@ -389,8 +405,8 @@ public final class Config {
             rootCert.orElse(null),
             s.get(BACKEND_SSLCERT).orElse(null),
             s.get(BACKEND_SSLKEY).orElse(null),
-            s.get(Settings.BACKEND_SSLCRL).orElse(null),
-            s.get(Settings.BACKEND_SSL_MIN_PROTOCOL_VERSION));
+            s.get(BACKEND_SSLCRL).orElse(null),
+            s.get(BACKEND_SSL_MIN_PROTOCOL_VERSION));
     return new BackendConfig(
         s.get(BACKEND),
         s.get(BACKEND_TARGET),
@@ -412,8 +428,8 @@ public final class Config {
                         s.get(TLS_MODE),
                         s.get(TLS_CA_FILE).orElse(null),
                         s.get(TLS_CLIENT_CERT),
-                        s.get(Settings.TLS_CRL_FILE).orElse(null),
-                        s.get(Settings.TLS_MIN_VERSION)));
+                        s.get(TLS_CRL_FILE).orElse(null),
+                        s.get(TLS_MIN_VERSION)));
     return new ListenerConfig(
         name,
         s.get(LISTEN_HOST),

@@ -6,7 +6,10 @@ import static dev.carpool.config.Settings.AUTH_QUERY;
 import static dev.carpool.config.Settings.AUTH_TYPE;
 import static dev.carpool.config.Settings.AUTH_USER;
 import static dev.carpool.config.Settings.BACKEND;
+import static dev.carpool.config.Settings.BACKEND_PASSWORD_COMMAND;
+import static dev.carpool.config.Settings.BACKEND_PASSWORD_FILE;
 import static dev.carpool.config.Settings.BACKEND_SSLCERT;
+import static dev.carpool.config.Settings.BACKEND_SSLCRL;
 import static dev.carpool.config.Settings.BACKEND_SSLKEY;
 import static dev.carpool.config.Settings.BACKEND_SSLMODE;
 import static dev.carpool.config.Settings.BACKEND_SSLROOTCERT;
@@ -25,12 +28,14 @@ import static dev.carpool.config.Settings.TAKEOVER_DIR;
 import static dev.carpool.config.Settings.TLS_CA_FILE;
 import static dev.carpool.config.Settings.TLS_CERT_FILE;
 import static dev.carpool.config.Settings.TLS_CLIENT_CERT;
+import static dev.carpool.config.Settings.TLS_CRL_FILE;
 import static dev.carpool.config.Settings.TLS_KEY_FILE;
 import static dev.carpool.config.Settings.TLS_MODE;
 import static dev.carpool.config.Settings.TOKEN_AUDIENCE;
 import static dev.carpool.config.Settings.TOKEN_ISSUER;
 import static dev.carpool.config.Settings.TOKEN_JWKS;
 import static dev.carpool.config.Settings.TRANSPORT;
+import static dev.carpool.config.Settings.UNIX_SOCKET_DIR;
 import static dev.carpool.config.Settings.UNLISTED_DATABASES;
 import static dev.carpool.config.Settings.UNLISTED_USERS;
 
@@ -187,10 +192,10 @@ final class CrossChecks {
     if (section.get(MIN_POOL_SIZE) > section.get(MAX_POOL_SIZE)) {
       throw broken(MIN_POOL_SIZE, "is above max_pool_size " + section.get(MAX_POOL_SIZE));
     }
-    needs(Settings.BACKEND_SSLCRL, BACKEND_SSLROOTCERT);
-    if (given(Settings.BACKEND_PASSWORD_FILE) && given(Settings.BACKEND_PASSWORD_COMMAND)) {
+    needs(BACKEND_SSLCRL, BACKEND_SSLROOTCERT);
+    if (given(BACKEND_PASSWORD_FILE) && given(BACKEND_PASSWORD_COMMAND)) {
       throw broken(
-          Settings.BACKEND_PASSWORD_FILE,
+          BACKEND_PASSWORD_FILE,
           "has no effect beside backend_password_command: set one of them to \"\"");
     }
     needs(BACKEND_SSLCERT, BACKEND_SSLKEY);
@@ -201,7 +206,7 @@ final class CrossChecks {
   }
 
   private void listener(boolean storesPasswords) {
-    needs(Settings.TLS_CRL_FILE, TLS_CA_FILE);
+    needs(TLS_CRL_FILE, TLS_CA_FILE);
     needs(TLS_CERT_FILE, TLS_KEY_FILE);
     needs(TLS_KEY_FILE, TLS_CERT_FILE);
     if (section.get(TLS_MODE) == TlsMode.REQUIRED) {
@@ -219,7 +224,7 @@ final class CrossChecks {
       throw broken(AUTH_TYPE, "needs tls_client_cert to be optional or required");
     }
     if (method == AuthType.PEER) {
-      needs(AUTH_TYPE, Settings.UNIX_SOCKET_DIR);
+      needs(AUTH_TYPE, UNIX_SOCKET_DIR);
     }
     if (method == AuthType.TOKEN) {
       needs(AUTH_TYPE, TOKEN_JWKS);

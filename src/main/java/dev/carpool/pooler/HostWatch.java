@@ -81,7 +81,7 @@ public final class HostWatch {
   }
 
   /** Every host, in the order of the configuration. */
-  public List<HostSnapshot> snapshots() {
+  List<HostSnapshot> snapshots() {
     return watched().stream().map(this::describe).toList();
   }
 

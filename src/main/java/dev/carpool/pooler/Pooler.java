@@ -117,7 +117,7 @@ public final class Pooler {
     this.replications = new ReplicationClients(cancelKeys);
   }
 
-  public Config config() {
+  Config config() {
     return config;
   }
 
@@ -139,7 +139,7 @@ public final class Pooler {
   }
 
   /** The clients that are connected, or whose login is being checked with PostgreSQL. */
-  public int clients() {
+  int clients() {
     return clients;
   }
 
@@ -244,7 +244,7 @@ public final class Pooler {
   }
 
   /** Disconnects everyone now, and cancels what they are running. */
-  public void stop() {
+  void stop() {
     for (PoolClients pool : pools.values()) {
       pool.group.pool().pause();
       pool.group.connector.stopProbing();

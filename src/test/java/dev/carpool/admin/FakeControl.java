@@ -29,9 +29,7 @@ final class FakeControl implements Control {
   final Map<Integer, List<PoolSnapshot>> pools = new ConcurrentHashMap<>();
   private final Map<Integer, Consumer<PoolerSnapshot>> readers = new ConcurrentHashMap<>();
   volatile Config config;
-  volatile List<ClientSnapshot> clients = List.of();
   volatile List<HostSnapshot> hosts = List.of();
-  volatile List<StatementSnapshot> statements = List.of();
   volatile boolean ready = true;
   volatile LoginSnapshot logins = LoginSnapshot.NONE;
   volatile boolean paused;
@@ -94,7 +92,7 @@ final class FakeControl implements Control {
 
   @Override
   public Future<List<ClientSnapshot>> clients() {
-    return Future.succeededFuture(clients);
+    return Future.succeededFuture(List.of());
   }
 
   @Override
@@ -109,7 +107,7 @@ final class FakeControl implements Control {
 
   @Override
   public Future<List<StatementSnapshot>> statements(int limit) {
-    return Future.succeededFuture(statements);
+    return Future.succeededFuture(List.of());
   }
 
   @Override

@@ -22,7 +22,7 @@ public record StatementSnapshot(
     Handling handling,
     String why) {
 
-  public static final Comparator<StatementSnapshot> HEAVIEST_FIRST =
+  private static final Comparator<StatementSnapshot> HEAVIEST_FIRST =
       Comparator.comparingLong(snapshot -> -snapshot.counts.load());
 
   /** Sums the rows that several poolers have for one shape, and gives the heaviest. */
