@@ -89,7 +89,7 @@ final class ImportLimits {
     override(keys, OF_DATABASES, into);
   }
 
-  /** Call it after all databases. */
+  /** Imports a line of [users]. Call it after all databases. */
   void user(IniKeys keys, ImportDraft into) {
     Optional<Entry> ownSize = own(keys, "pool_size");
     Optional<Entry> ownReserve = own(keys, "reserve_pool_size");
@@ -124,7 +124,7 @@ final class ImportLimits {
         : (int) Math.min(UNLIMITED_POOL, poolSize.number() + extra);
   }
 
-  /** For these, zero in an entry means the global value. */
+  /** Imports an entry's pool mode and the table's keys, of which zero means the global value. */
   private static void override(IniKeys keys, Map<String, Setting<?>> table, ImportDraft into) {
     keys.take("pool_mode").ifPresent(mode -> into.put(Settings.POOL_MODE, mode.value(), mode));
     table.forEach(

@@ -40,7 +40,7 @@ final class ImportLogins {
     this.report = report;
   }
 
-  /** Call it once the listener's TLS is imported. */
+  /** Imports auth_type and its files. Call it once the listener's TLS is imported. */
   void method() {
     main.take("auth_file").ifPresent(file -> top.put(Settings.AUTH_FILE, ini.locate(file), file));
     main.take("admin_users")

@@ -24,7 +24,7 @@ final class IniKeys {
     this.origin = origin;
   }
 
-  /** Empty also for a key whose value is. */
+  /** The key, unless it is absent or has an empty value. */
   Optional<Entry> take(String key) {
     asked.add(key);
     return Optional.ofNullable(entries.get(key)).filter(entry -> !entry.value().isEmpty());

@@ -76,7 +76,10 @@ final class ConsoleGate {
     }
   }
 
-  /** Takes no slot under the cap, so that an operator gets in when the cap is the trouble. */
+  /**
+   * Has PostgreSQL check the password. This takes no slot under the cap, so that an operator gets
+   * in when the cap is the trouble.
+   */
   private Future<Void> prove(Login login, PoolConfig pool) {
     String database =
         pool.backendDatabase().equals(login.database()) ? "postgres" : pool.backendDatabase();

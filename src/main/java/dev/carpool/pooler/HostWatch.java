@@ -121,7 +121,10 @@ public final class HostWatch {
     }
   }
 
-  /** There is no choice while nobody probes, and none for a moment during a failover. */
+  /**
+   * Logs a change of the chosen hosts. None are chosen while nobody probes, nor for a moment during
+   * a failover.
+   */
   private void logChoice(BackendConfig backend) {
     Topology topology = backends.of(backend).topology;
     List<HostPort> now = topology.choices(backend);

@@ -188,7 +188,10 @@ final class Inspector {
         holder == null ? 0 : id(holder));
   }
 
-  /** Only Carpool's own have such a name; the others are about to join their pool. */
+  /**
+   * Describes a connection outside the pool. It is Carpool's own if its application_name says so,
+   * and otherwise about to join the pool.
+   */
   private static ServerSnapshot describeOwn(PoolKey pool, ServerConnection server, Instant opened) {
     String application = server.reported().get("application_name", "");
     return new ServerSnapshot(

@@ -302,7 +302,10 @@ public final class Pooler {
     limits.leave(database, user);
   }
 
-  /** A client counts only now, so that wrong passwords cannot use up a tenant's limit. */
+  /**
+   * Counts a client against its database's and user's limits. This follows the login, so that wrong
+   * passwords cannot use them up.
+   */
   private Admitted place(PoolClients pool, Login login, Session session) {
     PgError refusal = limits.enter(pool.group.config());
     if (refusal != null) {

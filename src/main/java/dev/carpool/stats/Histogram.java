@@ -82,7 +82,9 @@ public final class Histogram {
     return split * (16 + Long.BYTES * PARTS);
   }
 
-  /** A fine one takes only fine ones. */
+  /**
+   * Adds the other's values, or with a sign of -1 takes them away. A fine one takes only fine ones.
+   */
   void add(Histogram other, int sign) {
     for (int i = 0; i < counts.length; i++) {
       counts[i] += sign * other.counts[i];

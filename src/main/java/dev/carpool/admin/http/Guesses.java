@@ -32,7 +32,10 @@ final class Guesses {
     strangersForgivenAt = clock.getAsLong();
   }
 
-  /** If not, even the right password must be refused, or the answer would give it away. */
+  /**
+   * Whether the address has a guess left. If not, even the right password must be refused, or the
+   * answer would give it away.
+   */
   boolean mayTry(String address) {
     long now = clock.getAsLong();
     return forgivenAt.getOrDefault(address, now) - now <= (BURST - 1) * SECOND

@@ -115,7 +115,7 @@ final class Status {
                 Rows::reason));
   }
 
-  /** A login that waits for RESUME is as much a wait as a request's. */
+  /** The counts of the whole process. A login that waits for RESUME counts as waiting. */
   private JsonObject totals() {
     StateCounts counts = Account.counts(monitor.live());
     int held = monitor.logins().held().size();

@@ -42,7 +42,9 @@ final class Trouble {
     return verdicts.get(pool.key());
   }
 
-  /** The others go by their number of clients, which unlike a rate leaves rows where they are. */
+  /**
+   * Sorts by incident, then by number of clients, which unlike a rate leaves rows where they are.
+   */
   List<Account> pools(List<Account> pools) {
     return pools.stream()
         .sorted(

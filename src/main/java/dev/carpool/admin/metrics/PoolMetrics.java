@@ -167,7 +167,10 @@ final class PoolMetrics {
         });
   }
 
-  /** Most reasons never occur in a pool. An alert needs an error's zero, to see the first. */
+  /**
+   * Adds a counter. A reason that has not occurred in a pool is left out, as most never do; but an
+   * error shows its zero, which an alert needs to see the first.
+   */
   private void counter(List<Counter> family) {
     Counter first = family.get(0);
     String full = "carpool_" + first.name() + "_total";
