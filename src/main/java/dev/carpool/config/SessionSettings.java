@@ -14,7 +14,7 @@ import java.util.regex.Pattern;
  *
  * @param values by lower-case name; an empty one takes away what would be inherited
  */
-public record SessionSettings(Map<String, Optional<String>> values) {
+record SessionSettings(Map<String, Optional<String>> values) {
   static final Type<SessionSettings> TYPE =
       new Type<>(
           "NAME=VALUE,...", "a map of PostgreSQL's settings", true, (items, base) -> parse(items));

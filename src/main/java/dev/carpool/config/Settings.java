@@ -15,7 +15,8 @@ import java.util.Set;
 
 /**
  * The table of settings. The file parser, the flags, the variables, SHOW CONFIG and the reference
- * page are all made from it, so a new key is one entry here.
+ * page are all made from it, so a new key is one entry here. A key is public only if another
+ * package names it; the others reach their readers resolved, as in {@link PoolConfig}.
  */
 public final class Settings {
   /** The value of a number that was given as {@code auto}. */
@@ -44,35 +45,35 @@ public final class Settings {
 
   private static final int MILLION = 1_000_000;
 
-  public static final Setting<List<HostPort>> BACKEND =
+  static final Setting<List<HostPort>> BACKEND =
       key(
           "backend",
           Type.servers().nonEmpty(),
           "127.0.0.1:5432",
           POOL,
           "Where PostgreSQL is. `/dir:PORT` is a Unix socket. A list names failover candidates.");
-  public static final Setting<Optional<String>> NAME =
+  static final Setting<Optional<String>> NAME =
       key(
           "name",
           TEXT,
           "",
           Set.of(SettingScope.DATABASE),
           "The database's name in PostgreSQL, if clients ask for it by another.");
-  public static final Setting<Unlisted> UNLISTED_DATABASES =
+  static final Setting<Unlisted> UNLISTED_DATABASES =
       key(
           "unlisted_databases",
           Type.choice(Unlisted.class),
           "allow",
           GLOBAL,
           "Whether clients may ask for a database that has no entry under `databases`.");
-  public static final Setting<Optional<String>> BACKEND_USER =
+  static final Setting<Optional<String>> BACKEND_USER =
       key(
           "backend_user",
           TEXT,
           "",
           DATABASE,
           "The one role that all clients of a database become. Carpool must check them itself.");
-  public static final Setting<SessionSettings> SESSION_SETTINGS =
+  static final Setting<SessionSettings> SESSION_SETTINGS =
       key(
           "session_settings",
           SessionSettings.TYPE,
@@ -80,28 +81,28 @@ public final class Settings {
           POOL,
           "Startup values for each client that does not send its own.",
           SECRET);
-  public static final Setting<Target> BACKEND_TARGET =
+  static final Setting<Target> BACKEND_TARGET =
       key(
           "backend_target",
           Type.choice(Target.class),
           "primary",
           POOL,
           "Which of the backend's hosts to use.");
-  public static final Setting<Duration> BACKEND_MAX_LAG =
+  static final Setting<Duration> BACKEND_MAX_LAG =
       key(
           "backend_max_lag",
           TIME,
           "30s",
           POOL,
           "A standby further behind than this is not used. 0 is no limit.");
-  public static final Setting<Boolean> STANDBY_READS =
+  static final Setting<Boolean> STANDBY_READS =
       key(
           "standby_reads",
           Type.bool(),
           "false",
           POOL,
           "Runs reads on the standbys of a `backend` list, never stale. Needs `backend_target: primary`.");
-  public static final Setting<Duration> BACKEND_CONNECT_TIMEOUT =
+  static final Setting<Duration> BACKEND_CONNECT_TIMEOUT =
       key(
           "backend_connect_timeout",
           Type.positiveTime(),
@@ -115,7 +116,7 @@ public final class Settings {
           "5s",
           GLOBAL,
           "How often a host with no new logins is checked, for `SHOW HOSTS`. 0 is off, which lets a serverless database sleep.");
-  public static final Setting<Optional<SslMode>> BACKEND_SSLMODE =
+  static final Setting<Optional<SslMode>> BACKEND_SSLMODE =
       key(
           "backend_sslmode",
           Type.choice(SslMode.class).optional(),
@@ -123,37 +124,37 @@ public final class Settings {
           POOL,
           "As libpq's sslmode. Unset, it is verify-full with backend_sslrootcert and prefer"
               + " without. Once a server has offered TLS, prefer does not fall back to plain text.");
-  public static final Setting<Optional<Path>> BACKEND_SSLROOTCERT =
+  static final Setting<Optional<Path>> BACKEND_SSLROOTCERT =
       key(
           "backend_sslrootcert",
           PATH,
           "",
           POOL,
           "The CA certificates (PEM) that PostgreSQL's certificate must chain to.");
-  public static final Setting<Optional<Path>> BACKEND_SSLCRL =
+  static final Setting<Optional<Path>> BACKEND_SSLCRL =
       key(
           "backend_sslcrl",
           PATH,
           "",
           POOL,
           "The revocation lists (PEM) for PostgreSQL's certificate.");
-  public static final Setting<TlsVersion> BACKEND_SSL_MIN_PROTOCOL_VERSION =
+  static final Setting<TlsVersion> BACKEND_SSL_MIN_PROTOCOL_VERSION =
       key(
           "backend_ssl_min_protocol_version",
           Type.tlsVersion(),
           "TLSv1.2",
           POOL,
           "The oldest TLS that Carpool speaks to PostgreSQL.");
-  public static final Setting<Optional<Path>> BACKEND_SSLCERT =
+  static final Setting<Optional<Path>> BACKEND_SSLCERT =
       key(
           "backend_sslcert",
           PATH,
           "",
           POOL,
           "The client certificate (PEM) that Carpool shows PostgreSQL.");
-  public static final Setting<Optional<Path>> BACKEND_SSLKEY =
+  static final Setting<Optional<Path>> BACKEND_SSLKEY =
       key("backend_sslkey", PATH, "", POOL, "The private key (PEM) of backend_sslcert.");
-  public static final Setting<Optional<Path>> BACKEND_PASSWORD_FILE =
+  static final Setting<Optional<Path>> BACKEND_PASSWORD_FILE =
       key(
           "backend_password_file",
           PATH,
@@ -161,7 +162,7 @@ public final class Settings {
           POOL,
           "A file with the password that Carpool gives PostgreSQL. It is read again as it"
               + " rotates.");
-  public static final Setting<List<String>> BACKEND_PASSWORD_COMMAND =
+  static final Setting<List<String>> BACKEND_PASSWORD_COMMAND =
       key(
           "backend_password_command",
           Type.command(),
@@ -169,7 +170,7 @@ public final class Settings {
           POOL,
           "Prints the password that Carpool gives PostgreSQL, such as a cloud's token.",
           SECRET);
-  public static final Setting<Duration> BACKEND_PASSWORD_REFRESH =
+  static final Setting<Duration> BACKEND_PASSWORD_REFRESH =
       key(
           "backend_password_refresh",
           Type.positiveTime(),
@@ -217,7 +218,7 @@ public final class Settings {
           USER,
           "Clients of one user, over all databases and poolers. 0 is no limit.");
 
-  public static final Setting<String> LISTEN_HOST =
+  static final Setting<String> LISTEN_HOST =
       key(
           "listen_host",
           Type.bindHost(),
@@ -234,7 +235,7 @@ public final class Settings {
           "The port that clients connect to. 0 is any free port.",
           RESTART,
           NOT_INHERITED);
-  public static final Setting<Optional<Path>> UNIX_SOCKET_DIR =
+  static final Setting<Optional<Path>> UNIX_SOCKET_DIR =
       key(
           "unix_socket_dir",
           PATH,
@@ -243,7 +244,7 @@ public final class Settings {
           "Also listen on the socket .s.PGSQL.PORT in this directory.",
           RESTART,
           NOT_INHERITED);
-  public static final Setting<List<Cidr>> PROXY_PROTOCOL_FROM =
+  static final Setting<List<Cidr>> PROXY_PROTOCOL_FROM =
       key(
           "proxy_protocol_from",
           Type.listOf("CIDR", "a list of address blocks, such as 10.0.0.0/8", Cidr::parse),
@@ -251,44 +252,44 @@ public final class Settings {
           LISTENER,
           "The peers that send a PROXY protocol header with the real client's address.",
           NOT_INHERITED);
-  public static final Setting<Optional<Path>> TLS_CERT_FILE =
+  static final Setting<Optional<Path>> TLS_CERT_FILE =
       key(
           "tls_cert_file",
           PATH,
           "",
           LISTENER,
           "The certificate chain (PEM) that clients are shown. It turns TLS on.");
-  public static final Setting<Optional<Path>> TLS_KEY_FILE =
+  static final Setting<Optional<Path>> TLS_KEY_FILE =
       key("tls_key_file", PATH, "", LISTENER, "The private key (PEM) of tls_cert_file.");
-  public static final Setting<TlsMode> TLS_MODE =
+  static final Setting<TlsMode> TLS_MODE =
       key(
           "tls_mode",
           Type.choice(TlsMode.class),
           "optional",
           LISTENER,
           "Whether TCP clients must use TLS.");
-  public static final Setting<Optional<Path>> TLS_CA_FILE =
+  static final Setting<Optional<Path>> TLS_CA_FILE =
       key(
           "tls_ca_file",
           PATH,
           "",
           LISTENER,
           "The CA certificates (PEM) that client certificates must chain to.");
-  public static final Setting<Optional<Path>> TLS_CRL_FILE =
+  static final Setting<Optional<Path>> TLS_CRL_FILE =
       key(
           "tls_crl_file",
           PATH,
           "",
           LISTENER,
           "The revocation lists (PEM) for client certificates.");
-  public static final Setting<TlsVersion> TLS_MIN_VERSION =
+  static final Setting<TlsVersion> TLS_MIN_VERSION =
       key(
           "tls_min_version",
           Type.tlsVersion(),
           "TLSv1.2",
           LISTENER,
           "The oldest TLS that clients may speak.");
-  public static final Setting<ClientCert> TLS_CLIENT_CERT =
+  static final Setting<ClientCert> TLS_CLIENT_CERT =
       key(
           "tls_client_cert",
           Type.choice(ClientCert.class),
@@ -309,49 +310,49 @@ public final class Settings {
           "50",
           POOL,
           "Server connections per database and user, in each pooler.");
-  public static final Setting<Integer> MIN_POOL_SIZE =
+  static final Setting<Integer> MIN_POOL_SIZE =
       key(
           "min_pool_size",
           Type.integer(0, MAX_BACKENDS),
           "0",
           POOL,
           "Server connections kept open and ready per database and user, in each pooler.");
-  public static final Setting<Integer> MAX_PREPARED_STATEMENTS =
+  static final Setting<Integer> MAX_PREPARED_STATEMENTS =
       key(
           "max_prepared_statements",
           Type.integer(0, MILLION),
           "1000",
           POOL,
           "Prepared statements kept per server connection. 0 is the default: statements are always carried.");
-  public static final Setting<Integer> MAX_STREAMS_PER_CONNECTION =
+  static final Setting<Integer> MAX_STREAMS_PER_CONNECTION =
       key(
           "max_streams_per_connection",
           Type.integer(1, 10_000),
           "100",
           POOL,
           "Statements in flight on a shared connection. 1 turns sharing off.");
-  public static final Setting<List<String>> IGNORE_STARTUP_PARAMETERS =
+  static final Setting<List<String>> IGNORE_STARTUP_PARAMETERS =
       key(
           "ignore_startup_parameters",
           PARAMETERS,
           "",
           POOL,
           "Parameters dropped from startup packets. All others are honoured.");
-  public static final Setting<List<String>> KEEP_STARTUP_OPTIONS =
+  static final Setting<List<String>> KEEP_STARTUP_OPTIONS =
       key(
           "keep_startup_options",
           PARAMETERS,
           "",
           POOL,
           "The settings in `options` that apply even if ignore_startup_parameters lists `options`.");
-  public static final Setting<Duration> CLIENT_CONNECTION_IDLE_TIMEOUT =
+  static final Setting<Duration> CLIENT_CONNECTION_IDLE_TIMEOUT =
       key(
           "client_connection_idle_timeout",
           TIME,
           "0",
           POOL,
           "A client idle for this long is disconnected. 0 is off.");
-  public static final Setting<Duration> SERVER_CONNECTION_IDLE_TIMEOUT =
+  static final Setting<Duration> SERVER_CONNECTION_IDLE_TIMEOUT =
       key(
           "server_connection_idle_timeout",
           TIME,
@@ -359,14 +360,14 @@ public final class Settings {
           POOL,
           "A server connection unused for this long is closed, unless connected clients might get"
               + " no other. 0 is off.");
-  public static final Setting<Duration> QUERY_WAIT_TIMEOUT =
+  static final Setting<Duration> QUERY_WAIT_TIMEOUT =
       key(
           "query_wait_timeout",
           TIME,
           "120",
           POOL,
           "The longest wait for a server connection. 0 is no limit.");
-  public static final Setting<Duration> SERVER_LIFETIME =
+  static final Setting<Duration> SERVER_LIFETIME =
       key(
           "server_lifetime",
           TIME,
@@ -381,21 +382,21 @@ public final class Settings {
           "0",
           POOL,
           "A client idle in a transaction for this long is disconnected. 0 is off.");
-  public static final Setting<Duration> TRANSACTION_TIMEOUT =
+  static final Setting<Duration> TRANSACTION_TIMEOUT =
       key(
           "transaction_timeout",
           TIME,
           "0",
           POOL,
           "A client whose transaction has lasted this long, busy or idle, is disconnected. 0 is off.");
-  public static final Setting<Duration> QUERY_TIMEOUT =
+  static final Setting<Duration> QUERY_TIMEOUT =
       key(
           "query_timeout",
           TIME,
           "0",
           POOL,
           "A query that runs for this long is cancelled. 0 is off.");
-  public static final Setting<AuthType> AUTH_TYPE =
+  static final Setting<AuthType> AUTH_TYPE =
       key(
           "auth_type",
           Type.choice(AuthType.class),
@@ -412,7 +413,7 @@ public final class Settings {
           "",
           GLOBAL,
           "User names and secrets in PgBouncer's userlist.txt format.");
-  public static final Setting<Optional<String>> AUTH_QUERY =
+  static final Setting<Optional<String>> AUTH_QUERY =
       key(
           "auth_query",
           TEXT,
@@ -420,11 +421,11 @@ public final class Settings {
           DATABASE,
           "A query that takes a user name as $1 and returns the name and its secret.",
           SECRET);
-  public static final Setting<Optional<String>> AUTH_USER =
+  static final Setting<Optional<String>> AUTH_USER =
       key("auth_user", TEXT, "", DATABASE, "The role that runs auth_query.");
-  public static final Setting<Optional<Path>> AUTH_PASSWORD_FILE =
+  static final Setting<Optional<Path>> AUTH_PASSWORD_FILE =
       key("auth_password_file", PATH, "", DATABASE, "A file with the password of auth_user.");
-  public static final Setting<Optional<String>> AUTH_DATABASE =
+  static final Setting<Optional<String>> AUTH_DATABASE =
       key(
           "auth_database",
           TEXT,
@@ -520,7 +521,7 @@ public final class Settings {
           "20",
           GLOBAL,
           "How many of the busiest pairs of database and user have metric series of their own. The rest are summed.");
-  public static final Setting<Integer> POOLERS =
+  static final Setting<Integer> POOLERS =
       key(
           "poolers",
           Type.integerOrAuto(1, 1024),
