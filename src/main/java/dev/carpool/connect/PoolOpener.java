@@ -8,6 +8,7 @@ import dev.carpool.pool.Slot;
 import dev.carpool.pool.Waiter;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import io.vertx.core.Future;
 import java.util.Map;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
@@ -64,6 +65,12 @@ final class PoolOpener {
                 connector
                     .inTime(server, connector.defaults.prepare(server, startup, began))
                     .onFailure(e -> server.close()))
+        // It may have ended while it waited for another login, and the pool would never hear so.
+        .compose(
+            server ->
+                server.isOpen()
+                    ? Future.succeededFuture(server)
+                    : Future.failedFuture(ServerConnection.lost()))
         .onComplete(
             server -> {
               lastFailure = null;

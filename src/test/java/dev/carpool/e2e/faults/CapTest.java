@@ -72,6 +72,20 @@ class CapTest {
     }
   }
 
+  /** It holds the only slot, and waits for a plain login to show the defaults that it hides. */
+  @Test
+  void aConnectionThatEndsWhileItIsBeingReadiedIsNotLent() {
+    try (EmbeddedCarpool pooler =
+        EmbeddedCarpool.start(
+            server.createDatabase(),
+            "max_server_connections: 1",
+            "max_pool_size: 1",
+            "pool_mode: session",
+            "backend_connect_timeout: 2s")) {
+      assertThat(pooler.client("search_path", "east").value("SHOW search_path")).isEqualTo("east");
+    }
+  }
+
   @Test
   void theOldestWaiterWinsAcrossPools() {
     try (EmbeddedCarpool pooler =
