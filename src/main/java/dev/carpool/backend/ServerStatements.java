@@ -19,6 +19,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.regex.Matcher;
 import org.jspecify.annotations.Nullable;
 
@@ -80,8 +81,11 @@ public final class ServerStatements {
   private final Map<PreparedStatement, Prepared> prepared = new LinkedHashMap<>(4, 0.75f, true);
   private final Map<String, byte[]> own = new HashMap<>();
 
-  /** Names to close with the next Parse. */
+  /** Dropped statements, to close with the next Parse of a client's. */
   private final List<byte[]> garbage = new ArrayList<>();
+
+  /** Statements whose Close the server skipped after an error. */
+  private final List<byte[]> unclosed = new ArrayList<>(0);
 
   /** What has been parsed since the connection was lent. */
   private final List<Prepared> unchecked = new ArrayList<>(0);
@@ -217,6 +221,7 @@ public final class ServerStatements {
     List.copyOf(prepared.values()).forEach(this::remove);
     own.clear();
     garbage.clear();
+    unclosed.clear();
     exposed.clear();
   }
 
@@ -243,11 +248,19 @@ public final class ServerStatements {
 
   /** The same, with a subject for the Execute. */
   public void runOnce(String sql, Reply reply, @Nullable Object subject) {
+    closeAll(unclosed);
     byte[] name = newName();
-    parse(name, Messages.bytes(sql), Messages.noTypes(), reply, () -> {});
+    AtomicBoolean exists = new AtomicBoolean(true);
+    parse(name, Messages.bytes(sql), Messages.noTypes(), reply, () -> exists.set(false));
     run(name, name, false, reply, subject);
     closePortal(name);
-    close(name);
+    Runnable closeLater =
+        () -> {
+          if (exists.get()) {
+            unclosed.add(name);
+          }
+        };
+    server.target(ClientMessage.CLOSE, name, Reply.SWALLOW.orElse(closeLater), null);
   }
 
   public void closePortal(byte[] name) {
@@ -289,13 +302,18 @@ public final class ServerStatements {
   }
 
   private void close(byte[] name) {
-    server.target(ClientMessage.CLOSE, name, Reply.SWALLOW.orElse(() -> garbage.add(name)), null);
+    server.target(ClientMessage.CLOSE, name, Reply.SWALLOW.orElse(() -> unclosed.add(name)), null);
   }
 
   private void collectGarbage() {
-    List<byte[]> names = List.copyOf(garbage);
-    garbage.clear();
-    names.forEach(this::close);
+    closeAll(unclosed);
+    closeAll(garbage);
+  }
+
+  private void closeAll(List<byte[]> due) {
+    List<byte[]> taken = List.copyOf(due);
+    due.clear();
+    taken.forEach(this::close);
   }
 
   private void add(Prepared entry) {

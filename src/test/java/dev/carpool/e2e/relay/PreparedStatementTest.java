@@ -191,6 +191,40 @@ class PreparedStatementTest {
   }
 
   @Test
+  void helpersThatAnErrorSkipsLeaveNothingToClose() {
+    try (Tap tap = new Tap();
+        EmbeddedCarpool pooler = EmbeddedCarpool.start(tap, "max_pool_size: 1")) {
+      Wire a = pooler.client("work_mem", "5MB");
+      for (int i = 0; i < 100; i++) {
+        a.fails("22012", run("SELECT 1 / 0"), run("RESET work_mem"));
+      }
+      tap.take();
+      a.batch(parse("s", "SELECT 1"), call("s"), run("RESET work_mem"));
+      assertThat(tap.take()).filteredOn(sent -> sent.message().type() == 'C').hasSizeLessThan(50);
+    }
+  }
+
+  @Test
+  void helpersThatFailDoNotPileUpOnTheServer() {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler
+          .direct()
+          .execute(
+              "CREATE TABLE gone ()",
+              "CREATE VIEW listed AS SELECT count(*) FROM pg_prepared_statements"
+                  + " WHERE statement LIKE 'PREPARE stale%'");
+      Wire a = pooler.client();
+      Wire b = pooler.client();
+      a.sql("PREPARE stale AS TABLE gone");
+      b.sql("PREPARE stale AS SELECT 1", "DEALLOCATE stale", "DROP TABLE gone");
+      for (int i = 0; i < 20; i++) {
+        a.fails("42P01", "EXECUTE stale");
+      }
+      assertThat(b.value("TABLE listed")).isIn("0", "1");
+    }
+  }
+
+  @Test
   void pgBouncersZeroPinsNobody() {
     try (EmbeddedCarpool pooler =
         EmbeddedCarpool.start("max_pool_size: 1", "max_prepared_statements: 0")) {
