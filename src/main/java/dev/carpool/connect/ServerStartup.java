@@ -14,6 +14,7 @@ import dev.carpool.backend.LoginResult;
 import dev.carpool.config.HostPort;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
+import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.SqlState;
 import dev.carpool.protocol.StartupAuth;
 import dev.carpool.transport.Handshake;
@@ -37,7 +38,12 @@ final class ServerStartup {
   /** The longest message. */
   static final int MAX_LENGTH = 65_536;
 
-  private record Message(char type, ByteBuf body) {}
+  // The type bytes of the messages that come only at login.
+  private static final byte AUTHENTICATION = 'R';
+  private static final byte BACKEND_KEY_DATA = 'K';
+  static final byte NEGOTIATE_VERSION = 'v';
+
+  private record Message(int type, ByteBuf body) {}
 
   private final Handshake wire;
   private final HostPort address;
@@ -58,7 +64,7 @@ final class ServerStartup {
   }
 
   Future<LoginResult> run() {
-    return expect('R')
+    return expect(AUTHENTICATION)
         .compose(
             request -> {
               int method = request.readInt();
@@ -71,7 +77,7 @@ final class ServerStartup {
   }
 
   private Future<LoginResult> ready(int method) {
-    return expect('Z')
+    return expect(ServerMessage.READY_FOR_QUERY)
         .map(
             idle ->
                 new LoginResult(
@@ -147,7 +153,7 @@ final class ServerStartup {
 
   /** The data of the next Authentication message, which must have this code. */
   private Future<String> authentication(int code) {
-    return expect('R')
+    return expect(AUTHENTICATION)
         .map(
             body -> {
               if (body.readInt() != code) {
@@ -158,24 +164,24 @@ final class ServerStartup {
   }
 
   /** The body of the next message of a type, after taking in those that may come at any time. */
-  private Future<ByteBuf> expect(char type) {
+  private Future<ByteBuf> expect(int type) {
     return next()
         .compose(
             message -> {
               ByteBuf body = message.body();
               int end = body.writerIndex();
-              if (message.type() == type && end >= (type == 'R' ? 4 : 1)) {
+              if (message.type() == type && end >= (type == AUTHENTICATION ? 4 : 1)) {
                 return Future.succeededFuture(body);
               }
               switch (message.type()) {
-                case 'E' -> throw PgError.read(body, 0, end).asFatal();
-                case 'S' -> {
+                case ServerMessage.ERROR -> throw PgError.read(body, 0, end).asFatal();
+                case ServerMessage.PARAMETER_STATUS -> {
                   String name = Messages.readString(body, 0, end);
                   parameters.put(name, Messages.readString(body, name.length() + 1, end));
                 }
-                case 'K' -> cancelKey = ByteBufUtil.getBytes(body);
-                case 'N', 'v', 'A' -> {}
-                default -> throw violation("a message of type " + (int) message.type());
+                case BACKEND_KEY_DATA -> cancelKey = ByteBufUtil.getBytes(body);
+                case ServerMessage.NOTICE, ServerMessage.NOTIFICATION, NEGOTIATE_VERSION -> {}
+                default -> throw violation("a message of type " + message.type());
               }
               return expect(type);
             });
@@ -188,7 +194,7 @@ final class ServerStartup {
     return wire.take(Messages.HEADER)
         .compose(
             header -> {
-              char type = (char) header.getUnsignedByte(0);
+              int type = header.getUnsignedByte(0);
               int length = header.getInt(1);
               if (length < 4 || length - 4 > MAX_LENGTH) {
                 throw violation("something that is not PostgreSQL's protocol");
