@@ -101,11 +101,16 @@ public final class ServerConnector implements ServerConnection.Listener {
     backend.count(config.backend(), 1);
 
     this.caps = capsFor(config);
+    this.credential = new PoolCredential(loop, this::tryOut, () -> backend().cap().isRoomy());
     this.pool =
         new Pool<>(
-            config, caps, opener::open, loop::after, loop::now, forStandby ? new Stats() : stats);
-    this.credential = new PoolCredential(loop, this::tryOut, () -> backend().cap().isRoomy());
-    pool.replacement(credential);
+            config,
+            caps,
+            opener::open,
+            credential,
+            loop::after,
+            loop::now,
+            forStandby ? new Stats() : stats);
     this.hosts = selectorFor(backend);
   }
 
@@ -130,7 +135,7 @@ public final class ServerConnector implements ServerConnection.Listener {
     return backends.health(host).reads;
   }
 
-  /** Whether an own connection that can be spared should give way to pooled ones. */
+  /** Whether a connection of Carpool's own that can be spared should give way to pooled ones. */
   public boolean isCrowdedByOwn() {
     return caps.stream().anyMatch(ConnectionCap::isCrowdedByOwn);
   }
@@ -214,7 +219,7 @@ public final class ServerConnector implements ServerConnection.Listener {
     boolean moved = !leadsToSameServer(next);
     Backend backend = backends.of(next.backend());
     backend.count(next.backend(), 1);
-    close();
+    backend().count(config.backend(), -1);
     config = next;
     if (moved) {
       hosts.replace();
@@ -261,7 +266,7 @@ public final class ServerConnector implements ServerConnection.Listener {
     return openOwn(startup, Purpose.ERRAND);
   }
 
-  /** The same, for one that may stay open. */
+  /** Opens a connection that takes no pool slot, and that may stay open. */
   public Future<ServerConnection> openOwn(Map<String, String> startup, Purpose purpose) {
     Credential with = credential.get();
     return with == null
@@ -341,7 +346,7 @@ public final class ServerConnector implements ServerConnection.Listener {
     return session;
   }
 
-  /** The only host has come back as a standby. */
+  /** Disconnects the clients, since the only host has come back as a standby. */
   private void demoted() {
     changes().incrementAndGet();
     LOG.warn("the backend of {}/{} has become a standby", config.database(), config.user());
@@ -376,7 +381,7 @@ public final class ServerConnector implements ServerConnection.Listener {
         && other.backendDatabase().equals(config.backendDatabase());
   }
 
-  /** A pooled connection brings its slot. */
+  /** Starts a {@link ConnectAttempt}. A pooled connection brings its slot. */
   Future<LoginResult> open(
       Credential with, Map<String, String> startup, Purpose purpose, @Nullable Slot slot) {
     ConnectAttempt attempt = new ConnectAttempt(loop, hosts, caps, with, startup, purpose, slot);

@@ -15,8 +15,8 @@ import java.util.concurrent.TimeUnit;
  * and by {@link #SPARE_ERRANDS} that do not. Clients decide how many of each are wanted.
  */
 public final class ConnectionCap {
-  static final long LAST_SLOT_WAIT = TimeUnit.MILLISECONDS.toNanos(500);
-  static final long FULL_SERVER_WAIT = TimeUnit.MILLISECONDS.toNanos(500);
+  private static final long LAST_SLOT_WAIT = TimeUnit.MILLISECONDS.toNanos(500);
+  private static final long FULL_SERVER_WAIT = TimeUnit.MILLISECONDS.toNanos(500);
   private static final int SPARE_ERRANDS = 2;
 
   /**
@@ -33,7 +33,7 @@ public final class ConnectionCap {
   final Slots slots;
   final boolean isBackends;
 
-  /** The oldest first. */
+  /** The claims that wait for it, the oldest first. */
   volatile List<Need> unmet = List.of();
 
   /** The slots that the latest review set aside for claims. */
@@ -69,11 +69,7 @@ public final class ConnectionCap {
     pooledLeftAt = now;
   }
 
-  public int limit() {
-    return limit;
-  }
-
-  /** Pools close what is over a lowered limit as it comes free. */
+  /** Sets the limit. Pools close what is over a lowered one as it comes free. */
   public void limit(int next) {
     synchronized (slots) {
       if (next != limit) {
@@ -86,10 +82,6 @@ public final class ConnectionCap {
 
   Limit describe() {
     return new Limit(scope.setting.name(), limit);
-  }
-
-  int used() {
-    return used;
   }
 
   /** Gives a slot whatever the cap; pools then shed what is over it. */
@@ -140,7 +132,7 @@ public final class ConnectionCap {
     exceeded = used > limit;
   }
 
-  /** The server has refused one of the connections that are counted. */
+  /** Records that the server has refused one of the connections that are counted. */
   void refused(long now) {
     if (isBackends) {
       ceiling = Math.max(1, used - 1);

@@ -78,7 +78,7 @@ final class Expiry<M extends PoolEntry> {
 
   /** Whether an outlived connection serves on for now. Successors are opened one at a time. */
   private boolean awaitsSuccessor(M entry, PoolConfig config) {
-    if (config.serverLifetime().isZero() || entry.retirement != null || entry.closing) {
+    if (config.serverLifetime().isZero() || entry.retirement != null || entry.isClosing()) {
       return false;
     }
     if (outgoing != null) {

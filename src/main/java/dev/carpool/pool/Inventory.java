@@ -1,5 +1,6 @@
 package dev.carpool.pool;
 
+import dev.carpool.pool.PoolEntry.State;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
@@ -54,20 +55,18 @@ final class Inventory<M extends PoolEntry> {
   }
 
   void markIdle(M entry) {
-    entry.idle = true;
+    entry.state = State.IDLE;
     idle.add(entry);
   }
 
   void markClosing(M entry) {
-    entry.closing = true;
     closing++;
-    entry.resting = false;
     entry.uncount();
     incoming = entry == incoming ? null : incoming;
-    if (entry.idle) {
-      entry.idle = false;
+    if (entry.state == State.IDLE) {
       idle.remove(entry);
     }
+    entry.state = State.CLOSING;
   }
 
   /** Forgets one that was closing. */
@@ -98,7 +97,7 @@ final class Inventory<M extends PoolEntry> {
       return null;
     }
     M entry = idle.remove(at);
-    entry.idle = false;
+    entry.state = State.LENT;
     return entry;
   }
 
@@ -107,7 +106,7 @@ final class Inventory<M extends PoolEntry> {
     return hasIdle()
         ? longestIdle()
         : entries.stream()
-            .filter(entry -> !entry.closing && entry.retirement == null)
+            .filter(entry -> !entry.isClosing() && entry.retirement == null)
             .max(Comparator.comparingLong(entry -> entry.changedAt))
             .orElse(null);
   }
@@ -115,7 +114,9 @@ final class Inventory<M extends PoolEntry> {
   /** With no match the least recently used is taken, so that busy keys keep their connections. */
   private int choose(Waiter<M> waiter) {
     @Nullable M preferred = waiter.preferred();
-    if (preferred != null && preferred.idle && waiter.fit(preferred) != Waiter.Fit.NONE) {
+    if (preferred != null
+        && preferred.state == State.IDLE
+        && waiter.fit(preferred) != Waiter.Fit.NONE) {
       return idle.lastIndexOf(preferred);
     }
     Object key = waiter.key();

@@ -2,6 +2,7 @@ package dev.carpool.pool;
 
 import dev.carpool.config.PoolConfig;
 import dev.carpool.config.Settings;
+import dev.carpool.pool.PoolEntry.State;
 import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.stats.Stats;
 import java.util.Collection;
@@ -31,15 +32,18 @@ public final class Pool<M extends PoolEntry> {
    *
    * @param opener starts one attempt, which ends in {@link #opened} or {@link #openFailed}, and
    *     releases the slot when the attempt has failed or the connection is gone
+   * @param replacement is asked before a working connection is closed of the pool's own accord
    */
   public Pool(
       PoolConfig config,
       List<ConnectionCap> caps,
       Consumer<Slot> opener,
+      Replacement replacement,
       PoolTimer timer,
       LongSupplier clock,
       Stats stats) {
-    this.filler = new PoolFiller(caps, () -> timer.after(0, this::grow), opener, clock, stats);
+    this.filler =
+        new PoolFiller(caps, () -> timer.after(0, this::grow), opener, replacement, clock, stats);
     this.expiry = new Expiry<>(inventory, filler);
     this.yielding =
         new Yielding<>(
@@ -54,11 +58,6 @@ public final class Pool<M extends PoolEntry> {
     this.config = config;
     this.clock = clock;
     this.stats = stats;
-  }
-
-  /** Says whom to ask before a working connection is closed of the pool's own accord. */
-  public void replacement(Replacement source) {
-    filler.replacement = source;
   }
 
   /** Lends a connection, maybe before returning. */
@@ -103,7 +102,7 @@ public final class Pool<M extends PoolEntry> {
 
   /** Closes a connection, lent or not. It keeps its slot until it is {@link #gone}. */
   public void close(M entry, ServerCloseReason reason) {
-    if (!entry.closing) {
+    if (!entry.isClosing()) {
       markClosing(entry, reason);
       entry.close();
       admitSuccessor();
@@ -112,7 +111,7 @@ public final class Pool<M extends PoolEntry> {
 
   /** The connection's socket has closed. */
   public void gone(M entry) {
-    if (!entry.closing) {
+    if (!entry.isClosing()) {
       markClosing(entry, ServerCloseReason.LOST);
     }
     inventory.remove(entry);
@@ -126,7 +125,7 @@ public final class Pool<M extends PoolEntry> {
     entry.opened(slot, now);
     inventory.add(entry);
     M old = expiry.takeOutgoing();
-    if (old == null || old.closing) {
+    if (old == null || old.isClosing()) {
       place(entry, now);
     } else {
       succeed(old, entry, now);
@@ -163,14 +162,14 @@ public final class Pool<M extends PoolEntry> {
   /** Closes a connection once it is free. */
   public void retire(M entry, ServerCloseReason reason) {
     entry.retirement = reason;
-    if (entry.idle) {
+    if (entry.state == State.IDLE) {
       close(entry, reason);
     }
   }
 
   /** Closes the connection that will be missed least, now or once it is free. */
   public void makeRoom() {
-    if (entries.stream().allMatch(entry -> !entry.closing && entry.retirement == null)) {
+    if (entries.stream().allMatch(entry -> !entry.isClosing() && entry.retirement == null)) {
       M entry = inventory.expendable();
       if (entry != null) {
         retire(entry, ServerCloseReason.YIELDED);
@@ -217,7 +216,8 @@ public final class Pool<M extends PoolEntry> {
     waiters.tick(entries);
     resting.review();
     for (M entry : inventory.idle()) {
-      ServerCloseReason reason = entry.idle ? expiry.reasonToClose(entry, config, now) : null;
+      ServerCloseReason reason =
+          entry.state == State.IDLE ? expiry.reasonToClose(entry, config, now) : null;
       if (reason != null) {
         close(entry, reason);
       }
@@ -291,7 +291,7 @@ public final class Pool<M extends PoolEntry> {
   }
 
   private void place(M entry, long now) {
-    if (entry.closing) {
+    if (entry.isClosing()) {
       return;
     }
     if (entry.retirement != null) {
@@ -306,7 +306,7 @@ public final class Pool<M extends PoolEntry> {
   }
 
   private void offer(M entry, long now) {
-    entry.resting = false;
+    entry.state = State.LENT;
     boolean replacing = filler.opening() > 0 || inventory.closing() > 0 || filler.isFailing();
     Waiter<M> next = waiters.isEmpty() ? null : waiters.choose(entry, now, replacing);
     if (next != null) {
@@ -327,14 +327,14 @@ public final class Pool<M extends PoolEntry> {
   }
 
   private void succeed(M old, M successor, long now) {
-    boolean wasIdle = old.idle;
+    boolean wasIdle = old.state == State.IDLE;
     retire(old, ServerCloseReason.LIFETIME);
     if (!wasIdle && inventory.live() > config.maxPoolSize()) {
       inventory.holdIncoming(successor);
       return;
     }
     place(successor, now);
-    if (wasIdle && successor.idle) {
+    if (wasIdle && successor.state == State.IDLE) {
       successor.changedAt = old.changedAt;
     }
   }

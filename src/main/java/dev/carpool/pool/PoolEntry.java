@@ -10,6 +10,15 @@ public abstract class PoolEntry {
   private static final int TENURE_IN_LOGINS = 20;
   private static final long MAX_TENURE = 1_000_000_000;
 
+  enum State {
+    /** Somebody has it, or it is new and not yet in service. */
+    LENT,
+    IDLE,
+    /** Free, but kept from the waiters by {@link Resting}. */
+    RESTING,
+    CLOSING
+  }
+
   long openedAt;
   long changedAt;
 
@@ -20,9 +29,7 @@ public abstract class PoolEntry {
   long loginNanos;
 
   @Nullable Slot slot;
-  boolean idle;
-  boolean resting;
-  boolean closing;
+  State state = State.LENT;
   @Nullable ServerCloseReason retirement;
 
   /** Whom it is lent to, while that counts. */
@@ -39,12 +46,13 @@ public abstract class PoolEntry {
     retirement = ServerCloseReason.RETIRED;
   }
 
+  /** Whether it is free, resting or not. */
   public final boolean isIdle() {
-    return idle || resting;
+    return state == State.IDLE || state == State.RESTING;
   }
 
   public final boolean isClosing() {
-    return closing;
+    return state == State.CLOSING;
   }
 
   /** Whether it will be closed once it is free. */

@@ -20,7 +20,7 @@ public final class PoolFiller {
 
   boolean keepsMinimum = true;
   boolean paused;
-  Replacement replacement = new Replacement() {};
+  final Replacement replacement;
 
   private final Consumer<Slot> opener;
   private final LongSupplier clock;
@@ -35,11 +35,13 @@ public final class PoolFiller {
       List<ConnectionCap> caps,
       Runnable wake,
       Consumer<Slot> opener,
+      Replacement replacement,
       LongSupplier clock,
       Stats stats) {
     this.wake = wake;
     this.claim = new Slots.Claim(caps, Purpose.CLIENTS, wake);
     this.opener = opener;
+    this.replacement = replacement;
     this.clock = clock;
     this.stats = stats;
   }

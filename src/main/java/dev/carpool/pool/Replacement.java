@@ -6,17 +6,11 @@ package dev.carpool.pool;
  */
 public interface Replacement {
   /** Whether one could be opened now. If that is not known, it is found out for a later call. */
-  default boolean isAssured() {
-    return true;
-  }
+  boolean isAssured();
 
-  /** The same, and nothing says that this will change with time. */
-  default boolean isAssuredLater() {
-    return true;
-  }
+  /** Whether one could be opened now, and nothing says that this will change with time. */
+  boolean isAssuredLater();
 
   /** Whether the server is known to refuse a new one. */
-  default boolean isRuledOut() {
-    return false;
-  }
+  boolean isRuledOut();
 }

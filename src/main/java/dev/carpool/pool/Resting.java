@@ -1,5 +1,6 @@
 package dev.carpool.pool;
 
+import dev.carpool.pool.PoolEntry.State;
 import dev.carpool.stats.Counter;
 import dev.carpool.stats.Stats;
 import java.util.ArrayDeque;
@@ -13,7 +14,7 @@ import java.util.function.LongSupplier;
  * is held up by a slow statement or a lock. Belongs to the pool's event loop.
  */
 public final class Resting<M extends PoolEntry> {
-  public static final Counter RESTS =
+  static final Counter RESTS =
       Counter.of(
           "rests", "Times that a free server connection was held back, as fewer were faster.");
 
@@ -56,8 +57,8 @@ public final class Resting<M extends PoolEntry> {
       }
       return false;
     }
-    stats.count(RESTS, entry.resting ? 0 : 1);
-    entry.resting = true;
+    stats.count(RESTS, entry.state == State.RESTING ? 0 : 1);
+    entry.state = State.RESTING;
     resting.push(entry);
     return true;
   }

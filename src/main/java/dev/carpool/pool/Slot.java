@@ -49,7 +49,10 @@ public final class Slot {
     }
   }
 
-  /** The server has no room, so for a while the slots that are in use are all there are. */
+  /**
+   * Gives the slot back because the server has no room, so for a while the slots that are in use
+   * are all there are.
+   */
   public void refused() {
     synchronized (slots) {
       for (ConnectionCap cap : caps) {

@@ -1,5 +1,6 @@
 package dev.carpool.pool;
 
+import dev.carpool.pool.PoolEntry.State;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
@@ -49,17 +50,17 @@ final class Yielding<M extends PoolEntry> {
   /** Whether a free connection must close. If so, its slot has been given up. */
   boolean mustClose(M entry, long now) {
     Slot slot = entry.slot;
-    if (slot == null || entry.closing || !(entry.idle || slot.isPressed())) {
+    if (slot == null || entry.isClosing() || !(entry.state == State.IDLE || slot.isPressed())) {
       return false;
     }
-    return isDemanded(entry, slot, now) || slot.isShed(entry.idle);
+    return isDemanded(entry, slot, now) || slot.isShed(entry.state == State.IDLE);
   }
 
   private boolean isDemanded(M entry, Slot slot, long now) {
     if (filler.replacement.isRuledOut() && now - uncontendedAt < LAST_RESORT) {
       return false;
     }
-    long idleFor = entry.idle ? now - entry.changedAt : 0;
+    long idleFor = entry.state == State.IDLE ? now - entry.changedAt : 0;
     // Busy clients leave a connection idle for moments. Were it taken then, pools that outnumber
     // their slots would run one batch for each login.
     boolean inUse = !waiters.isEmpty() || idleFor < entry.loginNanos;
@@ -75,7 +76,7 @@ final class Yielding<M extends PoolEntry> {
    * Looks at a connection that has come back again, as soon as it may no longer count as in use.
    */
   void kept(M entry, long now) {
-    if (entry.idle
+    if (entry.state == State.IDLE
         && !reminding
         && entry.isSecured(now)
         && entry.slot != null

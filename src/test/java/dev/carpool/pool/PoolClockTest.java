@@ -125,7 +125,7 @@ class PoolClockTest {
         .forEach(client -> client.rig.pool.withdraw(client));
     clients.stream().filter(client -> client.server != null).forEach(Client::finish);
     pass(2000);
-    assertThat(cap.used()).isZero();
+    assertThat(cap.room(Purpose.ERRAND, 0, now)).isEqualTo(8);
     assertThat(cap.isContended()).isFalse();
   }
 
@@ -254,7 +254,7 @@ class PoolClockTest {
 
   /** Some clients finish and ask again, and none has waited too long. */
   private void cycle(List<Client> clients, Random random, long patienceMillis) {
-    assertThat(clients.stream().mapToLong(client -> now - client.since).max().orElseThrow())
+    assertThat(clients.stream().mapToLong(client -> now - client.since()).max().orElseThrow())
         .isLessThan(TimeUnit.MILLISECONDS.toNanos(patienceMillis));
     for (int i = 0; i < clients.size(); i++) {
       Client client = clients.get(i);
@@ -307,6 +307,7 @@ class PoolClockTest {
                 logins.add(slot);
                 loop.add(this::finishLogins);
               },
+              Simulated.ASSURED,
               (millis, task) -> loop.add(task),
               () -> now,
               stats);
@@ -365,13 +366,13 @@ class PoolClockTest {
     }
   }
 
-  private final class Client implements Waiter<Server> {
+  private final class Client extends Simulated.AnyWaiter<Server> {
     final Rig rig;
-    final long since = now;
     final long tenant;
     Server server;
 
     Client(Rig rig, long tenant) {
+      super(rig, now);
       this.rig = rig;
       this.tenant = tenant;
     }
@@ -386,33 +387,8 @@ class PoolClockTest {
     }
 
     @Override
-    public Object key() {
-      return rig;
-    }
-
-    @Override
-    public Server preferred() {
-      return null;
-    }
-
-    @Override
-    public long since() {
-      return since;
-    }
-
-    @Override
     public void granted(Server entry) {
       server = entry;
-    }
-
-    @Override
-    public void timedOut() {
-      throw new AssertionError("timed out");
-    }
-
-    @Override
-    public void refused(Throwable cause) {
-      throw new AssertionError(cause);
     }
   }
 }

@@ -35,6 +35,7 @@ class RestingTest {
           ConfigLoader.parse("poolers: 1\nmax_pool_size: 20").pool("db", "user"),
           List.of(new Slots(() -> now).backend(100)),
           slot -> after(1, () -> this.pool.opened(new Server(), slot)),
+          Simulated.ASSURED,
           this::after,
           () -> now,
           stats);
@@ -89,7 +90,7 @@ class RestingTest {
     pass(1000);
     clients = 0;
     pass(20);
-    assertThat(pool.entries()).hasSize(20).allMatch(entry -> entry.idle && !entry.resting);
+    assertThat(pool.entries()).hasSize(20).allMatch(entry -> entry.state == PoolEntry.State.IDLE);
   }
 
   private void start(int count) {
@@ -137,8 +138,10 @@ class RestingTest {
     }
   }
 
-  private final class Client implements Waiter<Server> {
-    private final long since = now;
+  private final class Client extends Simulated.AnyWaiter<Server> {
+    Client() {
+      super(pool, now);
+    }
 
     @Override
     public void granted(Server server) {
@@ -152,31 +155,6 @@ class RestingTest {
               pool.acquire(new Client());
             }
           });
-    }
-
-    @Override
-    public Object key() {
-      return pool;
-    }
-
-    @Override
-    public Server preferred() {
-      return null;
-    }
-
-    @Override
-    public long since() {
-      return since;
-    }
-
-    @Override
-    public void timedOut() {
-      throw new AssertionError("timed out");
-    }
-
-    @Override
-    public void refused(Throwable cause) {
-      throw new AssertionError(cause);
     }
   }
 }

@@ -12,6 +12,8 @@ import dev.carpool.fixture.Postgres;
 import dev.carpool.frontend.PoolRig;
 import dev.carpool.pool.ConnectionCap;
 import dev.carpool.pool.PoolEntry;
+import dev.carpool.pool.Purpose;
+import dev.carpool.pool.Slots;
 import dev.carpool.topology.Backends;
 import dev.carpool.transport.Loop;
 import dev.carpool.transport.Transports;
@@ -20,6 +22,7 @@ import io.vertx.core.Future;
 import io.vertx.core.Vertx;
 import io.vertx.core.VertxOptions;
 import java.time.Duration;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
@@ -77,11 +80,11 @@ class PoolExpiryTest {
 
         skipped.addAndGet(Duration.ofSeconds(40).toNanos());
         assertThat(unused.call()).isTrue();
-        assertThat(cap.limit()).isEqualTo(7);
+        assertThat(limitOf(cap)).isEqualTo(7);
 
         skipped.addAndGet(Duration.ofSeconds(20).toNanos());
         eventually().until(unused, needed -> !needed);
-        assertThat(cap.limit()).isGreaterThan(7);
+        assertThat(limitOf(cap)).isGreaterThan(7);
         assertThat(backends.of(group.config().backend()).topology.beginProbing()).isTrue();
         String backendsLeft =
             "SELECT count(*) FROM pg_stat_activity WHERE usename = '%s'".formatted(direct.user());
@@ -97,5 +100,9 @@ class PoolExpiryTest {
     context.runOnContext(
         started -> task.get().onComplete(outcome::complete, outcome::completeExceptionally));
     return outcome.get(20, TimeUnit.SECONDS);
+  }
+
+  private static int limitOf(ConnectionCap cap) {
+    return new Slots.Claim(List.of(cap), Purpose.ERRAND, () -> {}).obstacle().value();
   }
 }
