@@ -47,8 +47,9 @@ public final class BackendTraits {
   }
 
   /**
-   * Records that this client may have defined any setting but the pool's first so many.
+   * Records that this client may have defined custom settings whose names are not known.
    *
+   * @param known how many names the pool had learned by then, which are accounted for
    * @param likely its code takes names or whole statements from data
    */
   public void mayDefineOthers(Session session, int known, boolean likely) {

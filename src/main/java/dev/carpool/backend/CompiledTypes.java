@@ -21,7 +21,10 @@ public final class CompiledTypes {
 
   private final Map<Long, Analysis> layouts = new LinkedHashMap<>(0);
 
-  /** As a reach has them, from when each was first compiled. */
+  /**
+   * Variables' types in the form of a reach's {@code fixedTypes}, from when each was first
+   * compiled.
+   */
   private final Map<String, String> fixed = new HashMap<>(0);
 
   private final Authors authors = new Authors();
@@ -29,7 +32,7 @@ public final class CompiledTypes {
   /** The search path and roles that they were compiled under, if that may matter. */
   private @Nullable String path;
 
-  /** It is known to matter. */
+  /** Some routine is known to have variables whose types the search path decides. */
   private boolean followPath;
 
   private long confirmedAt;

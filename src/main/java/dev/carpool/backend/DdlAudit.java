@@ -18,9 +18,10 @@ import org.jspecify.annotations.Nullable;
  */
 final class DdlAudit implements OwnReply {
   /**
-   * It runs behind a shield. No index finds domains, so between scans of a large pg_type it reads
-   * those that it knows, $1, and the types that are newer than the scan, $2. The last column scans
-   * the index by which a {@link DdlWatch} knows that its counts have not been reset.
+   * It runs behind {@link InternalQuery#shield}. No index finds domains, so between scans of a
+   * large pg_type it reads those that it knows, $1, and the types that are newer than the scan, $2.
+   * The last column scans the index by which a {@link DdlWatch} knows that its counts have not been
+   * reset.
    */
   static final String SQL =
       """
@@ -66,12 +67,17 @@ final class DdlAudit implements OwnReply {
     allowedAt = scanAt;
   }
 
-  /** The next audit scans all types, since a column may now have one that the last scan missed. */
+  /**
+   * Has the next audit scan all types, since a column may now have one that the last scan missed.
+   */
   void forgetTypes() {
     scanAt = loop.now();
   }
 
-  /** For a while after a refusal it is not, and all that the backend runs is probed. */
+  /**
+   * Whether an audit may be sent. For a while after a refusal, all that the backend runs is probed
+   * instead.
+   */
   boolean isAllowed() {
     return loop.now() - allowedAt >= 0;
   }

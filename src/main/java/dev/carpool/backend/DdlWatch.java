@@ -62,7 +62,7 @@ public final class DdlWatch implements OwnReply {
 
   private static final long[] ZEROS = new long[ROUTINES];
 
-  /** A check that looks ahead must follow it, in the same transaction. */
+  /** An audit must be followed by {@link #beginAhead}, in the same transaction. */
   final DdlAudit audit;
 
   private final Loop loop;
@@ -85,10 +85,16 @@ public final class DdlWatch implements OwnReply {
 
   private @Nullable String localPath;
   private boolean blind;
+
+  /** Whether track_counts was on at the last check. */
   private boolean counting;
+
   private boolean owesAudit = true;
   private boolean tested;
+
+  /** The checks that have been sent and not answered. */
   private int pending;
+
   private boolean current;
   private long changedAt;
   private long routinesChangedAt;
@@ -111,13 +117,13 @@ public final class DdlWatch implements OwnReply {
             + ", @current_setting('track_counts')");
   }
 
-  /** A statement is being sent that only a later check covers. */
+  /** Records that a statement is being sent which only a later check covers. */
   public void expire() {
     idlesAtStatement = current && pending == 0 ? idles : idlesAtStatement;
     current = false;
   }
 
-  /** The backend is ready for a query outside a transaction. */
+  /** Records that the backend is ready for a query outside a transaction. */
   void idle() {
     idles++;
   }
@@ -127,7 +133,7 @@ public final class DdlWatch implements OwnReply {
     return current;
   }
 
-  /** The same, and no audit is owed. */
+  /** Whether a check {@linkplain #isSent is sent}, and no audit is owed. */
   public boolean isCurrent() {
     return current && !owesAudit();
   }
@@ -148,12 +154,8 @@ public final class DdlWatch implements OwnReply {
   }
 
   /** Whether the server has shown that it takes the check. */
-  public boolean isTested() {
+  boolean isTested() {
     return tested;
-  }
-
-  public boolean isPending() {
-    return pending > 0;
   }
 
   /** Facts that were asked for since this time are as new as any that the backend has used. */
@@ -161,12 +163,12 @@ public final class DdlWatch implements OwnReply {
     return changedAt;
   }
 
-  /** The same, for facts about routines alone. */
+  /** As {@link #changedAt}, for facts about routines alone. */
   public long routinesChangedAt() {
     return routinesChangedAt;
   }
 
-  /** The same, for relations alone. */
+  /** As {@link #changedAt}, for facts about relations alone. */
   public long relationsChangedAt() {
     return blind ? changedAt : relationsChangedAt;
   }
@@ -191,7 +193,7 @@ public final class DdlWatch implements OwnReply {
     return forms.size();
   }
 
-  /** A transaction is being sent that sets this search path for itself, or else null. */
+  /** Records the search path that the transaction being sent sets for itself; null for none. */
   void expectPath(@Nullable String path) {
     localPath = path;
   }
@@ -212,7 +214,9 @@ public final class DdlWatch implements OwnReply {
     return begin(BEHIND.get(form == null ? MAX_PATHS + 1 : form));
   }
 
-  /** The same, but it also finds changes to relations and routines that have not yet been used. */
+  /**
+   * Starts a check that also finds changes to relations and routines that have not yet been used.
+   */
   @Nullable String beginAhead() {
     return begin(AHEAD);
   }

@@ -20,12 +20,12 @@ public final class HelperQuery implements Reply {
     this.helper = helper;
   }
 
-  /** The reader gets a subject only with the end of the Execute. */
+  /** Adds a statement to the batch. The reader gets a subject only with the end of the Execute. */
   public static void run(ServerConnection server, String sql, Reply reader, Reply helper) {
     server.statements.runOnce(sql, new HelperQuery(reader, helper), reader);
   }
 
-  /** Runs a command that no rollback undoes, and then its record. */
+  /** Runs a command that no rollback undoes, and {@code record} once it has completed. */
   public static void command(ServerConnection server, String sql, Runnable record, Reply helper) {
     Reply reader =
         new OwnReply() {

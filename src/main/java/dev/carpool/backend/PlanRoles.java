@@ -12,7 +12,10 @@ public final class PlanRoles {
 
   private final Set<String> roles = new HashSet<>(0);
 
-  /** Past the bound there are more than any client lists, so the rest make no difference. */
+  /**
+   * Records a role. Past the bound there are more than any client lists, so the rest make no
+   * difference.
+   */
   public void add(String role) {
     if (roles.size() <= MAX_ROLES + 1) {
       roles.add(role);

@@ -113,7 +113,10 @@ public final class Restore implements Reply {
     restore.end(begin);
   }
 
-  /** Shared reads read no sequence, so they leave those be. {@code reader} is any one of them. */
+  /**
+   * Sends what a shared batch needs, which leaves sequences be, as it reads none. {@code reader} is
+   * any one of its clients.
+   */
   public static void forSharedReads(
       ServerConnection server, Parameters settings, Session reader, Stats stats) {
     boolean plans = server.state.hasWrongPlansFor(ServerSessionState.SHARED_READS, reader);
@@ -184,8 +187,9 @@ public final class Restore implements Reply {
   }
 
   /**
-   * The login role may set what another role may not, and session authorization clears the role.
-   * The timeout goes first and comes back last, so that it strikes as little of this as it can.
+   * Sends the statements that turn one set of settings into another. The login role may set what
+   * another role may not, and session authorization clears the role. The timeout goes first and
+   * comes back last, so that it strikes as little of this as it can.
    */
   private void change(Parameters from, Parameters to) {
     if (from.get(TIMEOUT) != null && !Objects.equals(from.get(TIMEOUT), to.get(TIMEOUT))) {
@@ -263,7 +267,8 @@ public final class Restore implements Reply {
   }
 
   /**
-   * A BEGIN and its settings are part of the restore, since what follows must not run if they fail.
+   * Commits the restore, and sends the client's deferred BEGIN. A BEGIN and its settings are part
+   * of the restore, since what follows must not run if they fail.
    */
   private void end(@Nullable DeferredBegin begin) {
     server.state.restoring(begun || begin != null);

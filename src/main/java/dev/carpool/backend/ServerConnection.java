@@ -58,7 +58,7 @@ public final class ServerConnection extends PoolEntry {
 
   public final DdlWatch ddl;
 
-  private final LoginResult session;
+  private final LoginResult login;
   private final Loop loop;
   private final Interner<Parameters> values;
   private final Listener listener;
@@ -78,17 +78,17 @@ public final class ServerConnection extends PoolEntry {
   private boolean open = true;
 
   public ServerConnection(
-      LoginResult session, Loop loop, Interner<Parameters> values, Listener listener) {
-    this.session = session;
+      LoginResult login, Loop loop, Interner<Parameters> values, Listener listener) {
+    this.login = login;
     this.loop = loop;
     this.ddl = new DdlWatch(loop);
     this.statements = new ServerStatements(this, loop.memory);
     this.values = values;
     this.listener = listener;
-    this.out = new Outbox(session.channel(), loop);
-    this.reported = Parameters.NONE.edit(values, map -> map.putAll(session.parameters()));
-    ReadSizes.limit(session.channel(), () -> Math.max(MIN_READ_BYTES, loop.memory.share()));
-    session.channel().pipeline().addLast(reader);
+    this.out = new Outbox(login.channel(), loop);
+    this.reported = Parameters.NONE.edit(values, map -> map.putAll(login.parameters()));
+    ReadSizes.limit(login.channel(), () -> Math.max(MIN_READ_BYTES, loop.memory.share()));
+    login.channel().pipeline().addLast(reader);
   }
 
   public @Nullable LeaseHolder holder() {
@@ -115,7 +115,7 @@ public final class ServerConnection extends PoolEntry {
   }
 
   public int pid() {
-    return ByteBuffer.wrap(session.cancelKey()).getInt();
+    return ByteBuffer.wrap(login.cancelKey()).getInt();
   }
 
   /** The server's max_connections when this connection was opened. */
@@ -131,11 +131,11 @@ public final class ServerConnection extends PoolEntry {
   }
 
   public HostPort address() {
-    return session.address();
+    return login.address();
   }
 
   public Channel channel() {
-    return session.channel();
+    return login.channel();
   }
 
   public boolean isOpen() {
@@ -198,17 +198,17 @@ public final class ServerConnection extends PoolEntry {
     return end;
   }
 
-  /** Such an end, until it has been answered. */
+  /** The latest {@link EarlyEnd}, until it has been answered. */
   @Nullable EarlyEnd ending() {
     return ending == null || ending.isDone() ? null : ending;
   }
 
-  /** Whether this is its latest such end. */
+  /** Whether this is its latest early end. */
   public boolean endsWith(EarlyEnd end) {
     return ending == end;
   }
 
-  /** Whether nothing has been sent behind such an end. */
+  /** Whether nothing has been sent behind the latest early end. */
   private boolean isEndLast() {
     return ending != null && ending.position == out.position();
   }
@@ -281,7 +281,7 @@ public final class ServerConnection extends PoolEntry {
   public Future<Void> cancel() {
     cancelsInFlight++;
     return listener
-        .cancel(session)
+        .cancel(login)
         .andThen(
             result -> {
               cancelsInFlight--;
@@ -319,7 +319,10 @@ public final class ServerConnection extends PoolEntry {
     Objects.requireNonNull(pool).close(this, reason);
   }
 
-  /** One that has a listener's channels matches nobody, so that it is kept for that listener. */
+  /**
+   * A connection that has a listener's channels matches nobody, so that it is kept for that
+   * listener.
+   */
   @Override
   protected Object key() {
     return state.hasChannels() ? state : state.settingsToMatch();
@@ -354,7 +357,8 @@ public final class ServerConnection extends PoolEntry {
   }
 
   /**
-   * A standby's catalog may be older than the time of the question, so it must be the primary's.
+   * Sends this standby connection's look-ups to the primary, since a standby's catalog may be older
+   * than the question.
    */
   public void lookUpOn(ServerConnection primary) {
     lookups = primary;
@@ -398,6 +402,11 @@ public final class ServerConnection extends PoolEntry {
     }
   }
 
+  /**
+   * Closes the connection, and tells its opener, its pool and its holder why.
+   *
+   * @param ranNothing see {@link LeaseHolder#lost}
+   */
   public void fail(PgError error, boolean ranNothing, ServerCloseReason reason) {
     if (!open) {
       return;
@@ -411,6 +420,12 @@ public final class ServerConnection extends PoolEntry {
     if (last != null) {
       last.lost(error, ranNothing);
     }
+  }
+
+  /** Fails the connection, and does not wait for its host, which may never answer, to close it. */
+  public void failOver(String message) {
+    fail(PgError.fatal(SqlState.CONNECTION_FAILURE, message), false, ServerCloseReason.FAILOVER);
+    var unused = channel().close();
   }
 
   /** Fails a connection that has not answered one of Carpool's own queries in time. */

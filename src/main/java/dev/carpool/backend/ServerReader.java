@@ -171,7 +171,10 @@ public final class ServerReader extends ChannelInboundHandlerAdapter {
     return notice.routine().equals("quickdie");
   }
 
-  /** After an error in a restore, the server skips what the holder sent behind it. */
+  /**
+   * Fails the connection at a fatal error, or at one in a restore, after which the server skips
+   * what the holder sent. Returns whether it did.
+   */
   private boolean endsConnection(PgError error) {
     EarlyEnd ending = server.ending();
     boolean restoring = server.state.isRestoring() || ending != null;

@@ -42,7 +42,7 @@ public final class ServerSequences {
   private @Nullable SequenceReading current;
 
   /** Whether the backend has this client's latest values. */
-  public boolean areOf(Session session) {
+  boolean areOf(Session session) {
     return user == session.id() && use == session.sequences.uses();
   }
 

@@ -61,12 +61,12 @@ public final class ServerSessionState {
     present.asMap().keySet().forEach(traits::define);
   }
 
-  /** Records the settings of the read queue that its own are, tenants' aside. */
+  /** Records the read queue whose settings it has, apart from those that differ by tenant. */
   public void sharedUnder(Parameters queue) {
     sharedUnder = queue;
   }
 
-  /** Those, or else its own. */
+  /** The settings of that read queue, or else its own. */
   public Parameters settingsToMatch() {
     return sharedUnder != null ? sharedUnder : settings;
   }
@@ -107,12 +107,15 @@ public final class ServerSessionState {
     listener = 0;
   }
 
-  /** The last client ran something unknown, so nobody else may come before a scrub. */
+  /** Records that the last client ran something unknown, so nobody else may come before a scrub. */
   public void noteUnknownCode() {
     suspect = true;
   }
 
-  /** The client's code may have seeded the random numbers unnoticed, which no reset undoes. */
+  /**
+   * Records that the client's code may have seeded the random numbers unnoticed, which no reset
+   * undoes.
+   */
   public void noteUnreadCode(Session session) {
     seeders.add(session.id());
   }

@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
  * undone if it does not complete; a name is never used twice. Belongs to the connection's loop.
  */
 public final class ServerStatements {
-  public static final Counter EVICTIONS =
+  private static final Counter EVICTIONS =
       Counter.of("evictions", "Statements closed to keep within max_prepared_statements.");
 
   private static final String PREFIX =
@@ -234,10 +234,10 @@ public final class ServerStatements {
     run(UNNAMED, kept(sql, reply), binary, reply, subject, values);
   }
 
-  /** The same, in a portal of its own. */
-  public void runAside(String sql, Reply reply, @Nullable Object subject, String... values) {
+  /** Like {@link #runKept}, in a portal of its own. */
+  void runAside(String sql, Reply reply, Object subject) {
     byte[] name = kept(sql, reply);
-    run(name, name, false, reply, subject, values);
+    run(name, name, false, reply, subject);
     closePortal(name);
   }
 
@@ -247,7 +247,7 @@ public final class ServerStatements {
   }
 
   /** The same, with a subject for the Execute. */
-  public void runOnce(String sql, Reply reply, @Nullable Object subject) {
+  void runOnce(String sql, Reply reply, @Nullable Object subject) {
     closeAll(unclosed);
     byte[] name = newName();
     AtomicBoolean exists = new AtomicBoolean(true);

@@ -42,7 +42,7 @@ final class DefaultsCheck {
     this.connector = connector;
   }
 
-  /** Call it for one new connection at a time. */
+  /** Reads the defaults again if need be. Call it for one new connection at a time. */
   Future<?> run(ServerConnection server, long loginBegan) {
     return summarize(server)
         .compose(

@@ -215,7 +215,7 @@ final class HostSelector {
     }
   }
 
-  /** Returns whether anything is still open. */
+  /** Follows the hosts' roles and names, and returns whether anything is still open. */
   boolean tick(long now, @Nullable Credential proven) {
     Credential credential = proven == null ? accepted : proven;
     if (connections.stream().anyMatch(open -> !open.probe())) {
@@ -294,7 +294,10 @@ final class HostSelector {
     }
   }
 
-  /** A physical replication client names a database that need not exist. */
+  /**
+   * Logs in to the pool's database, or else the maintenance one: a physical replication client
+   * names one that need not exist.
+   */
   private Future<ServerConnection> openProbe(HostPort host, Credential credential) {
     Map<String, String> startup = Map.of("application_name", "carpool: role probe");
     return logIn(host, config.backendDatabase(), credential, startup, true)
@@ -376,19 +379,17 @@ final class HostSelector {
     }
   }
 
-  /** A listening connection is never free, and would miss notifications where it is. */
+  /**
+   * Retires a pooled connection if it may, and drops others: a listening one is never free, and
+   * would miss notifications where it is.
+   */
   private void end(HostConnection open, Verdict verdict, String reason) {
     ServerConnection server = open.server();
     if (server != null && verdict == Verdict.RETIRE && pool.entries().contains(server)) {
       pool.retire(server, ServerCloseReason.FAILOVER);
-    } else if (server != null || verdict == Verdict.DROP) {
-      if (server != null) {
-        server.fail(
-            PgError.fatal(SqlState.CONNECTION_FAILURE, "terminating connection because " + reason),
-            false,
-            ServerCloseReason.FAILOVER);
-      }
-      // The host may never answer, and its slot is needed for another.
+    } else if (server != null) {
+      server.failOver("terminating connection because " + reason);
+    } else if (verdict == Verdict.DROP) {
       var unused = open.channel().close();
     }
   }

@@ -93,7 +93,10 @@ final class Identities {
                 : Future.failedFuture(replaced()));
   }
 
-  /** The settings lead to other servers now, which cannot be told apart if they hide their ids. */
+  /**
+   * Records that the settings lead to other servers, which cannot be told apart if they hide their
+   * ids.
+   */
   void moved() {
     byCluster.remove("");
     refused.clear();

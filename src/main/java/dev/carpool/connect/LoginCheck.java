@@ -139,7 +139,10 @@ public final class LoginCheck {
         .onFailure(failure -> refused(credential, PgError.from(failure)));
   }
 
-  /** Not in the startup packet, because the session defaults must show the default name. */
+  /**
+   * Names the connection. The startup packet cannot, because the session defaults must show the
+   * default name.
+   */
   private static Future<Void> name(ServerConnection server) {
     return new InternalQuery(server).once(SET_NAME).send().otherwiseEmpty();
   }

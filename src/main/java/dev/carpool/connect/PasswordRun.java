@@ -16,7 +16,10 @@ import java.util.concurrent.TimeUnit;
 
 /** How {@code backend_password_command} is run for one role on one host. Immutable. */
 record PasswordRun(PasswordCommand command, HostPort host, String user, Duration timeout) {
-  /** Of a class that counts as temporary, so clients wait, and that casts no doubt on a host. */
+  /**
+   * The SQLSTATE of a failed run: of a class that counts as temporary, so clients wait, and that
+   * casts no doubt on a host.
+   */
   static final String FAILED = "57000";
 
   /** Room for the largest tokens, and less than a pipe holds. */

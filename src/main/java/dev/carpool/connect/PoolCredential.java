@@ -24,7 +24,10 @@ final class PoolCredential implements Replacement {
   /** Each refusal is a line in the server's log, and may count toward locking an account. */
   private static final long LONGEST_PAUSE = TimeUnit.MINUTES.toNanos(1);
 
-  /** Most clients run something before then, on a connection that is opened to suit them. */
+  /**
+   * How long a new client goes without a connection. Most run something before then, on a
+   * connection that is opened to suit them.
+   */
   private static final long FIRST_CONNECTION_DELAY = TimeUnit.SECONDS.toNanos(5);
 
   private final Loop loop;
@@ -77,7 +80,10 @@ final class PoolCredential implements Replacement {
     hasClients = any;
   }
 
-  /** Says so once, for clients that have logged in and run nothing. Call it at each tick. */
+  /**
+   * Whether to open a connection for clients that have logged in and run nothing. It says so once;
+   * call it at each tick.
+   */
   boolean wantsFirstConnection(boolean hasNone) {
     unconnected &= hasClients && hasNone;
     if (!unconnected || loop.now() - unconnectedSince < FIRST_CONNECTION_DELAY) {
@@ -88,8 +94,9 @@ final class PoolCredential implements Replacement {
   }
 
   /**
-   * Any password may change unseen. But idle pools must not fill the server, since those who do not
-   * come through this process could not make them give way.
+   * Whether the pool keeps a connection for its idle clients, since any password may change unseen.
+   * But idle pools must not fill the server, since those who do not come through this process could
+   * not make them give way.
    */
   private boolean keepsOne() {
     return hasClients && (mayExpire || serverHasRoom.getAsBoolean());
@@ -109,7 +116,7 @@ final class PoolCredential implements Replacement {
     }
   }
 
-  /** A stranger's wrong password says nothing about the pool's. */
+  /** Records a failed login. A stranger's wrong password says nothing about the pool's. */
   void failed(Credential credential, PgError error) {
     if (credential.equals(current) && Outage.isRefusal(error)) {
       refusal = error;

@@ -14,7 +14,10 @@ import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/** One connection's slot under its caps, from the wait for it to its release. One event loop. */
+/**
+ * One connection's slot under its caps, from the wait for it to its release. Belongs to one event
+ * loop.
+ */
 public final class SlotClaim {
   private static final long RENEW_MILLIS = 50;
 
@@ -72,7 +75,7 @@ public final class SlotClaim {
     return claim.obstacle();
   }
 
-  /** The server had no room for the connection. */
+  /** Gives the slot back, because the server had no room for the connection. */
   void refused() {
     Objects.requireNonNull(slot).refused();
   }

@@ -44,7 +44,7 @@ public final class StartupCheck {
     this.vocabulary = vocabulary;
   }
 
-  /** Call it only for a client that {@link LoginCheck} has admitted. */
+  /** Makes the session. Call it only for a client that {@link LoginCheck} has admitted. */
   public Future<Session> open(Map<String, String> parameters) {
     SessionDefaults defaults = Objects.requireNonNull(connector.defaults());
     Basis basis = new Basis(defaults.reported(), connector.defaults.identities.replacements());
@@ -78,7 +78,10 @@ public final class StartupCheck {
     connector.loop().memory.charge(Holding.STARTUPS, bytes);
   }
 
-  /** These often differ for each client, and PostgreSQL takes such values as they are. */
+  /**
+   * Whether PostgreSQL takes a value as it is. Such values often differ for each client, and need
+   * no login.
+   */
   private static boolean isSure(String name, String value, SessionDefaults defaults) {
     return switch (name) {
       case APPLICATION_NAME -> PLAIN_NAME.matcher(value).matches();

@@ -115,13 +115,13 @@ final class ChannelLog {
     readers++;
   }
 
-  /** Ends that, for a subscriber that has no cursor here. */
+  /** Gives a subscriber no more. It must have no cursor here. */
   void stop(Subscriber subscriber) {
     caughtUp.remove(subscriber);
     readers--;
   }
 
-  /** Returns how many are to get the notification. */
+  /** Stores a notification, and returns how many are to get it. */
   int append(long sequence, byte[] message) {
     if (readers == 0) {
       return 0;

@@ -30,7 +30,7 @@ final class Deliveries {
     this.pauseSource = pauseSource;
   }
 
-  /** A turn writes one step, and gives its size. */
+  /** Queues a listener's turn, which writes one step and returns its size. */
   void add(IntSupplier turn) {
     ready.addLast(turn);
     if (!scheduled) {

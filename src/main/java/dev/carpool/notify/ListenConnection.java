@@ -38,7 +38,7 @@ import org.jspecify.annotations.Nullable;
  * connection, and what follows it from this one.
  */
 public final class ListenConnection implements LeaseHolder {
-  public static final Counter NOTIFICATIONS =
+  private static final Counter NOTIFICATIONS =
       Counter.of("notifications", "Notifications delivered to listeners.");
 
   static final String MARKER_CHANNEL = "carpool_" + UUID.randomUUID().toString().replace("-", "");
@@ -247,7 +247,7 @@ public final class ListenConnection implements LeaseHolder {
     }
   }
 
-  private Future<Void> run(ServerConnection server, String command, Set<String> channels) {
+  private static Future<Void> run(ServerConnection server, String command, Set<String> channels) {
     InternalQuery query = new InternalQuery(server);
     channels.forEach(channel -> query.once(command + Sql.identifier(channel)));
     return query.send();

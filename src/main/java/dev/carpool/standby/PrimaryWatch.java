@@ -66,7 +66,7 @@ final class PrimaryWatch {
     rest = new Rest(loop);
   }
 
-  /** Null while there is none that answers. */
+  /** Its connection to the primary; null while there is none that answers. */
   @Nullable ServerConnection connection() {
     boolean stalled = asked != null && asked.future().failed();
     return server != null && server.isOpen() && !stalled ? server : null;

@@ -24,7 +24,7 @@ import org.jspecify.annotations.Nullable;
  * loop.
  */
 final class StandbyGate implements ReadGate {
-  /** The second is at once, and the others are a millisecond apart. */
+  /** How often a late standby is asked: the second time at once, and then a millisecond apart. */
   private static final int TRIES = 6;
 
   private static final int ANSWER_MILLIS = 400;

@@ -5,9 +5,7 @@ import dev.carpool.config.HostPort;
 import dev.carpool.connect.ServerConnector;
 import dev.carpool.pool.Pool;
 import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.SqlState;
 import dev.carpool.sharing.Sharing;
-import dev.carpool.stats.ServerCloseReason;
 import dev.carpool.topology.HostReads;
 import java.time.Duration;
 import java.util.List;
@@ -93,15 +91,7 @@ final class StandbyPool {
     serving = false;
     List.copyOf(pool().entries()).stream()
         .filter(ServerConnection::isOpen)
-        .forEach(
-            server -> {
-              server.fail(
-                  PgError.fatal(SqlState.CONNECTION_FAILURE, "the standby is out of use"),
-                  false,
-                  ServerCloseReason.FAILOVER);
-              // The host may never answer.
-              var unused = server.channel().close();
-            });
+        .forEach(server -> server.failOver("the standby is out of use"));
   }
 
   void close() {

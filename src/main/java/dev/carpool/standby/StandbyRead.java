@@ -32,7 +32,7 @@ public final class StandbyRead implements ReadClient {
   private final RequestPreview request;
   private final Outbox out;
 
-  /** Each remembers its queue. */
+  /** Its {@link SharedRead} for each way to run, kept because each remembers its queue. */
   private final Map<Sharing, SharedRead> seats = new HashMap<>(2);
 
   private @Nullable StandbyPool standby;

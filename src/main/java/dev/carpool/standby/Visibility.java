@@ -78,7 +78,7 @@ final class Visibility {
         : Stream.of(list.split(",", -1)).map(Long::valueOf).toList();
   }
 
-  /** Call it once the batch has ended. */
+  /** Succeeds when the primary shows all that the batch saw. Call it once the batch has ended. */
   Future<Void> await() {
     deadline = loop.now() + PATIENCE + (loop.now() - sentAt) / 4;
     WalPosition known = primary.latest();
@@ -124,7 +124,7 @@ final class Visibility {
     return primary.next().compose(this::judge);
   }
 
-  /** An earlier answer is nearer to what the batch saw. */
+  /** Records an answer. An earlier one stands, as it is nearer to what the batch saw. */
   private void note(List<Long> asked, String[] row) {
     serverChanged |=
         TimeUnit.MILLISECONDS.toNanos(Long.parseLong(row[2])) < sentAt - server.openedAt();

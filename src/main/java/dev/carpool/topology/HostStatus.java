@@ -41,7 +41,8 @@ public sealed interface HostStatus {
   /**
    * Which transactions have ended: all below {@code xmin}, and none from {@code xmax} on.
    *
-   * @param running how many between them have not; a standby does not say
+   * @param running how many between them have not, which tells two snapshots apart; a standby does
+   *     not say
    */
   record Snapshot(long xmin, long xmax, int running) {}
 
