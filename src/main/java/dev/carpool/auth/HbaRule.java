@@ -1,5 +1,6 @@
 package dev.carpool.auth;
 
+import dev.carpool.transport.CommonName;
 import dev.carpool.config.AuthType;
 import java.security.cert.X509Certificate;
 import java.util.Optional;
@@ -38,20 +39,7 @@ public record HbaRule(
       case NONE -> true;
       case VERIFY_CA -> certificate != null;
       case VERIFY_FULL ->
-          certificate != null && commonName(certificate).equals(Optional.of(peer.user()));
+          certificate != null && CommonName.of(certificate).equals(Optional.of(peer.user()));
     };
-  }
-
-  /** The first in the certificate, which is the one that PostgreSQL takes. */
-  private static Optional<Object> commonName(X509Certificate certificate) {
-    try {
-      return new LdapName(certificate.getSubjectX500Principal().getName())
-          .getRdns().stream()
-              .filter(part -> part.getType().equalsIgnoreCase("CN"))
-              .findFirst()
-              .map(part -> part.getValue());
-    } catch (InvalidNameException e) {
-      return Optional.empty();
-    }
   }
 }

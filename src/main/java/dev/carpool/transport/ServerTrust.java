@@ -108,16 +108,7 @@ public final class ServerTrust extends X509ExtendedTrustManager {
       }
       commonNameCounts &= !kind.equals(address == null ? DNS_NAME : IP_ADDRESS);
     }
-    try {
-      return commonNameCounts
-          && new LdapName(certificate.getSubjectX500Principal().getName())
-              .getRdns().stream()
-                  .filter(part -> part.getType().equalsIgnoreCase("CN"))
-                  .limit(1)
-                  .anyMatch(part -> matches(String.valueOf(part.getValue()), host));
-    } catch (InvalidNameException e) {
-      throw new CertificateException(e);
-    }
+    return commonNameCounts && CommonName.of(certificate).filter(name -> matches(name, host)).isPresent();
   }
 
   /** A wildcard stands for the whole first label. Only ASCII letters have another case. */
