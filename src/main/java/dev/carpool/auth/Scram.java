@@ -106,6 +106,6 @@ final class Scram {
   }
 
   static PgError malformed(String detail) {
-    return PgError.fatal(SqlState.PROTOCOL_VIOLATION, "malformed SCRAM message").withDetail(detail);
+    return PgError.violation("malformed SCRAM message").withDetail(detail);
   }
 }

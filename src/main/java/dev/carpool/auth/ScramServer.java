@@ -35,8 +35,7 @@ public final class ScramServer {
   /** Answers the client's first message. */
   public String challenge(String mechanism, String clientFirst) {
     if (!mechanisms().contains(mechanism)) {
-      throw PgError.fatal(
-          SqlState.PROTOCOL_VIOLATION, "client selected an invalid SASL authentication mechanism");
+      throw PgError.violation("client selected an invalid SASL authentication mechanism");
     }
     String[] parts = Scram.split(clientFirst);
     // The startup packet's user counts; this one is ignored, as in PostgreSQL.

@@ -327,10 +327,10 @@ final class Attempt {
     if (tls instanceof SSLException) {
       // The message for a record that is not TLS is a dump of it, and it may hold a password.
       String reason = tls instanceof NotSslRecordException ? "not TLS" : tls.getMessage();
-      return PgError.fatal(SqlState.PROTOCOL_VIOLATION, "TLS failed: " + reason);
+      return PgError.violation("TLS failed: " + reason);
     }
     return cause instanceof ProtocolException
-        ? PgError.fatal(SqlState.PROTOCOL_VIOLATION, String.valueOf(cause.getMessage()))
+        ? PgError.violation(String.valueOf(cause.getMessage()))
         : PgError.from(cause).asFatal();
   }
 }

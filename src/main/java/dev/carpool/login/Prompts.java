@@ -51,7 +51,7 @@ final class Prompts {
               String mechanism = Messages.readString(body, 0, body.writerIndex());
               body.skipBytes(mechanism.length() + 1);
               if (body.readableBytes() < 4 || body.readInt() != body.readableBytes()) {
-                throw violation("invalid length of SASL response");
+                throw PgError.violation("invalid length of SASL response");
               }
               String challenge = scram.challenge(mechanism, body.toString(ISO_8859_1));
               return ask(StartupAuth.SASL_CONTINUE, challenge);
@@ -74,7 +74,7 @@ final class Prompts {
                 return Future.failedFuture(new EOFException());
               }
               if (type != 'p') {
-                throw violation("expected password response, got message type " + type);
+                throw PgError.violation("expected password response, got message type " + type);
               }
               return wire.take(StartupAuth.bodyLength(header.readInt()));
             });
@@ -83,16 +83,12 @@ final class Prompts {
   private static Secret password(ByteBuf body) {
     int length = body.readableBytes() - 1;
     if (length < 0 || body.bytesBefore((byte) 0) != length) {
-      throw violation("invalid password packet size");
+      throw PgError.violation("invalid password packet size");
     }
     if (length == 0) {
       throw PgError.fatal(SqlState.INVALID_PASSWORD, "empty password returned by client");
     }
     return new Secret(ByteBufUtil.getBytes(body, 0, length));
-  }
-
-  static PgError violation(String message) {
-    return PgError.fatal(SqlState.PROTOCOL_VIOLATION, message);
   }
 
   Channel channel() {

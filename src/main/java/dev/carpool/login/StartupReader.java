@@ -1,5 +1,6 @@
 package dev.carpool.login;
 
+import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.StartupPacket;
 import dev.carpool.protocol.StartupPacket.Encryption;
@@ -66,10 +67,10 @@ final class StartupReader {
 
   private Future<Void> answer(Encryption request) {
     if (!settled.add(request)) {
-      throw Prompts.violation("encryption has already been negotiated");
+      throw PgError.violation("encryption has already been negotiated");
     }
     if (wire.hasUnread()) {
-      throw Prompts.violation("received unencrypted data after " + request + " request");
+      throw PgError.violation("received unencrypted data after " + request + " request");
     }
     if (request == Encryption.GSS || certificates == null) {
       wire.send(out -> out.writeByte('N'));
@@ -81,7 +82,7 @@ final class StartupReader {
 
   private Future<StartupPacket> directTls() {
     if (certificates == null) {
-      throw Prompts.violation("direct TLS was asked for, but this listener has no tls_cert_file");
+      throw PgError.violation("direct TLS was asked for, but this listener has no tls_cert_file");
     }
     return secure(certificates)
         .compose(
@@ -89,7 +90,7 @@ final class StartupReader {
               // Without ALPN, a client of some other protocol could be steered here.
               SslHandler handler = wire.channel().pipeline().get(SslHandler.class);
               if (!Tls.ALPN.equals(handler.applicationProtocol())) {
-                throw Prompts.violation("direct TLS needs the ALPN protocol \"" + Tls.ALPN + "\"");
+                throw PgError.violation("direct TLS needs the ALPN protocol \"" + Tls.ALPN + "\"");
               }
               return packet();
             });

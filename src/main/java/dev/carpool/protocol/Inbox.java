@@ -104,7 +104,7 @@ public final class Inbox {
   public static int frameLength(ByteBuf in, int at) {
     int length = in.getInt(at + 1);
     if (length < 4 || length > Integer.MAX_VALUE - 1) {
-      throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid message length " + length);
+      throw PgError.violation("invalid message length " + length);
     }
     return length + 1;
   }

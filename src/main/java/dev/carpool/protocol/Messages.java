@@ -51,7 +51,7 @@ public final class Messages {
   public static int stringEnd(ByteBuf in, int at, int limit) {
     int end = at < limit ? in.indexOf(at, limit, (byte) 0) : -1;
     if (end < 0) {
-      throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid string in message");
+      throw PgError.violation("invalid string in message");
     }
     return end;
   }

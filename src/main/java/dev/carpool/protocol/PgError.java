@@ -27,6 +27,11 @@ public final class PgError extends RuntimeException {
     return error(sqlState, message).asFatal();
   }
 
+  /** The fatal error for a peer that breaks the protocol. */
+  public static PgError violation(String message) {
+    return fatal(SqlState.PROTOCOL_VIOLATION, message);
+  }
+
   /** The failure itself if it is a PgError, else a fatal connection failure that quotes it. */
   public static PgError from(Throwable failure) {
     return failure instanceof PgError error

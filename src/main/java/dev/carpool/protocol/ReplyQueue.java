@@ -231,7 +231,6 @@ public final class ReplyQueue {
   }
 
   private static PgError outOfStep(char type) {
-    return PgError.fatal(
-        SqlState.PROTOCOL_VIOLATION, "the server sent an unexpected message of type " + type);
+    return PgError.violation("the server sent an unexpected message of type " + type);
   }
 }

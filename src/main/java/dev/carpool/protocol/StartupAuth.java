@@ -20,7 +20,7 @@ public final class StartupAuth {
   /** The size of the body, given the length word, which is checked before anything is allocated. */
   public static int bodyLength(int length) {
     if (length < 4 || length - 4 > MAX_PASSWORD) {
-      throw PgError.fatal(SqlState.PROTOCOL_VIOLATION, "invalid length of login message")
+      throw PgError.violation("invalid length of login message")
           .withDetail("The length is " + length + " and the limit is " + MAX_PASSWORD + " bytes.");
     }
     return length - 4;

@@ -54,7 +54,7 @@ public sealed interface StartupPacket {
   /** The size of the body, given the length word, which is checked before anything is allocated. */
   static int bodyLength(int length) {
     if (length < 8 || length > MAX_LENGTH + 4) {
-      throw violation("invalid length of startup packet")
+      throw PgError.violation("invalid length of startup packet")
           .withDetail("The length is " + length + " and the limit is " + MAX_LENGTH + " bytes.");
     }
     return length - 4;
@@ -118,7 +118,7 @@ public sealed interface StartupPacket {
       }
     }
     if (at != last || body.getByte(last) != 0) {
-      throw violation("invalid startup packet layout: expected terminator as last byte");
+      throw PgError.violation("invalid startup packet layout: expected terminator as last byte");
     }
     if (user.isEmpty()) {
       throw PgError.fatal(
@@ -151,9 +151,5 @@ public sealed interface StartupPacket {
             SqlState.INVALID_PARAMETER_VALUE,
             "invalid value for parameter \"replication\": \"" + value + "\"")
         .withHint("Valid values are: \"false\", 0, \"true\", 1, \"database\".");
-  }
-
-  private static PgError violation(String message) {
-    return PgError.fatal(SqlState.PROTOCOL_VIOLATION, message);
   }
 }
