@@ -2,6 +2,7 @@ package dev.carpool.login;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.auth.Credential.Md5Hash;
 import dev.carpool.auth.Credential.Password;
 import dev.carpool.auth.Credential.ScramKeys;
@@ -70,7 +71,7 @@ final class Prompts {
         .compose(
             header -> {
               int type = header.readUnsignedByte();
-              if (type == 'X') {
+              if (type == ClientMessage.TERMINATE) {
                 return Future.failedFuture(new EOFException());
               }
               if (type != 'p') {

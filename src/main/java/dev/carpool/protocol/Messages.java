@@ -61,11 +61,11 @@ public final class Messages {
   }
 
   public static void readyForQuery(ByteBuf out, int status) {
-    out.writeByte('Z').writeInt(5).writeByte(status);
+    out.writeByte(ServerMessage.READY_FOR_QUERY).writeInt(5).writeByte(status);
   }
 
   public static void parameterStatus(ByteBuf out, String name, String value) {
-    int start = begin(out, 'S');
+    int start = begin(out, ServerMessage.PARAMETER_STATUS);
     end(string(string(out, name), value), start);
   }
 
@@ -74,7 +74,7 @@ public final class Messages {
     parameters.forEach((name, value) -> parameterStatus(out, name, value));
     int start = begin(out, 'K');
     end(out.writeBytes(cancelKey), start);
-    readyForQuery(out, 'I');
+    readyForQuery(out, ServerMessage.NO_TRANSACTION);
     return out;
   }
 
@@ -85,7 +85,7 @@ public final class Messages {
 
   /** A Parse; {@code types} is the wire form of the parameter types, with their count. */
   public static void parse(ByteBuf out, byte[] name, byte[] sql, byte[] types) {
-    int start = begin(out, 'P');
+    int start = begin(out, ClientMessage.PARSE);
     out.writeBytes(name).writeByte(0).writeBytes(sql).writeByte(0).writeBytes(types);
     end(out, start);
   }
@@ -93,7 +93,7 @@ public final class Messages {
   /** A Bind with text results, and parameters that are all text or all binary. */
   public static void bind(
       ByteBuf out, byte[] portal, byte[] statement, boolean binary, String... values) {
-    int start = begin(out, 'B');
+    int start = begin(out, ClientMessage.BIND);
     out.writeBytes(portal).writeByte(0).writeBytes(statement).writeByte(0);
     out.writeShort(1).writeShort(binary ? 1 : 0).writeShort(values.length);
     for (String value : values) {
@@ -140,7 +140,7 @@ public final class Messages {
 
   /** An Execute with no row limit. */
   public static void execute(ByteBuf out, byte[] portal) {
-    out.writeByte('E').writeInt(9 + portal.length).writeBytes(portal).writeByte(0).writeInt(0);
+    out.writeByte(ClientMessage.EXECUTE).writeInt(9 + portal.length).writeBytes(portal).writeByte(0).writeInt(0);
   }
 
   /** A Describe ('D') or Close ('C') of a statement ('S') or portal ('P'). */

@@ -96,7 +96,7 @@ public final class PgError extends RuntimeException {
 
   /** Appends the whole ErrorResponse message. The caller releases the buffer. */
   public void write(ByteBuf out) {
-    int start = Messages.begin(out, 'E');
+    int start = Messages.begin(out, ServerMessage.ERROR);
     fields.forEach(
         (code, value) -> {
           out.writeByte(code).writeCharSequence(value.replace('\0', '?'), UTF_8);

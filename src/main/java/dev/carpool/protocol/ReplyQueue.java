@@ -43,7 +43,7 @@ public final class ReplyQueue {
 
   /** Records a message, by its type letter, that is being sent to the server. */
   public void expect(int request, Reply reply, @Nullable Object subject) {
-    if (request == 'S') {
+    if (request == ClientMessage.SYNC) {
       skipping = false;
     } else if (skipping || (request == COPY_END && owed.isEmpty())) {
       reply.ended(Outcome.SKIPPED, subject);
@@ -123,13 +123,13 @@ public final class ReplyQueue {
     unsynced = false;
     boolean due =
         head != null
-            && (head.request == 'S' || (!isExtended(head) && (begun || doubtfulSyncs == 0)));
+            && (head.request == ClientMessage.SYNC || (!isExtended(head) && (begun || doubtfulSyncs == 0)));
     if (due) {
       finish(Outcome.COMPLETED);
       return true;
     }
     if (doubtfulSyncs == 0) {
-      throw outOfStep('Z');
+      throw outOfStep(ServerMessage.READY_FOR_QUERY);
     }
     doubtfulSyncs--;
     skipping = false;
@@ -140,21 +140,21 @@ public final class ReplyQueue {
   public void received(byte type) {
     Entry head = owed.peekFirst();
     if (head == null) {
-      throw outOfStep((char) type);
+      throw outOfStep(type);
     }
-    if (!begun && head.request != 'S') {
+    if (!begun && head.request != ClientMessage.SYNC) {
       doubtfulSyncs = 0;
     }
     begun = true;
-    if (type == 'G') {
+    if (type == ServerMessage.COPY_IN) {
       copyingIn = true;
-    } else if (copyingIn && (type == 'C' || type == 'E')) {
-      leaveCopy(type == 'E');
+    } else if (copyingIn && (type == ServerMessage.COMMAND_COMPLETE || type == ServerMessage.ERROR)) {
+      leaveCopy(type == ServerMessage.ERROR);
     }
     if (!isExtended(head)) {
       return;
     }
-    if (type == 'E') {
+    if (type == ServerMessage.ERROR) {
       unsynced = true;
       finish(Outcome.FAILED);
       skipToSync();
@@ -172,23 +172,23 @@ public final class ReplyQueue {
   }
 
   private static boolean isExtended(Entry entry) {
-    return entry.request != 'S' && entry.request != 'Q' && entry.request != 'F';
+    return !ClientMessage.endsRequest(entry.request);
   }
 
   private static boolean completes(int request, byte type) {
     return switch (type) {
-      case '1' -> require(request == 'P', type);
-      case '2' -> require(request == 'B', type);
-      case '3' -> require(request == 'C' || request == FENCE, type);
-      case 'T', 'n' -> require(request == 'D', type);
-      case 'C', 'I', 's' -> require(request == 'E', type);
+      case ServerMessage.PARSE_COMPLETE -> require(request == ClientMessage.PARSE, type);
+      case ServerMessage.BIND_COMPLETE -> require(request == ClientMessage.BIND, type);
+      case ServerMessage.CLOSE_COMPLETE -> require(request == ClientMessage.CLOSE || request == FENCE, type);
+      case ServerMessage.ROW_DESCRIPTION, ServerMessage.NO_DATA -> require(request == ClientMessage.DESCRIBE, type);
+      case ServerMessage.COMMAND_COMPLETE, ServerMessage.EMPTY_QUERY, ServerMessage.PORTAL_SUSPENDED -> require(request == ClientMessage.EXECUTE, type);
       default -> false;
     };
   }
 
   private static boolean require(boolean expected, byte type) {
     if (!expected) {
-      throw outOfStep((char) type);
+      throw outOfStep(type);
     }
     return true;
   }
@@ -197,7 +197,7 @@ public final class ReplyQueue {
   private void leaveCopy(boolean failed) {
     copyingIn = false;
     Entry copy = owed.removeFirst();
-    while (!owed.isEmpty() && owed.getFirst().request == 'S') {
+    while (!owed.isEmpty() && owed.getFirst().request == ClientMessage.SYNC) {
       owed.removeFirst();
       doubtfulSyncs += failed ? 1 : 0;
     }
@@ -208,7 +208,7 @@ public final class ReplyQueue {
   }
 
   private void skipToSync() {
-    while (!owed.isEmpty() && owed.getFirst().request != 'S') {
+    while (!owed.isEmpty() && owed.getFirst().request != ClientMessage.SYNC) {
       finish(Outcome.SKIPPED);
     }
     skipping = owed.isEmpty();
@@ -230,7 +230,7 @@ public final class ReplyQueue {
     reply.ended(outcome, subject);
   }
 
-  private static PgError outOfStep(char type) {
-    return PgError.violation("the server sent an unexpected message of type " + type);
+  private static PgError outOfStep(byte type) {
+    return PgError.violation("the server sent an unexpected message of type " + (char) type);
   }
 }

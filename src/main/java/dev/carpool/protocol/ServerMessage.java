@@ -11,6 +11,7 @@ public final class ServerMessage {
   public static final byte ROW_DESCRIPTION = 'T';
   public static final byte NO_DATA = 'n';
   public static final byte DATA_ROW = 'D';
+  static final byte COPY_IN = 'G';
   public static final byte COMMAND_COMPLETE = 'C';
   public static final byte ERROR = 'E';
   public static final byte NOTICE = 'N';
