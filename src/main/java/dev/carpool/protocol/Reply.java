@@ -59,6 +59,11 @@ public interface Reply {
       }
 
       @Override
+      public boolean hasRoomFor(int rowBytes) {
+        return inner.hasRoomFor(rowBytes);
+      }
+
+      @Override
       public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
         inner.read(type, in, start, end, subject);
       }
