@@ -30,9 +30,7 @@ public enum ClientState {
               || next == LINKED
               || next == CLOSED;
       case DISCARDING, SETTLING -> next == READY || next == CLOSED;
-      case SHARING ->
-          next == READY || next == DISCARDING || next == QUEUED || next == LINKED || next == CLOSED;
-      case QUEUED ->
+      case SHARING, QUEUED ->
           next == READY || next == DISCARDING || next == QUEUED || next == LINKED || next == CLOSED;
       case LINKED ->
           next == READY

@@ -250,7 +250,7 @@ final class Attempt {
             config.sessionSettings(startup.database(), role),
             pool.ignoreStartupParameters()::contains,
             config.keptOptions(startup.database(), role));
-    if (security.config().get(Settings.APPLICATION_NAME_ADD_HOST)) {
+    if (config.get(Settings.APPLICATION_NAME_ADD_HOST)) {
       settings.put("application_name", withClient(settings.getOrDefault("application_name", "")));
     }
     hold(Parameters.weigh(settings.entrySet()));

@@ -12,7 +12,7 @@ import java.util.List;
  * Listening sockets that another process has passed to this one, by the addresses that they were
  * configured with. Used by one thread at a time, during start-up.
  */
-public final class InheritedSockets implements AutoCloseable {
+final class InheritedSockets implements AutoCloseable {
   private final List<String> addresses = new ArrayList<>();
   private final List<FileDescriptor> descriptors = new ArrayList<>();
   private boolean used;

@@ -1,5 +1,6 @@
 package dev.carpool.transport;
 
+import org.jspecify.annotations.Nullable;
 import dev.carpool.config.Config;
 import dev.carpool.config.ConfigException;
 import dev.carpool.config.HostPort;
@@ -72,7 +73,7 @@ public final class Listeners {
    * Binds every listener, or none and fails with a {@link ConfigException}. Clients wait in the
    * backlog until {@link #accept}.
    */
-  public static Future<Listeners> bind(Vertx vertx, Config config, InheritedSockets inherited) {
+  static Future<Listeners> bind(Vertx vertx, Config config, InheritedSockets inherited) {
     Listeners listeners = new Listeners(vertx, inherited);
     return vertx
         .executeBlocking(
@@ -115,8 +116,7 @@ public final class Listeners {
       return Future.join(open.stream().map(socket -> release(socket.channel)).toList()).mapEmpty();
     }
     return Future.join(open.stream().map(s -> Transports.completion(s.channel.close())).toList())
-        .compose(closed -> vertx.executeBlocking(this::removeSocketFiles))
-        .mapEmpty();
+        .compose(closed -> vertx.executeBlocking(this::removeSocketFiles));
   }
 
   /** Says whether another process has the sockets too, and so needs their files to stay. */
@@ -213,11 +213,12 @@ public final class Listeners {
     throw new BindException("another process is listening there");
   }
 
-  private boolean removeSocketFiles() throws IOException {
+  private @Nullable Void removeSocketFiles() throws IOException {
     for (Path file : socketFiles) {
       Files.deleteIfExists(file);
     }
-    return socketFiles.removeIf(file -> true);
+    socketFiles.clear();
+    return null;
   }
 
   private final class Acceptor extends ChannelInboundHandlerAdapter {

@@ -11,7 +11,7 @@ import dev.carpool.config.ConfigLoader;
 import dev.carpool.config.ListenerConfig;
 import dev.carpool.login.Security;
 import dev.carpool.topology.Backends;
-import dev.carpool.transport.InheritedSockets;
+import dev.carpool.transport.Takeover;
 import dev.carpool.transport.Listeners;
 import dev.carpool.transport.Siblings;
 import dev.carpool.transport.Transports;
@@ -66,11 +66,12 @@ class PoolerBusTest {
     Monitor monitor = new Monitor(control, System::nanoTime, (pooler, lag) -> {});
     Console console = new Console(vertx.getOrCreateContext(), control, monitor, "1");
     MeterRegistry meters = new SimpleMeterRegistry();
-    listeners = Listeners.bind(vertx, config, new InheritedSockets()).await();
+    var siblings = new Siblings(vertx.getOrCreateContext(), config);
+    listeners = new Takeover(siblings).bind(vertx, config);
     var services =
         new PoolerServices(
             listeners,
-            new Siblings(vertx.getOrCreateContext(), config),
+            siblings,
             new Backends(),
             console,
             meters,
