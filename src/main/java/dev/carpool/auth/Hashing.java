@@ -23,7 +23,7 @@ public final class Hashing {
 
   private record Input(Secret passwordHash, String salt, int iterations) {}
 
-  private final Context loop;
+  private final Context context;
   private final WorkerExecutor workers;
   private final Map<Input, ScramKeys> remembered =
       new LinkedHashMap<>(16, 0.75f, true) {
@@ -36,7 +36,7 @@ public final class Hashing {
   private int queued;
 
   public Hashing(Context context) {
-    loop = context;
+    this.context = context;
     // A quarter of the cores, so that a flood of passwords leaves the rest to queries.
     int threads = Math.max(1, Runtime.getRuntime().availableProcessors() / 4);
     workers = context.owner().createSharedWorkerExecutor("carpool-hashing", threads);
@@ -67,7 +67,7 @@ public final class Hashing {
     Promise<T> result = Promise.promise();
     workers
         .executeBlocking(check, false)
-        .onComplete(done -> loop.runOnContext(v -> result.handle(done)));
+        .onComplete(done -> context.runOnContext(v -> result.handle(done)));
     return result.future().andThen(done -> queued--);
   }
 

@@ -1,13 +1,11 @@
 package dev.carpool.auth;
 
-import dev.carpool.transport.CommonName;
 import dev.carpool.config.AuthType;
+import dev.carpool.transport.CommonName;
 import java.security.cert.X509Certificate;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Predicate;
-import javax.naming.InvalidNameException;
-import javax.naming.ldap.LdapName;
 import org.jspecify.annotations.Nullable;
 
 /**

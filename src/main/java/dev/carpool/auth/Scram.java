@@ -6,7 +6,6 @@ import com.ongres.scram.common.ScramFunctions;
 import com.ongres.scram.common.ScramMechanism;
 import dev.carpool.auth.Credential.ScramKeys;
 import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.SqlState;
 import java.util.Base64;
 import javax.crypto.Mac;
 

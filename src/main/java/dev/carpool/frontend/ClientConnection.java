@@ -161,7 +161,10 @@ public final class ClientConnection
     return session.parseContext().dialect().clientEncoding();
   }
 
-  /** Whether it has no transaction and no server connection, and wants none. */
+  /**
+   * Whether it has no transaction and no server connection, and wants none. If so, its next request
+   * is reported to {@link Owner#onBusy}.
+   */
   boolean checkIdle() {
     reportedBusy =
         state != CLOSED && (state.isWaiting() || server() != null || session.isInTransaction());
@@ -319,6 +322,10 @@ public final class ClientConnection
     }
   }
 
+  /**
+   * Goes on if the client has lost nothing with the connection, repeats its request if that is
+   * harmless, and otherwise closes it.
+   */
   @Override
   public void onServerLost(ServerConnection lost, PgError error, boolean ranNothing) {
     boolean torn = lost.isMidMessage();

@@ -21,9 +21,7 @@ final class ClientMemory implements Reservations.Sender {
   /** An idle client's objects and socket, by a heap histogram of 5,000 on Java 25. */
   private static final int BASE_BYTES = 4400;
 
-  /**
-   * With BoringSSL the heap has 2,100 of these. The rest stands for a part of its native memory.
-   */
+  /** What TLS adds: 2,100 bytes of heap with BoringSSL, and a part of its native memory. */
   private static final int TLS_BYTES = 5000;
 
   /** The client, as its entry sees it. */
@@ -156,7 +154,7 @@ final class ClientMemory implements Reservations.Sender {
     return granted;
   }
 
-  /** The last read may bring what follows the message. */
+  /** Sizes the inbox for the message, and for what follows it in the last read. */
   private void takeRoom() {
     granted = true;
     requests.inbox.resize(channel.alloc(), claimed + budget.share());

@@ -52,7 +52,9 @@ final class PendingRequest implements ReadClient {
   /** The connection on which the catalog is being asked before the request may start. */
   private @Nullable ServerConnection consulting;
 
+  /** The catalog has been asked for this request, and is not asked again. */
   private boolean consulted;
+
   private boolean answeredByStandby;
   private long since;
 

@@ -78,9 +78,14 @@ final class ServerLease implements LeaseHolder {
   /** A listener's ReadyForQuery waits for its channels and notifications. */
   private boolean readyHeld;
 
+  /** The request whose follow-up questions {@link #tick} is timing, by its start. */
   private long followedRequest;
+
   private long followingSince;
+
+  /** The connection suits only the first request, so the next must wait to be routed. */
   private boolean oneRequest;
+
   private boolean ended;
 
   ServerLease(
@@ -393,7 +398,10 @@ final class ServerLease implements LeaseHolder {
     return session.pins;
   }
 
-  /** The questions that follow a request are timed from its answer, while the client reads. */
+  /**
+   * Gives up a connection that is slow to answer the questions that follow a request. They are
+   * timed from the request's answer, while the client reads.
+   */
   @Override
   public void tick(long now) {
     boolean waits = capture.isFollowing() && !responses.owesReady() && responses.out.isWritable();

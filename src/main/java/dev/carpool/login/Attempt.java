@@ -46,7 +46,10 @@ final class Attempt {
   private final Security security;
   private final Security.ListenerRules listenerRules;
   private final LoginServices services;
+
+  /** The refusal for a client that connected after Carpool began to stop. */
   private final @Nullable PgError tooLate;
+
   private final Consumer<Attempt> onEnd;
   private final StartupReader startupReader;
   private final long arrived = System.nanoTime();
@@ -279,7 +282,8 @@ final class Attempt {
   }
 
   /**
-   * PostgreSQL keeps 63 bytes, so the name gives way to the address, which it cannot then forge.
+   * Appends the client's address to an application name. PostgreSQL keeps 63 bytes, so the name is
+   * cut to fit, or a long one could end in a forged address.
    */
   private String withClient(String name) {
     if (name.isEmpty()) {

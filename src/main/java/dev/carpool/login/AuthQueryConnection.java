@@ -44,7 +44,7 @@ final class AuthQueryConnection {
   /** A connection that could not be opened is not tried again sooner, however many clients ask. */
   static final long RETRY_MILLIS = 250;
 
-  /** All that the client says of a server that has not offered TLS. */
+  /** All that the driver says of a server that has not offered TLS. */
   private static final String NO_TLS = "Postgres Server does not handle SSL connection";
 
   /** One that is {@code forConsole} takes no slot, so that an operator gets in at the cap. */
@@ -131,7 +131,7 @@ final class AuthQueryConnection {
         .onSuccess(
             opened -> {
               opened.closeHandler(ended -> close());
-              // Left to itself, the client logs notices and the end of an idle connection.
+              // Left to itself, the driver logs notices and the end of an idle connection.
               opened.exceptionHandler(cause -> close());
               opened.noticeHandler(notice -> {});
               loop.after(REVIEW_MILLIS, () -> review(host));
@@ -139,7 +139,7 @@ final class AuthQueryConnection {
         .onFailure(cause -> connecting.onSuccess(PgConnection::close));
   }
 
-  /** The client's own "prefer" goes on in plain text after any failure. */
+  /** Logs in. The driver's own "prefer" would go on in plain text after any failure of TLS. */
   private Future<PgConnection> logIn(PgConnectOptions options) {
     if (options.getSslMode() != SslMode.PREFER) {
       return PgConnection.connect(context.owner(), options);

@@ -44,6 +44,7 @@ final class Authentication {
   /** Why the password will be refused, for the log. */
   private String fault = "the password is wrong";
 
+  /** The client is challenged with a made-up password, and is refused whatever it answers. */
   private boolean decoy;
 
   Authentication(Prompts prompts, Security security, LoginServices services, Peer peer) {
@@ -60,7 +61,8 @@ final class Authentication {
     if (role == null) {
       return identify(method, local);
     }
-    // Loading has ruled the first out. A rule for replication says nothing about this database.
+    // Loading refuses a rule that would let a client in unchecked. A rule for replication escapes
+    // that test, since it names no database.
     if (!method.isCheckedByCarpool(config.storesPasswords(peer.database()))
         || peer.physicalReplication()) {
       throw PgError.fatal(

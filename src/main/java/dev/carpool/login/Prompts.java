@@ -2,7 +2,6 @@ package dev.carpool.login;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
-import dev.carpool.protocol.ClientMessage;
 import dev.carpool.auth.Credential.Md5Hash;
 import dev.carpool.auth.Credential.Password;
 import dev.carpool.auth.Credential.ScramKeys;
@@ -10,6 +9,7 @@ import dev.carpool.auth.Md5;
 import dev.carpool.auth.ScramServer;
 import dev.carpool.auth.ScramVerifier;
 import dev.carpool.auth.Secret;
+import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;

@@ -1,7 +1,7 @@
 package dev.carpool.login;
 
-import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.ClientMessage;
+import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.StartupPacket;
 import dev.carpool.protocol.StartupPacket.Encryption;
 import dev.carpool.transport.Handshake;

@@ -56,7 +56,10 @@ public final class Throttle {
   private final LoginTarget target;
   private final EventLoop loop;
 
-  /** Hashes, to keep no password. A collision skips the queue once, and is then removed. */
+  /**
+   * The keys that worked last time, as hashes so that no password is kept. A collision skips the
+   * queue once, and is then removed.
+   */
   private final Set<Integer> known =
       Collections.newSetFromMap(
           new LinkedHashMap<>(16, 0.75f, true) {
@@ -225,7 +228,7 @@ public final class Throttle {
     return Objects.requireNonNull(queued.remove(key)).waiters();
   }
 
-  /** As opposed to the server's state, a limit, or one client's startup parameters. */
+  /** Whether the credential failed, not the server, a limit or one client's startup parameters. */
   private static boolean aboutTheCredential(Throwable failure) {
     String state = PgError.from(failure).sqlState();
     return state.startsWith("28") || state.equals(SqlState.INVALID_CATALOG_NAME);

@@ -14,7 +14,10 @@ public record MemoryLimits(long heap, long buffers) {
   /** What the process takes with no client. */
   private static final long BASE_BYTES = 24 << 20;
 
-  /** The rest of the heap is for garbage and work in progress, and of buffers for rounding. */
+  /**
+   * One pooler's part of what this JVM may use. Some heap is left for garbage and work in progress,
+   * and some direct memory for the allocator's rounding.
+   */
   public static MemoryLimits ofThisProcess(int poolers) {
     long heap = Runtime.getRuntime().maxMemory();
     return new MemoryLimits(

@@ -73,20 +73,20 @@ public final class Reservations {
                 sender.evict(reason);
               }
             });
-    boolean overtakes = false;
+    boolean earlierWaits = false;
     for (Sender sender : List.copyOf(waiting.keySet())) {
       Claim claim = waiting.get(sender);
       if (claim == null) {
         continue;
       }
-      if ((!overtakes || sender.isLinked()) && fits(sender, claim.bytes)) {
+      if ((!earlierWaits || sender.isLinked()) && fits(sender, claim.bytes)) {
         waiting.remove(sender);
         grant(sender, claim.bytes, now);
         sender.onRoom();
       } else if (sender.patience() > 0 && now - claim.since > sender.patience()) {
         sender.evict(reason);
       } else {
-        overtakes = true;
+        earlierWaits = true;
       }
     }
   }

@@ -140,7 +140,11 @@ public final class Messages {
 
   /** An Execute with no row limit. */
   public static void execute(ByteBuf out, byte[] portal) {
-    out.writeByte(ClientMessage.EXECUTE).writeInt(9 + portal.length).writeBytes(portal).writeByte(0).writeInt(0);
+    out.writeByte(ClientMessage.EXECUTE)
+        .writeInt(9 + portal.length)
+        .writeBytes(portal)
+        .writeByte(0)
+        .writeInt(0);
   }
 
   /** A Describe ('D') or Close ('C') of a statement ('S') or portal ('P'). */

@@ -123,7 +123,8 @@ public final class ReplyQueue {
     unsynced = false;
     boolean due =
         head != null
-            && (head.request == ClientMessage.SYNC || (!isExtended(head) && (begun || doubtfulSyncs == 0)));
+            && (head.request == ClientMessage.SYNC
+                || (!isExtended(head) && (begun || doubtfulSyncs == 0)));
     if (due) {
       finish(Outcome.COMPLETED);
       return true;
@@ -148,7 +149,8 @@ public final class ReplyQueue {
     begun = true;
     if (type == ServerMessage.COPY_IN) {
       copyingIn = true;
-    } else if (copyingIn && (type == ServerMessage.COMMAND_COMPLETE || type == ServerMessage.ERROR)) {
+    } else if (copyingIn
+        && (type == ServerMessage.COMMAND_COMPLETE || type == ServerMessage.ERROR)) {
       leaveCopy(type == ServerMessage.ERROR);
     }
     if (!isExtended(head)) {
@@ -179,9 +181,14 @@ public final class ReplyQueue {
     return switch (type) {
       case ServerMessage.PARSE_COMPLETE -> require(request == ClientMessage.PARSE, type);
       case ServerMessage.BIND_COMPLETE -> require(request == ClientMessage.BIND, type);
-      case ServerMessage.CLOSE_COMPLETE -> require(request == ClientMessage.CLOSE || request == FENCE, type);
-      case ServerMessage.ROW_DESCRIPTION, ServerMessage.NO_DATA -> require(request == ClientMessage.DESCRIBE, type);
-      case ServerMessage.COMMAND_COMPLETE, ServerMessage.EMPTY_QUERY, ServerMessage.PORTAL_SUSPENDED -> require(request == ClientMessage.EXECUTE, type);
+      case ServerMessage.CLOSE_COMPLETE ->
+          require(request == ClientMessage.CLOSE || request == FENCE, type);
+      case ServerMessage.ROW_DESCRIPTION, ServerMessage.NO_DATA ->
+          require(request == ClientMessage.DESCRIBE, type);
+      case ServerMessage.COMMAND_COMPLETE,
+          ServerMessage.EMPTY_QUERY,
+          ServerMessage.PORTAL_SUSPENDED ->
+          require(request == ClientMessage.EXECUTE, type);
       default -> false;
     };
   }

@@ -15,7 +15,7 @@ public final class Descriptors {
 
   /**
    * Whether a new channel is into the last eighth of the open-file limit. The kernel hands out the
-   * lowest free number, so nothing needs counting. NIO hides the number, and never is.
+   * lowest free number, so nothing needs counting. NIO hides the number, so there the answer is no.
    */
   public static boolean areScarce(Channel channel) {
     if (channel instanceof UnixChannel unix && SYSTEM instanceof UnixOperatingSystemMXBean os) {

@@ -1,6 +1,5 @@
 package dev.carpool.transport;
 
-import org.jspecify.annotations.Nullable;
 import dev.carpool.config.Config;
 import dev.carpool.config.ConfigException;
 import dev.carpool.config.HostPort;
@@ -34,6 +33,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BiConsumer;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 

@@ -142,7 +142,8 @@ public final class Outbox implements Sink {
   }
 
   /**
-   * Charges for a backlog. Netty reports only the crossing of a water mark, so it asks for more.
+   * Charges for a backlog. Netty reports only the crossing of a water mark, so an empty write
+   * behind the backlog tells when it has gone.
    */
   private void measure() {
     long pending =

@@ -13,8 +13,6 @@ import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
 import java.util.Objects;
-import javax.naming.InvalidNameException;
-import javax.naming.ldap.LdapName;
 import javax.net.ssl.SSLEngine;
 import javax.net.ssl.TrustManager;
 import javax.net.ssl.X509ExtendedTrustManager;
@@ -108,7 +106,8 @@ public final class ServerTrust extends X509ExtendedTrustManager {
       }
       commonNameCounts &= !kind.equals(address == null ? DNS_NAME : IP_ADDRESS);
     }
-    return commonNameCounts && CommonName.of(certificate).filter(name -> matches(name, host)).isPresent();
+    return commonNameCounts
+        && CommonName.of(certificate).filter(name -> matches(name, host)).isPresent();
   }
 
   /** A wildcard stands for the whole first label. Only ASCII letters have another case. */

@@ -1,4 +1,4 @@
-/** Sockets: listening, dialling, TLS and the PROXY protocol. */
+/** Sockets: listening, dialling, TLS, the PROXY protocol, output buffers and takeovers. */
 @NullMarked
 package dev.carpool.transport;
 

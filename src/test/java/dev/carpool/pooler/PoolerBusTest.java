@@ -11,9 +11,9 @@ import dev.carpool.config.ConfigLoader;
 import dev.carpool.config.ListenerConfig;
 import dev.carpool.login.Security;
 import dev.carpool.topology.Backends;
-import dev.carpool.transport.Takeover;
 import dev.carpool.transport.Listeners;
 import dev.carpool.transport.Siblings;
+import dev.carpool.transport.Takeover;
 import dev.carpool.transport.Transports;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
@@ -70,12 +70,7 @@ class PoolerBusTest {
     listeners = new Takeover(siblings).bind(vertx, config);
     var services =
         new PoolerServices(
-            listeners,
-            siblings,
-            new Backends(),
-            console,
-            meters,
-            new LoginMetrics(meters));
+            listeners, siblings, new Backends(), console, meters, new LoginMetrics(meters));
     for (int i = 0; i < POOLERS; i++) {
       PoolerVerticle pooler = new PoolerVerticle(i, security, bus, services);
       vertx
