@@ -6,7 +6,7 @@
 
   <groupId>dev.carpool</groupId>
   <artifactId>carpool</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <name>Carpool</name>
   <description>A PostgreSQL connection pooler</description>
 

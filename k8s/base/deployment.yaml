@@ -26,7 +26,7 @@ spec:
               app.kubernetes.io/name: carpool
       containers:
         - name: carpool
-          image: carpool:0.1.0
+          image: carpool:0.2.0
           args: [--config, /etc/carpool/config/carpool.yaml]
           ports:
             - {name: postgres, containerPort: 6432}

@@ -20,7 +20,7 @@ spec:
       # after it.
       initContainers:
         - name: carpool
-          image: carpool:0.1.0
+          image: carpool:0.2.0
           restartPolicy: Always
           env:
             - {name: CARPOOL_BACKEND, value: "postgres:5432"}
