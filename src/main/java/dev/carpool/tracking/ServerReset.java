@@ -12,7 +12,10 @@ import java.util.Collections;
 import java.util.EnumSet;
 import java.util.Set;
 
-/** Deals with the server connection of a client that has gone: reset it if possible, else close. */
+/**
+ * Resets the server connection of a client that has gone, or closes it if no reset would do. Runs
+ * on the connection's event loop.
+ */
 public final class ServerReset {
   /** DISCARD ALL undoes none of these. A backend that has had temp tables has fixed its buffers. */
   private static final int LASTING = Effects.LOAD | Effects.SEED | Effects.TEMP;

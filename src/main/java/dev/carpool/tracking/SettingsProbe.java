@@ -127,12 +127,11 @@ final class SettingsProbe {
         names.add(name);
       }
     }
-    if (!opaque) {
-      names.removeIf(this::isReported);
-    }
     if (opaque) {
       names.addAll(ROLES);
       setInSession = query.query(SET_IN_SESSION);
+    } else {
+      names.removeIf(this::takeReported);
     }
     if (!names.isEmpty()) {
       values =
@@ -148,7 +147,7 @@ final class SettingsProbe {
    * Takes the value of a setting that the client is sure to have given one, if the server reports
    * it.
    */
-  private boolean isReported(String name) {
+  private boolean takeReported(String name) {
     if (!uses.has(name, ASSIGNED)
         || !isCertain(name)
         || uses.mayHave(name, RESET | RESET_UNSEEN)
@@ -171,8 +170,8 @@ final class SettingsProbe {
   Future<Void> conclude() {
     List<String> doubtful = new ArrayList<>();
     for (String[] row : values) {
-      String value = row[1] == null ? null : Sql.fromHex(row[1]);
-      if (value != null) {
+      if (row[1] != null) {
+        String value = Sql.fromHex(row[1]);
         String own = ownValue(row[0], value, row[2] == null ? "" : Sql.fromHex(row[2]));
         found.put(row[0], own == null ? value : own);
         if (own == null) {

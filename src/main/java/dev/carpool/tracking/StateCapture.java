@@ -1,10 +1,8 @@
 package dev.carpool.tracking;
 
-import dev.carpool.backend.CompiledTypes;
 import dev.carpool.backend.InternalQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Reach;
-import dev.carpool.notify.ListenConnection;
 import dev.carpool.notify.Subscription;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
@@ -24,8 +22,6 @@ import dev.carpool.sql.SettingUses;
 import dev.carpool.sql.StatementKind;
 import dev.carpool.stats.Counter;
 import io.vertx.core.Future;
-import java.util.List;
-import java.util.Map;
 import java.util.Set;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
@@ -42,9 +38,6 @@ public final class StateCapture {
       Counter.of(
           "probes", "Times that a server connection was asked what state a transaction left.");
 
-  /** The effects with which a statement may read or change its session's channels. */
-  private static final int MAY_LISTEN = Effects.LISTEN | Effects.OPAQUE | Effects.UNKNOWN;
-
   private static final Premises.Kind LEFT_NOTHING =
       new Premises.Kind("may have left state on a server connection that was lost", false);
 
@@ -54,9 +47,11 @@ public final class StateCapture {
   private final Session session;
   private final TransactionEffects effects;
   private final SequenceCapture sequences;
-  private final Supplier<Subscription> subscriber;
+  private final ChannelCapture channels;
+  private final TypeCapture types;
   private final Reply followed = Reply.SWALLOW.then(outcome -> this.following--);
-  private @Nullable Subscription subscription;
+
+  /** The batches of {@link #followRequest} that are unanswered. */
   private int following;
 
   /** {@code subscriber} subscribes the client to its pool's listening connection. */
@@ -69,12 +64,12 @@ public final class StateCapture {
     this.session = session;
     this.effects = effects;
     this.sequences = new SequenceCapture(group, session, effects);
-    this.subscriber = subscriber;
-    this.subscription = session.channels.isEmpty() ? null : subscriber.get();
+    this.channels = new ChannelCapture(session, subscriber);
+    this.types = new TypeCapture(group.catalog, session, effects);
   }
 
   public @Nullable Subscription subscription() {
-    return subscription;
+    return channels.subscription();
   }
 
   /** Whether a request is one whole transaction that cannot tell which channels its client has. */
@@ -86,7 +81,8 @@ public final class StateCapture {
       return false;
     }
     Reach reach = group.catalog.lastKnown(request);
-    return reach != null && ((request.effects() | reach.effects()) & MAY_LISTEN) == 0;
+    return reach != null
+        && ((request.effects() | reach.effects()) & ChannelCapture.MAY_LISTEN) == 0;
   }
 
   /** Where in a request's own batch its check for DDL may go, which saves the server a write. */
@@ -134,7 +130,10 @@ public final class StateCapture {
     sequences.follow(server);
   }
 
-  /** Sends them in a batch of their own, behind a request that had no {@link Place} for them. */
+  /**
+   * Sends those questions in a batch of their own, behind a request that had no {@link Place} for
+   * them.
+   */
   public void followRequest(ServerConnection server) {
     if (!server.ddl.isSent() && effects.endsPlainly() && mayCheck(server)) {
       follow(server);
@@ -143,10 +142,15 @@ public final class StateCapture {
     }
   }
 
+  /** Whether such a batch is unanswered. */
+  public boolean isFollowing() {
+    return following > 0;
+  }
+
   private boolean mayCheck(ServerConnection server) {
     return effects.hasNames()
         && !session.isSessionMode()
-        && subscription == null
+        && !channels.listens()
         && !effects.shows(Effects.LISTEN)
         && !server.ddl.isBlind()
         // Under this default, a query may wait for other transactions.
@@ -157,14 +161,9 @@ public final class StateCapture {
    * Settles an open transaction that is known to have only read, and returns false for any other.
    */
   public boolean settleEarly(ServerConnection server) {
-    return subscription == null
+    return !channels.listens()
         && effects.onlyReads(effects.knownEffects(group.catalog.factsSince(server)))
         && settleAtOnce(server);
-  }
-
-  /** Whether those questions are unanswered. */
-  public boolean isFollowing() {
-    return following > 0;
   }
 
   /** Settles a transaction that needs no message, and returns false for any other. */
@@ -184,7 +183,7 @@ public final class StateCapture {
         || !session.pins.isEmpty()
         || !effects.prepared().isEmpty()
         || session.premises.breach() != null
-        || (subscription != null && (known & (MAY_LISTEN | Effects.NOTIFY)) != 0)
+        || (channels.listens() && (known & (ChannelCapture.MAY_LISTEN | Effects.NOTIFY)) != 0)
         || (known != 0 && unjudgedRead(server) != null)
         || !group.notifiers.settleAtOnce(server, known)) {
       return false;
@@ -300,36 +299,36 @@ public final class StateCapture {
     return resolve(server)
         .compose(
             left ->
-                left.has(Effects.OPAQUE)
-                        || left.settings().has(SettingUses.ANY, SettingUses.CHANGED)
+                left.maySetAnything()
                     ? learnReaders(server).map(left)
                     : Future.succeededFuture(left))
-        .compose(
-            left -> {
-              Set<Pin> pinned = Set.copyOf(session.pins);
-              pinForGood(Pin.LOADED_LIBRARY, left.has(Effects.LOAD));
-              pinForGood(Pin.RANDOM_SEED, left.has(Effects.SEED));
-              pinForGood(Pin.COMPUTED_SETTING, left.has(Effects.COMPUTED_SETTING));
-              if (left.has(Effects.DDL) && !effects.shows(Effects.DDL)) {
-                group.catalog.changed();
-              }
-              SessionProbe probe = new SessionProbe(group, session, server, left);
-              return probe
-                  .run(subscription != null && left.has(MAY_LISTEN), sequences, effects.analyses())
-                  .map(
-                      probed -> {
-                        blamePins(pinned);
-                        Analysis read = unjudgedRead(server);
-                        Analysis text = read != null ? read : unjudgedStatement(server);
-                        noteTypes(server, left);
-                        conclude(server, left.effects());
-                        Future<Void> listening = listen(server, probe.channels(), left);
-                        return text == null
-                            ? listening
-                            : listening.compose(
-                                done ->
-                                    group.catalog.paths.learn(text, session.settings(), server));
-                      });
+        .compose(left -> probe(server, left));
+  }
+
+  private Future<Future<Void>> probe(ServerConnection server, TransactionEffects.Summary left) {
+    Set<Pin> pinned = Set.copyOf(session.pins);
+    pinForGood(Pin.LOADED_LIBRARY, left.has(Effects.LOAD));
+    pinForGood(Pin.RANDOM_SEED, left.has(Effects.SEED));
+    pinForGood(Pin.COMPUTED_SETTING, left.has(Effects.COMPUTED_SETTING));
+    if (left.has(Effects.DDL) && !effects.shows(Effects.DDL)) {
+      group.catalog.changed();
+    }
+    SessionProbe probe = new SessionProbe(group, session, server, left);
+    boolean listens = channels.listens() && left.has(ChannelCapture.MAY_LISTEN);
+    return probe
+        .run(listens, sequences, effects.analyses())
+        .map(
+            probed -> {
+              blamePins(pinned);
+              Analysis read = unjudgedRead(server);
+              Analysis text = read != null ? read : unjudgedStatement(server);
+              types.notePath(server, left);
+              conclude(server, left.effects());
+              Future<Void> listening = channels.handOver(server, probe.channels(), left);
+              return text == null
+                  ? listening
+                  : listening.compose(
+                      done -> group.catalog.paths.learn(text, session.settings(), server));
             });
   }
 
@@ -390,51 +389,12 @@ public final class StateCapture {
   /** Records what a departed client's transactions left that DISCARD ALL does not undo. */
   void noteLasting(ServerConnection server, TransactionEffects.Summary left) {
     left.settings().names(SettingUses.CHANGED).forEach(server.state.traits::define);
-    if (left.has(Effects.OPAQUE) || left.settings().has(SettingUses.ANY, SettingUses.CHANGED)) {
+    if (left.maySetAnything()) {
       server.state.traits.mayDefineOthers(session, -1, true);
       server.state.noteUnreadCode(session);
     }
-    noteTypes(server, left);
-    noteLayouts(server, left.effects());
-  }
-
-  private void noteLayouts(ServerConnection server, int left) {
-    List<Analysis> texts = effects.analyses();
-    for (int i = 0; i < texts.size(); i++) {
-      noteLayout(server, texts.get(i));
-    }
-    if ((left & Effects.OPAQUE) != 0 && effects.mayCallAnything()) {
-      noteLayout(server, group.catalog.declarations.text());
-    }
-  }
-
-  private void noteLayout(ServerConnection server, Analysis text) {
-    Reach reach = group.catalog.lastKnown(text);
-    if (reach != null && reach.layout() != 0) {
-      CompiledTypes types = server.state.traits.types;
-      types.add(reach.layout(), text, group.catalog.factsSince(server), session);
-      for (Map.Entry<String, String> type : reach.fixedTypes().entrySet()) {
-        if (!types.hasFixed(type.getKey())) {
-          types.fix(
-              type.getKey(), type.getValue(), effects.expectedType(type.getKey(), type.getValue()));
-        }
-      }
-    }
-  }
-
-  private void noteTypes(ServerConnection server, TransactionEffects.Summary left) {
-    Reach declared =
-        left.has(Effects.OPAQUE) && effects.mayCallAnything()
-            ? group.catalog.declarations.reach()
-            : null;
-    boolean known =
-        left.has(Effects.KEEPS_TYPES)
-            || (declared != null
-                && ((declared.effects() & Effects.KEEPS_TYPES) != 0 || declared.partial()));
-    if (known || (declared != null && declared.hidden())) {
-      server.state.traits.types.addPath(
-          session, known, known && (left.settings().mayChangePath() || effects.runsUnreadCode()));
-    }
+    types.notePath(server, left);
+    types.noteLayouts(server, left.effects());
   }
 
   private void blamePins(Set<Pin> before) {
@@ -455,7 +415,7 @@ public final class StateCapture {
       group.statements.scrubbed(effects.analyses());
     }
     if ((left & (Effects.UNKNOWN | Effects.OPAQUE | Effects.RUNS_ROUTINE)) != 0) {
-      noteLayouts(server, left);
+      types.noteLayouts(server, left);
     }
     if ((left & Effects.OPAQUE) != 0) {
       server.state.noteUnreadCode(session);
@@ -470,32 +430,6 @@ public final class StateCapture {
     sequences.conclude(server, left);
 
     effects.clear();
-  }
-
-  private Future<Void> listen(
-      ServerConnection server, @Nullable Set<String> channels, TransactionEffects.Summary left) {
-    if (subscription == null && (channels == null || channels.isEmpty())) {
-      return Future.succeededFuture();
-    }
-    Subscription current = subscription == null ? subscriber.get() : subscription;
-    ListenConnection shared = current.listenConnection();
-    Future<Void> moved = Future.succeededFuture();
-    if (channels != null && server.state.hasChannelsOf(session)) {
-      subscription = channels.isEmpty() ? null : current;
-      moved =
-          shared
-              .takeOver(current, channels, server)
-              .onSuccess(done -> server.state.channelsAreOf(session));
-    } else if (channels != null
-        && (left.has(Effects.LISTEN | Effects.OPAQUE) || !channels.isEmpty())) {
-      return Future.failedFuture(
-          PgError.fatal(
-              SqlState.FEATURE_NOT_SUPPORTED,
-              "terminating connection because DDL has just made its statement use its channels"));
-    }
-    return left.has(Effects.NOTIFY | Effects.OPAQUE)
-        ? moved.compose(done -> shared.catchUp())
-        : moved;
   }
 
   /** Learns the result columns of what PREPARE made. One that no longer parses stays as it is. */

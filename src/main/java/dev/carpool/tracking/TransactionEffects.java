@@ -59,6 +59,7 @@ public final class TransactionEffects {
 
   private static final int MAX_ANALYSES = 4096;
   private static final int MAX_BYTES = 4 << 20;
+  private static final int FIRST_COMPACTION = 32;
 
   /**
    * All that the statements reach.
@@ -71,44 +72,51 @@ public final class TransactionEffects {
     public boolean has(int bits) {
       return (effects & bits) != 0;
     }
+
+    /** Whether it may have changed a setting that no text names. */
+    boolean maySetAnything() {
+      return has(Effects.OPAQUE) || settings.has(SettingUses.ANY, SettingUses.CHANGED);
+    }
   }
 
+  /**
+   * Whether a change of this setting, inside a transaction, brings no custom setting into being.
+   */
+  final Predicate<String> isNothingNew;
+
+  final PathClaims claims;
+  final SentVerdicts verdicts;
   private final Session session;
   private final PoolGroup group;
-  final Predicate<String> isNothingNew;
-  final PathClaims claims;
   private final ArrayList<Analysis> analyses = new ArrayList<>(0);
-
-  /** The verdicts that stood when the statements were sent. DDL may since have removed what ran. */
-  private final ArrayList<Reach> earlier = new ArrayList<>(0);
-
   private final Set<String> prepared = new LinkedHashSet<>(0);
 
   /** What the texts do not show: the parameters' part. */
   private SettingUses settings = SettingUses.NONE;
 
-  /** What the database's declarations reached when the first statement was sent. */
-  private @Nullable Reach declared;
-
-  private boolean dropped;
-  private boolean narrowed;
   private @Nullable Analysis latest;
   private int argumentEffects;
   private int effects;
   private int flow;
-  private boolean named;
-  private boolean unjudged;
-  private boolean unjudgedInBlock;
+
+  /** There was no room to keep some statement. */
+  private boolean dropped;
+
+  /** The claims have been confirmed, and stand in for the verdicts. */
+  private boolean narrowed;
+
+  /** Some text has a command on a prepared statement, or a reset. */
   private boolean commands;
+
   private boolean failed;
-  private int routineChanges;
-  private int compactAt = 32;
+  private int compactAt = FIRST_COMPACTION;
   private long bytes;
 
   public TransactionEffects(Session session, PoolGroup group) {
     this.session = session;
     this.group = group;
     claims = new PathClaims(group.catalog.paths, session);
+    verdicts = new SentVerdicts(group.catalog);
     isNothingNew =
         name ->
             !name.equals(SettingUses.ANY) && (!SettingUses.isCustom(name) || session.defines(name));
@@ -116,7 +124,7 @@ public final class TransactionEffects {
 
   /** Records that the backend will have heard of all DDL so far when it runs what comes next. */
   public void begin() {
-    routineChanges = group.catalog.routineChanges();
+    verdicts.begin();
   }
 
   public void note(Analysis analysis) {
@@ -128,7 +136,9 @@ public final class TransactionEffects {
     effects |= analysis.effects();
     flow = Flow.then(flow, analysis.flow());
     commands |= !analysis.commands().isEmpty();
-    declared = latest == null ? group.catalog.declarations.reach() : declared;
+    if (latest == null) {
+      verdicts.noteDeclarations();
+    }
     latest = analysis;
     if (analyses.isEmpty() || analyses.get(analyses.size() - 1) != analysis) {
 
@@ -136,21 +146,7 @@ public final class TransactionEffects {
       bytes += analysis.weight();
       group.customSettings.learn(analysis.settings());
       if (!analysis.names().isEmpty()) {
-        named = true;
-        Reach reach = group.catalog.lastKnown(analysis);
-        unjudged |= reach == null;
-        unjudgedInBlock |= reach == null && (flow & Flow.OPENS) != 0;
-        if (reach != null) {
-          earlier.add(reach);
-          claims.note(analysis, reach);
-          // A backend hears of DDL only when it takes a lock, so it may run a routine's former
-          // body.
-          if (routineChanges != group.catalog.routineChanges()
-              && (reach.effects() & Effects.RUNS_ROUTINE) != 0) {
-            effects |= UNREAD;
-          }
-          group.router.certain.reaches(analysis, reach);
-        }
+        noteVerdict(analysis);
       }
       if (analyses.size() >= compactAt || bytes > 2 * MAX_BYTES) {
         compact();
@@ -160,6 +156,20 @@ public final class TransactionEffects {
 
   public void note(int bits) {
     effects |= bits;
+  }
+
+  private void noteVerdict(Analysis analysis) {
+    Reach reach = group.catalog.lastKnown(analysis);
+    if (reach == null) {
+      verdicts.noteMissing((flow & Flow.OPENS) != 0);
+      return;
+    }
+    verdicts.note(reach);
+    claims.note(analysis, reach);
+    if (verdicts.mayRunFormerBody(reach.effects())) {
+      effects |= UNREAD;
+    }
+    group.router.certain.reaches(analysis, reach);
   }
 
   /** Records that there was no room to keep some statement. */
@@ -275,7 +285,7 @@ public final class TransactionEffects {
     return summarize(reaches, byClaims);
   }
 
-  /** Goes by the claims from now on, if they hold for a transaction that has ended. */
+  /** Goes by the claims from here on, if they hold for a transaction that has ended. */
   void narrow() {
     Summary foreseen = claims.isEmpty() || !claims.hold() ? null : foreseen();
     narrowed =
@@ -311,7 +321,7 @@ public final class TransactionEffects {
       return Future.succeededFuture(true);
     }
     Summary known = lastKnown();
-    if (shows(VISIBLE) || (known != null && (known.has(VISIBLE) || !named))) {
+    if (shows(VISIBLE) || (known != null && (known.has(VISIBLE) || !hasNames()))) {
       return Future.succeededFuture(known != null && !known.has(VISIBLE));
     }
     List<Analysis> sent = List.copyOf(analyses);
@@ -331,10 +341,9 @@ public final class TransactionEffects {
   public void clear() {
     bytes = 0;
     analyses.clear();
-    earlier.clear();
+    verdicts.clear();
     prepared.clear();
     latest = null;
-    declared = null;
     dropped = false;
     narrowed = false;
     claims.clear();
@@ -342,22 +351,13 @@ public final class TransactionEffects {
     argumentEffects = 0;
     effects = 0;
     flow = 0;
-    named = false;
-    unjudged = false;
-    unjudgedInBlock = false;
     commands = false;
     failed = false;
-    if (compactAt > 32) {
-      compactAt = 32;
+    if (compactAt > FIRST_COMPACTION) {
+      compactAt = FIRST_COMPACTION;
       analyses.trimToSize();
-      earlier.trimToSize();
+      verdicts.trimToSize();
     }
-  }
-
-  /** Whether a verdict that stood when its statement was sent had this among its fixed types. */
-  boolean expectedType(String name, String bySchema) {
-    return (declared != null && bySchema.equals(declared.fixedTypes().get(name)))
-        || earlier.stream().anyMatch(reach -> bySchema.equals(reach.fixedTypes().get(name)));
   }
 
   /** Whether a statement may have called routines that its latest verdict does not know of. */
@@ -371,7 +371,7 @@ public final class TransactionEffects {
                 });
   }
 
-  /** Whether that is for another reason than hidden catalogs. */
+  /** Whether a statement runs code that cannot be read, for another reason than hidden catalogs. */
   boolean runsUnreadCode() {
     return dropped
         || analyses.stream()
@@ -386,7 +386,7 @@ public final class TransactionEffects {
 
   /** Whether a routine turns out to change the role, which was not known when it was called. */
   boolean changedRoleUnforeseen() {
-    return unjudged
+    return verdicts.areIncomplete()
         && analyses.stream()
             .map(group.catalog::lastKnown)
             .anyMatch(
@@ -400,7 +400,7 @@ public final class TransactionEffects {
     return prepared;
   }
 
-  /** For effects that last a whole session, once its DDL has been announced. */
+  /** Drops the DDL, which has been announced, from a record that lasts a whole session. */
   void forgetDdl() {
     effects &= ~Effects.DDL;
   }
@@ -411,7 +411,7 @@ public final class TransactionEffects {
 
   /** Whether any verdict rests on the catalog. */
   boolean hasNames() {
-    return named;
+    return verdicts.hasNames();
   }
 
   /**
@@ -425,15 +425,9 @@ public final class TransactionEffects {
         && !session.value("default_transaction_isolation").equalsIgnoreCase("serializable");
   }
 
-  /**
-   * The effects by the verdicts that stood when the statements were sent, as far as there were any.
-   */
+  /** The effects by the verdicts that stood when the statements were sent, if each had one. */
   int expected() {
-    int all = effects;
-    for (int i = 0; i < earlier.size(); i++) {
-      all |= earlier.get(i).effects();
-    }
-    return unjudged ? Effects.UNRESOLVED : all;
+    return verdicts.areIncomplete() ? Effects.UNRESOLVED : effects | verdicts.effects();
   }
 
   /**
@@ -457,7 +451,7 @@ public final class TransactionEffects {
       Reach claimed = narrowed && reach != null ? claims.claimed(analyses.get(i)) : null;
       all |= effectsOf(claimed != null ? claimed : reach, 0);
     }
-    for (int i = 0; i < earlier.size(); i++) {
+    for (int i = 0; i < verdicts.size(); i++) {
       all |= effectsOf(earlier(i, narrowed), Effects.UNVERIFIABLE);
     }
     return withFormerBodies(all);
@@ -465,11 +459,7 @@ public final class TransactionEffects {
 
   /** A statement that had no verdict when it was sent may have run a body that is gone by now. */
   private int withFormerBodies(int all) {
-    return unjudgedInBlock
-            && (all & Effects.RUNS_ROUTINE) != 0
-            && routineChanges != group.catalog.routineChanges()
-        ? all | UNREAD
-        : all;
+    return verdicts.areIncompleteInBlock() && verdicts.mayRunFormerBody(all) ? all | UNREAD : all;
   }
 
   /** {@code reaches} has one for each of {@link #analyses}. */
@@ -482,7 +472,7 @@ public final class TransactionEffects {
     SettingUses uses = new SettingUses();
     uses.addAll(settings, 0);
     Set<Long> sequences = new HashSet<>();
-    for (int i = 0; i < reaches.size() + earlier.size(); i++) {
+    for (int i = 0; i < reaches.size() + verdicts.size(); i++) {
       Reach reach = i < reaches.size() ? reaches.get(i) : earlier(i - reaches.size(), byClaims);
       all |= reach.effects() & ~(i < reaches.size() ? 0 : Effects.UNVERIFIABLE);
       uses.addAll(reach.settings(), 0);
@@ -494,7 +484,7 @@ public final class TransactionEffects {
   }
 
   private Reach earlier(int index, boolean byClaims) {
-    return byClaims ? claims.insteadOf(earlier.get(index)) : earlier.get(index);
+    return byClaims ? claims.insteadOf(verdicts.get(index)) : verdicts.get(index);
   }
 
   private int effectsOf(@Nullable Reach reach, int ignored) {
@@ -511,14 +501,13 @@ public final class TransactionEffects {
   }
 
   /**
-   * Past the bound, the statements count as unread, and one text with their names stands for them.
+   * Drops repeated statements. Past the bound, all count as unread, and one text with their names
+   * stands for them.
    */
   private void compact() {
     Set<Analysis> distinct = new LinkedHashSet<>(analyses);
-    Set<Reach> verdicts = new LinkedHashSet<>(earlier);
     analyses.clear();
-    earlier.clear();
-    earlier.addAll(verdicts.stream().limit(MAX_ANALYSES).toList());
+    verdicts.compact(MAX_ANALYSES);
     bytes = distinct.stream().mapToLong(Analysis::weight).sum();
     if (distinct.size() > MAX_ANALYSES || bytes > MAX_BYTES) {
       noteDropped();
@@ -526,15 +515,13 @@ public final class TransactionEffects {
       for (Analysis analysis : distinct) {
         addSettings(analysis.settings());
         names.addAll(analysis.names());
-        if (analysis.quoted() != null) {
-          noteArgument(analysis.quoted());
-        }
+        noteArgument(analysis.quoted());
       }
       analyses.add(Analyzer.naming(names));
       bytes = analyses.get(0).weight();
     } else {
       analyses.addAll(distinct);
     }
-    compactAt = Math.max(32, 2 * analyses.size());
+    compactAt = Math.max(FIRST_COMPACTION, 2 * analyses.size());
   }
 }
