@@ -96,12 +96,9 @@ final class ClientSignals {
     responses.intercept(this::takes);
     for (String user : targets.stream().map(Poolers.Client::user).distinct().toList()) {
       if (canAsk && !permitted.contains(user)) {
-        pipeline
-            .server()
-            .statements
-            .runOnce(
-                "SELECT WHERE " + MAY_SIGNAL.formatted(MAY_BECOME, role(user)),
-                pipeline.helper(row -> permitted.add(user), notice -> {}));
+        pipeline.ask(
+            "SELECT WHERE " + MAY_SIGNAL.formatted(MAY_BECOME, role(user)),
+            row -> permitted.add(user));
       }
     }
   }

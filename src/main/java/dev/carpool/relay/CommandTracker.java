@@ -46,6 +46,16 @@ final class CommandTracker {
     this.replayPoint = replayPoint;
   }
 
+  /** Whether a text has a command of this kind. */
+  static boolean has(Analysis analysis, Command.Kind kind) {
+    for (int i = 0; i < analysis.commands().size(); i++) {
+      if (analysis.commands().get(i).kind() == kind) {
+        return true;
+      }
+    }
+    return false;
+  }
+
   /** Whether the client's later messages depend on how the command ends. */
   static boolean changesNames(Command command) {
     return switch (command.kind()) {
@@ -162,7 +172,7 @@ final class CommandTracker {
     if (!sets.isEmpty()) {
       ServerStatements server = pipeline.server().statements;
       server.runOnce("BEGIN", Reply.SWALLOW);
-      sets.forEach(sql -> server.runOnce(sql, pipeline.helper()));
+      sets.forEach(pipeline::run);
       server.runOnce("COMMIT", Reply.SWALLOW);
     }
   }

@@ -46,8 +46,10 @@ final class ExtendedRelay {
   /** The portals whose statement is a command that Carpool must follow. */
   private final Map<String, PreparedStatement> commandPortals = new HashMap<>(0);
 
+  // Whether the last Bind and the last Execute were of the unnamed portal.
   private boolean bindsUnnamed;
   private boolean executesUnnamed;
+
   private boolean limited;
 
   ExtendedRelay(
@@ -61,7 +63,6 @@ final class ExtendedRelay {
       SqlNamedStatements sqlNames,
       CommandTracker commands,
       Statements statements) {
-    this.statements = statements;
     this.pipeline = pipeline;
     this.requests = requests;
     this.session = session;
@@ -71,6 +72,7 @@ final class ExtendedRelay {
     this.named = named;
     this.sqlNames = sqlNames;
     this.commands = commands;
+    this.statements = statements;
     this.names = session.statements;
   }
 
@@ -79,7 +81,7 @@ final class ExtendedRelay {
     return executesUnnamed && bindsUnnamed ? pipeline.running() : null;
   }
 
-  /** Whether it had a row limit. */
+  /** Whether that Execute had a row limit. */
   boolean wasLimited() {
     return limited;
   }
@@ -241,9 +243,7 @@ final class ExtendedRelay {
       pipeline.server().askForReplies();
     } else {
       pipeline.forward();
-      commands
-          .sequel(command)
-          .forEach(sql -> pipeline.server().statements.runOnce(sql, pipeline.helper()));
+      commands.sequel(command).forEach(pipeline::run);
     }
   }
 

@@ -52,12 +52,12 @@ final class NamedStatements {
       Reparse reparse,
       ReplayPoint replayPoint,
       RequestPreview preview) {
-    this.preview = preview;
     this.pipeline = pipeline;
     this.session = session;
     this.group = group;
     this.reparse = reparse;
     this.replayPoint = replayPoint;
+    this.preview = preview;
     this.names = session.statements;
   }
 

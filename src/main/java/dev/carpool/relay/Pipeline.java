@@ -1,9 +1,11 @@
 package dev.carpool.relay;
 
+import dev.carpool.backend.HelperQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
+import dev.carpool.protocol.OwnReply;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
 import dev.carpool.protocol.ServerMessage;
@@ -23,20 +25,26 @@ import org.jspecify.annotations.Nullable;
  * <p>A <em>helper</em> is a message of Carpool's own inside a client's batch. Its error stands in
  * for that of the message that it was sent for. Belongs to the client's event loop.
  */
-public final class Pipeline {
+final class Pipeline {
   private final RequestReader requests;
   private final ResponseWriter responses;
   private @Nullable ServerConnection server;
   private @Nullable Analysis running;
-  private @Nullable Helper helper;
-  private @Nullable PgError refusal;
-  private @Nullable Runnable nextHelpers;
-  private int awaited;
-  private int batchFlow;
-  private boolean batchRuns;
   private int batchesSent;
+
+  /** The replies that the client's next message waits for. */
+  private int awaited;
+
+  // The present batch.
   private boolean batchOpen;
+  private boolean batchRuns;
+  private int batchFlow;
+
+  // The present message.
+  private @Nullable Helper helper;
+  private @Nullable Runnable nextHelpers;
   private boolean helped;
+  private @Nullable PgError refusal;
 
   Pipeline(RequestReader requests, ResponseWriter responses) {
     this.requests = requests;
@@ -144,35 +152,30 @@ public final class Pipeline {
     return helper;
   }
 
-  /** The same, for a helper whose rows and notices are wanted. */
-  Reply helper(Consumer<@Nullable String[]> rows, Consumer<PgError> notices) {
-    Reply errors = helper();
-    return new Reply() {
-      @Override
-      public @Nullable Sink sink(byte type) {
-        return errors.sink(type);
-      }
+  /** Sends a helper that runs a statement. */
+  void run(String sql) {
+    server().statements.runOnce(sql, helper());
+  }
 
-      @Override
-      public boolean readsRows() {
-        return true;
-      }
+  /** Sends a helper whose rows are wanted. */
+  void ask(String sql, Consumer<@Nullable String[]> rows) {
+    ask(sql, rows, notice -> {});
+  }
 
-      @Override
-      public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
-        errors.read(type, in, start, end, subject);
-        if (type == ServerMessage.DATA_ROW) {
-          rows.accept(Messages.readRow(in, start + Messages.HEADER));
-        } else if (type == ServerMessage.NOTICE) {
-          notices.accept(PgError.read(in, start + Messages.HEADER, end));
-        }
-      }
-
-      @Override
-      public void ended(Outcome outcome, @Nullable Object subject) {
-        errors.ended(outcome, subject);
-      }
-    };
+  /** The same, with its notices. */
+  void ask(String sql, Consumer<@Nullable String[]> rows, Consumer<PgError> notices) {
+    Reply reader =
+        new OwnReply() {
+          @Override
+          public void read(byte type, ByteBuf in, int start, int end, @Nullable Object subject) {
+            if (type == ServerMessage.DATA_ROW) {
+              rows.accept(Messages.readRow(in, start + Messages.HEADER));
+            } else if (type == ServerMessage.NOTICE) {
+              notices.accept(PgError.read(in, start + Messages.HEADER, end));
+            }
+          }
+        };
+    HelperQuery.run(server(), sql, reader, helper());
   }
 
   /**

@@ -189,8 +189,11 @@ final class ProcessCalls {
   /** The process ID that a call will signal; zero for none. */
   private long valueOf(ProcessCall call, boolean isBound) {
     ProcessCall.Argument argument = call.argument();
-    if (argument == null || argument.literal() >= 0) {
-      return argument == null ? 0 : argument.literal();
+    if (argument == null) {
+      return 0;
+    }
+    if (argument.literal() >= 0) {
+      return argument.literal();
     }
     String value =
         isBound && requests.type() == ClientMessage.BIND

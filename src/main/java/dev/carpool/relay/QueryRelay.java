@@ -21,9 +21,9 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Relays one Query that holds commands Carpool must follow, and watches its results go by. Sequels
- * are spliced into the text, so that they take effect before the Query's next statement, and their
- * results are swallowed. Belongs to the client's event loop.
+ * Relays one Query that needs edits or holds commands Carpool must follow, and watches its results
+ * go by. Sequels are spliced into the text, so that they take effect before the Query's next
+ * statement, and their results are swallowed. Belongs to the client's event loop.
  */
 final class QueryRelay implements Reply {
   private final Pipeline pipeline;
@@ -105,10 +105,10 @@ final class QueryRelay implements Reply {
     }
     // The answer may take long, and only a PREPARE needs the text by then.
     rewrite.dropText();
-    if (analysis.commands().stream().noneMatch(command -> command.kind() == Command.Kind.PREPARE)) {
-      text = new byte[0];
-    } else {
+    if (CommandTracker.has(analysis, Command.Kind.PREPARE)) {
       commands.keepsText(text.length);
+    } else {
+      text = new byte[0];
     }
   }
 

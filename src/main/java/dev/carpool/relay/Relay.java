@@ -25,7 +25,6 @@ import dev.carpool.session.Parameters;
 import dev.carpool.session.Pin;
 import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.RequestPreview;
-import dev.carpool.session.Rewrite;
 import dev.carpool.session.Session;
 import dev.carpool.session.StatementCache;
 import dev.carpool.sql.Analysis;
@@ -34,7 +33,6 @@ import dev.carpool.sql.Effects;
 import dev.carpool.tracking.StateCapture;
 import dev.carpool.tracking.TransactionEffects;
 import io.netty.buffer.ByteBufUtil;
-import java.util.Set;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -43,16 +41,6 @@ import org.jspecify.annotations.Nullable;
  * each is owed. Belongs to the client's event loop.
  */
 public final class Relay {
-  /** The OIDs of the large-object functions, which are all that drivers call by FunctionCall. */
-  private static final Set<Integer> LARGE_OBJECT_FUNCTIONS =
-      Set.of(
-          715, 952, 953, 954, 955, 956, 957, 958, 964, 1004, 3170, 3171, 3172, 3457, 3458, 3459,
-          3460);
-
-  private static final int SETSEED = 1599;
-  private static final int SET_CONFIG = 2078;
-  private static final int FIRST_USER_OID = 16384;
-
   /** A server with this many replies to give fills its buffer, and sends them unasked. */
   private static final int MAX_UNANSWERED = 65_536;
 
@@ -70,6 +58,7 @@ public final class Relay {
   private final CommandTracker commands;
   private final Statements statements;
   private final ExtendedRelay extended;
+  private final FunctionCallRelay functionCalls;
   private final LongText longText;
   private final RequestCheck check;
   private final Reply syncEnd;
@@ -126,6 +115,9 @@ public final class Relay {
             commands,
             statements);
     syncEnd = new RequestEnd(responses, onReady);
+    functionCalls =
+        new FunctionCallRelay(
+            pipeline, requests, responses, session, group, effects, statements, syncEnd);
     queryEnd = syncEnd.then(outcome -> unnamed.ended(outcome, null));
     extendedQueryEnd =
         syncEnd.then(
@@ -289,23 +281,27 @@ public final class Relay {
       case EXECUTE -> extended.execute();
       case CLOSE -> extended.close();
       case QUERY -> sent = query();
-      case FUNCTION_CALL -> sent = functionCall();
+      case FUNCTION_CALL -> sent = functionCalls.send();
       default -> sync();
     }
-    if (sent && (type == QUERY || type == BIND)) {
-      dialect.sent(pipeline.running(), pipeline.batchesSent());
-    }
     if (sent) {
-      // A Query in an open batch may be skipped, and a Bind with no Execute ends no transaction.
-      cleanEnd = type == SYNC ? lastType == EXECUTE : type == QUERY && !pipeline.isBatchOpen();
-      lastType = type;
-    }
-    if (sent && ClientMessage.endsRequest(type)) {
-      endBatch();
-    } else if (sent) {
-      pipeline.batchContinues();
+      noteSent(type);
     }
     return sent;
+  }
+
+  private void noteSent(byte type) {
+    if (type == QUERY || type == BIND) {
+      dialect.sent(pipeline.running(), pipeline.batchesSent());
+    }
+    // A Query in an open batch may be skipped, and a Bind with no Execute ends no transaction.
+    cleanEnd = type == SYNC ? lastType == EXECUTE : type == QUERY && !pipeline.isBatchOpen();
+    lastType = type;
+    if (ClientMessage.endsRequest(type)) {
+      endBatch();
+    } else {
+      pipeline.batchContinues();
+    }
   }
 
   /**
@@ -342,11 +338,6 @@ public final class Relay {
             requests.in(), longText.textStart(), requests.end(), analysis, session.parseContext());
   }
 
-  private static boolean prepares(Analysis analysis) {
-    return !analysis.commands().isEmpty()
-        && analysis.commands().stream().anyMatch(command -> command.kind() == Command.Kind.PREPARE);
-  }
-
   private boolean query() {
     if (requests.isOversized()) {
       effects.noteOversized();
@@ -361,7 +352,10 @@ public final class Relay {
     if (analysis == null) {
       analysis = group.statementCache.analyze(requests.in(), body, end, session.parseContext());
     }
-    PgError overLimit = !prepares(analysis) ? null : named.overLimit(true, end - body);
+    PgError overLimit =
+        CommandTracker.has(analysis, Command.Kind.PREPARE)
+            ? named.overLimit(true, end - body)
+            : null;
     overLimit = overLimit != null ? overLimit : commands.overLimit(analysis);
     if (overLimit != null) {
       pipeline.refuse(overLimit);
@@ -388,46 +382,8 @@ public final class Relay {
   /** Whether the message brings code that Carpool does not read. */
   private boolean isUnread(byte type) {
     return type == FUNCTION_CALL
-        ? !LARGE_OBJECT_FUNCTIONS.contains(functionOid())
+        ? functionCalls.isUnread()
         : (type == QUERY || type == PARSE) && requests.isOversized();
-  }
-
-  private int functionOid() {
-    return requests.end() - requests.body() < 4 ? 0 : requests.in().getInt(requests.body());
-  }
-
-  private boolean functionCall() {
-    int oid = functionOid();
-    ProcessFunctionCall call = ProcessFunctionCall.of(oid, requests, responses);
-    if (call != null && !pipeline.isBatchOpen()) {
-      return select(call);
-    }
-    if (LARGE_OBJECT_FUNCTIONS.contains(oid)) {
-      effects.note(Effects.WRITES);
-    } else if (oid == SET_CONFIG
-        || oid == SETSEED
-        || Integer.toUnsignedLong(oid) >= FIRST_USER_OID) {
-      effects.note(TransactionEffects.UNREAD | Effects.COMPUTED_SETTING);
-    } else {
-      effects.note(TransactionEffects.UNREAD);
-    }
-    pipeline.forward(syncEnd, null);
-    return true;
-  }
-
-  private boolean select(ProcessFunctionCall call) {
-    byte[] sql = Messages.bytes(call.sql());
-    Analysis analysis = group.statementCache.analyze(sql, 0, sql.length, session.parseContext());
-    if (!statements.prepareToRun(analysis)) {
-      return false;
-    }
-    statements.sent(analysis);
-    Rewrite rewrite = new Rewrite(sql);
-    statements.edit(analysis, rewrite);
-    pipeline.server().statements.runOnce(Messages.wire(rewrite.apply()), call);
-    pipeline.server().sync(syncEnd, null);
-    pipeline.drop();
-    return true;
   }
 
   /** A Query that fails still ends in ReadyForQuery, so a Sync goes in its place. */

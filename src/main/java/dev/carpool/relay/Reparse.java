@@ -79,10 +79,6 @@ final class Reparse {
     verify(name, statement, this::refuseColumns, verdict);
   }
 
-  void refuseColumns() {
-    pipeline.refuse(resultTypeChanged());
-  }
-
   /** The same, with something else to do if they differ. */
   void verify(
       byte[] name, PreparedStatement statement, Runnable onChanged, Consumer<Boolean> verdict) {
@@ -100,6 +96,10 @@ final class Reparse {
     pipeline.server().target(ClientMessage.DESCRIBE, name, reply, null);
   }
 
+  void refuseColumns() {
+    pipeline.refuse(resultTypeChanged());
+  }
+
   /** Sends a helper that asks for the settings in force. The map is filled when it has run. */
   Map<String, String> captureLiterals() {
     List<String> names = List.copyOf(session.parseContext().literals().keySet());
@@ -112,7 +112,7 @@ final class Reparse {
             values.put(names.get(i), Sql.fromHex(String.valueOf(row[i])));
           }
         };
-    pipeline.server().statements.runOnce(sql.toString(), pipeline.helper(read, notice -> {}));
+    pipeline.ask(sql.toString(), read);
     return values;
   }
 
@@ -132,7 +132,7 @@ final class Reparse {
             ? "pg_catalog.set_config('%s', %s, true) IS NULL"
             : "EXECUTE pg_catalog.format('SET LOCAL %s TO %%L', %s);";
     values.forEach((name, expression) -> sql.add(form.formatted(name, expression)));
-    pipeline.server().statements.runOnce(sql.toString(), pipeline.helper());
+    pipeline.run(sql.toString());
   }
 
   /** Drivers know this error by its routine, and prepare the statement again. */

@@ -29,7 +29,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RequestReader {
   /** A longer Query or Parse streams unread, which pins its client. */
-  static final int MAX_STATEMENT_BYTES =
+  private static final int MAX_STATEMENT_BYTES =
       (int) Math.min(8 << 20, Runtime.getRuntime().maxMemory() / 20);
 
   private static final int PREFIX_BYTES = 64 * 1024;
@@ -87,10 +87,6 @@ public final class RequestReader {
     return inbox.start() + Math.min(length, inbox.available());
   }
 
-  boolean isWhole() {
-    return length <= inbox.available();
-  }
-
   boolean isOversized() {
     return length > MAX_STATEMENT_BYTES;
   }
@@ -127,7 +123,7 @@ public final class RequestReader {
   }
 
   /** Makes everything since the inbox's mark unread again. */
-  public void rewind() {
+  void rewind() {
     inbox.rewind();
     streamLeft = 0;
   }

@@ -169,7 +169,7 @@ public final class ResponseWriter implements Reply {
     return outcome == RequestOutcome.FAILED;
   }
 
-  /** How it has been answered so far. */
+  /** How the oldest open request has been answered so far. */
   public RequestOutcome outcome() {
     return outcome;
   }

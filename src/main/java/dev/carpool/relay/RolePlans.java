@@ -110,12 +110,10 @@ final class RolePlans {
     }
   }
 
-  private boolean mayRunRoutines(Analysis analysis, @Nullable Reach reach) {
+  private static boolean mayRunRoutines(Analysis analysis, @Nullable Reach reach) {
     return reach == null
         || (reach.effects() & RUNS_ROUTINES) != 0
-        || (!analysis.commands().isEmpty()
-            && analysis.commands().stream()
-                .anyMatch(command -> command.kind() == Command.Kind.EXECUTE));
+        || CommandTracker.has(analysis, Command.Kind.EXECUTE);
   }
 
   /** The role under which a statement's code runs, and which it leaves. */

@@ -51,6 +51,7 @@ final class SequenceCalls {
       "SELECT oid FROM pg_catalog.pg_class WHERE oid OPERATOR(pg_catalog.=) ANY ('{%s}')"
           + " AND relname OPERATOR(pg_catalog.<>) ALL ('{\"%s\"}')";
 
+  private final Pipeline pipeline;
   private final Session session;
   private final PoolGroup group;
   private final TransactionEffects effects;
@@ -64,12 +65,12 @@ final class SequenceCalls {
   /** The present statement may see strangers' values. */
   private boolean exposed;
 
-  /** What the backend was like when the present statement's helpers had ended. */
+  // What the backend was like when the present statement's helpers had ended.
   private boolean strangers;
-
   private long factsSince;
 
-  SequenceCalls(Session session, PoolGroup group, TransactionEffects effects) {
+  SequenceCalls(Pipeline pipeline, Session session, PoolGroup group, TransactionEffects effects) {
+    this.pipeline = pipeline;
     this.session = session;
     this.group = group;
     this.effects = effects;
@@ -79,11 +80,11 @@ final class SequenceCalls {
    * Sends the helpers that must end before a statement runs, and returns whether it sent any. It is
    * called again once they have. The analysis is null for code that was not read.
    */
-  boolean sendFor(@Nullable Analysis analysis, Pipeline pipeline) {
+  boolean sendFor(@Nullable Analysis analysis) {
     ServerConnection server = pipeline.server();
     ServerSequences held = server.state.sequences;
     held.noteStatement();
-    if (!pipeline.wasHelped() && ask(analysis, server, pipeline)) {
+    if (!pipeline.wasHelped() && ask(analysis, server)) {
       return true;
     }
     if (reading != null) {
@@ -130,7 +131,7 @@ final class SequenceCalls {
   }
 
   /** Works out what the statement needs, and sends the questions that this rests on. */
-  private boolean ask(@Nullable Analysis analysis, ServerConnection server, Pipeline pipeline) {
+  private boolean ask(@Nullable Analysis analysis, ServerConnection server) {
     ServerSequences held = server.state.sequences;
     reading = null;
     usable = Set.of();
@@ -161,7 +162,7 @@ final class SequenceCalls {
     if (checks) {
       HelperQuery.checkForDdl(server, pipeline.helper());
     }
-    boolean narrows = analysis != null && calls && narrow(analysis, pipeline);
+    boolean narrows = analysis != null && calls && narrow(analysis);
     return checks || narrows || reading != null;
   }
 
@@ -169,7 +170,7 @@ final class SequenceCalls {
    * Each call's edit lists every usable value. Where that would be long, this asks which sequences
    * have none of the names that the text reads, and returns true.
    */
-  private boolean narrow(Analysis analysis, Pipeline pipeline) {
+  private boolean narrow(Analysis analysis) {
     List<String> names = analysis.readSequences();
     if (usable.size() * analysis.sequenceCalls().size() <= MAX_CASES
         || names.isEmpty()
@@ -179,14 +180,9 @@ final class SequenceCalls {
     }
     Set<Long> candidates = usable;
     String oids = candidates.stream().map(String::valueOf).collect(Collectors.joining(","));
-    pipeline
-        .server()
-        .statements
-        .runOnce(
-            UNNAMED.formatted(oids, String.join("\",\"", names)),
-            pipeline.helper(
-                row -> candidates.remove(Long.valueOf(Objects.requireNonNull(row[0]))),
-                notice -> {}));
+    pipeline.ask(
+        UNNAMED.formatted(oids, String.join("\",\"", names)),
+        row -> candidates.remove(Long.valueOf(Objects.requireNonNull(row[0]))));
     return true;
   }
 
@@ -268,7 +264,7 @@ final class SequenceCalls {
         && analysis != null
         && analysis.sequenceCalls().isEmpty()
         && reach != null
-        && (reach.effects() & (Effects.READS_SEQUENCE | Effects.OPAQUE)) != 0) {
+        && (reach.effects() & MAY_READ) != 0) {
       group.sequenceUsage.noteReadByRoutine();
     }
   }

@@ -39,7 +39,8 @@ final class SettingReads {
   }
 
   /**
-   * An error would come back for as long as a client that may have lost a value stays connected.
+   * Refuses a statement that reads a setting in doubt. A client that may have lost the value is
+   * disconnected, since the error would come back for as long as it stayed.
    */
   void admit(Analysis analysis) {
     if (!session.unseen.hasDoubts()) {
@@ -69,12 +70,9 @@ final class SettingReads {
             .filter(name -> mayBeStrangers(name) && isInherited(name, uses))
             .toList();
     for (String name : names) {
-      pipeline
-          .server()
-          .statements
-          .runOnce(
-              "SELECT WHERE pg_catalog.current_setting(" + Sql.text(name) + ", true) IS NOT NULL",
-              pipeline.helper(row -> pipeline.refuse(doubtAbout(name)), notice -> {}));
+      pipeline.ask(
+          "SELECT WHERE pg_catalog.current_setting(" + Sql.text(name) + ", true) IS NOT NULL",
+          row -> pipeline.refuse(doubtAbout(name)));
     }
     return !names.isEmpty();
   }
@@ -89,7 +87,10 @@ final class SettingReads {
     }
   }
 
-  /** What a statement reads through the objects that it names shows only after its transaction. */
+  /**
+   * Makes it a premise that a statement with no verdict reads no setting in doubt through the
+   * objects that it names.
+   */
   private void assumeKnown(Analysis analysis, BackendTraits traits, Object here) {
     Predicate<String> isKnown =
         name -> {
@@ -116,7 +117,10 @@ final class SettingReads {
                             || isKnown.test(name)));
   }
 
-  /** A connection is lent with a stranger's setting to a request that begins by setting it. */
+  /**
+   * Records the settings that are in doubt if the request fails. A connection that has a stranger's
+   * setting is lent to a request that begins by setting it.
+   */
   private void noteSettings(Analysis analysis, SettingUses uses) {
     if (!uses.has(SettingUses.CHANGED) || pipeline.owesEarlierRequest()) {
       return;

@@ -1,6 +1,5 @@
 package dev.carpool.relay;
 
-import dev.carpool.backend.ServerStatements;
 import dev.carpool.backend.Sql;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.ServerMessage;
@@ -195,9 +194,8 @@ final class StartupValues {
                     Sql.text(Objects.requireNonNullElse(session.defaults().value(name), "")))
             : "EXISTS (SELECT FROM pg_catalog.pg_show_all_settings() WHERE pg_catalog.texteq(pg_catalog.lower(name COLLATE pg_catalog.\"C\"), %s) AND pg_catalog.textne(source, 'session'))"
                 .formatted(Sql.text(name));
-    ServerStatements server = pipeline.server().statements;
     if (observed) {
-      server.runOnce("SELECT WHERE " + reset, pipeline.helper(row -> refuse(name), notice -> {}));
+      pipeline.ask("SELECT WHERE " + reset, row -> refuse(name));
       return;
     }
     String value = session.resetValues().get(name, "");
@@ -208,7 +206,7 @@ final class StartupValues {
                 .formatted(Sql.text(name), Sql.text(value), local, reset)
             : "DO $$BEGIN IF %s THEN EXECUTE %s; END IF; END$$"
                 .formatted(reset, Sql.text(Sql.set(name, value, local, false)));
-    server.runOnce(sql, pipeline.helper());
+    pipeline.run(sql);
   }
 
   private void refuse(String name) {

@@ -120,7 +120,10 @@ final class StatementListing {
     server.sync(Reply.SWALLOW, null);
   }
 
-  /** A batch that has done work outside a block allows neither a Sync nor a savepoint. */
+  /**
+   * Finds out, without risking an error, whether a statement parses. A batch that has done work
+   * outside a block allows neither a Sync nor a savepoint.
+   */
   private void test(String name, PreparedStatement statement, Runnable parses) {
     String prepare = Messages.wire(statement.sql());
     String made = name;
@@ -139,15 +142,14 @@ final class StatementListing {
             ? clientText(prepare)
             : "pg_catalog.concat('PREPARE %s', %s, ' AS ', %s)"
                 .formatted(made, typeList(statement), clientText(prepare));
-    Reply reply =
-        pipeline.helper(
-            row -> {},
-            notice -> {
-              if (notice.message().equals("parses")) {
-                parses.run();
-              }
-            });
-    pipeline.server().statements.runOnce(TRY.formatted(text, clientText(made)), reply);
+    pipeline.ask(
+        TRY.formatted(text, clientText(made)),
+        row -> {},
+        notice -> {
+          if (notice.message().equals("parses")) {
+            parses.run();
+          }
+        });
   }
 
   /** An expression for the statement's parameter types, as PREPARE takes them. */

@@ -50,18 +50,18 @@ final class Statements {
       TransactionEffects effects,
       SqlNamedStatements sqlNames,
       EarlierEnd earlierEnd) {
-    this.earlierEnd = earlierEnd;
     this.pipeline = pipeline;
     this.session = session;
     this.notifiers = group.notifiers;
     this.catalog = group.catalog;
     this.effects = effects;
     this.sqlNames = sqlNames;
+    this.earlierEnd = earlierEnd;
     startupValues = new StartupValues(pipeline, session, group);
     rolePlans = new RolePlans(pipeline, session, group);
     variableTypes = new VariableTypes(pipeline, session, group);
     settingReads = new SettingReads(pipeline, session, group, effects);
-    sequenceCalls = new SequenceCalls(session, group, effects);
+    sequenceCalls = new SequenceCalls(pipeline, session, group, effects);
     processCalls = new ProcessCalls(pipeline, requests, responses, session, group, sqlNames);
     databaseCommands = new DatabaseCommands(pipeline, session, group);
     listing = new StatementListing(pipeline, session, sqlNames);
@@ -97,7 +97,7 @@ final class Statements {
     if (earlierEnd.holds(null, pipeline.server())) {
       return false;
     }
-    boolean sent = sequenceCalls.sendFor(null, pipeline);
+    boolean sent = sequenceCalls.sendFor(null);
     if (sent) {
       pipeline.awaitHelpers();
     }
@@ -207,7 +207,7 @@ final class Statements {
       sent |= runs && processCalls.sendFor(analysis);
       sent |= runs && databaseCommands.sendFor(analysis);
     }
-    sent |= runs && sequenceCalls.sendFor(analysis, pipeline);
+    sent |= runs && sequenceCalls.sendFor(analysis);
     if (sent) {
       pipeline.awaitHelpers();
     }

@@ -59,6 +59,7 @@ final class VariableTypes {
   /** The types found unchanged since the client's last ALTER or DROP, or null if there was none. */
   private @Nullable Set<String> unchanged;
 
+  /** The transaction may have changed its search path. */
   private boolean moved;
 
   VariableTypes(Pipeline pipeline, Session session, PoolGroup group) {
@@ -83,15 +84,15 @@ final class VariableTypes {
   boolean sendFor(Analysis analysis) {
     Set<String> known = unchanged;
     CompiledTypes types = types();
-    Reach reach =
-        known == null
-                || !types.hasStrangersFor(session)
-                || session.isSessionMode()
-                || analysis.onlyDefines()
-                || pipeline.server().status() == ServerMessage.FAILED_TRANSACTION
-            ? null
-            : group.catalog.lastKnown(analysis);
-    if (known == null || reach == null) {
+    if (known == null
+        || !types.hasStrangersFor(session)
+        || session.isSessionMode()
+        || analysis.onlyDefines()
+        || pipeline.server().status() == ServerMessage.FAILED_TRANSACTION) {
+      return false;
+    }
+    Reach reach = group.catalog.lastKnown(analysis);
+    if (reach == null) {
       return false;
     }
     boolean sent = false;
@@ -111,10 +112,7 @@ final class VariableTypes {
                 known.add(name);
               }
             };
-        pipeline
-            .server()
-            .statements
-            .runOnce(question(name), pipeline.helper(compare, notice -> {}));
+        pipeline.ask(question(name), compare);
       }
     }
     return sent;
@@ -153,7 +151,10 @@ final class VariableTypes {
                 && !meetsOlderTypes(text, types));
   }
 
-  /** If it does, the pool's later transactions are taken to do the same. */
+  /**
+   * Whether a text may run such a routine after a change of path. If so, the pool's later
+   * transactions are taken to do the same.
+   */
   private boolean meetsOtherPath(Analysis text, boolean hasMoved) {
     Reach reach = group.catalog.lastKnown(text);
     boolean meets =
@@ -172,7 +173,10 @@ final class VariableTypes {
     return reach == null ? text.settings().mayChangePath() : reach.mayChangePath();
   }
 
-  /** If it does, every other backend is asked before it serves anybody. */
+  /**
+   * Whether a text may run a routine that was compiled before its types changed. If so, every other
+   * backend is asked before it serves anybody.
+   */
   private boolean meetsOlderTypes(Analysis text, CompiledTypes types) {
     if (!types.hasStrangersFor(session)) {
       return false;
