@@ -8,14 +8,17 @@ import dev.carpool.sql.Use;
 import io.netty.buffer.ByteBuf;
 import java.util.Locale;
 
-/** Completes a statement's calls of set_config from the parameters of a Bind. Has no state. */
+/**
+ * Completes a statement's calls of set_config from the parameters of a Bind. Has no state. Callers
+ * release the buffers.
+ */
 public final class BoundSettings {
   private static final int MAX_NAME = 256;
 
   private BoundSettings() {}
 
   /**
-   * The uses that the text alone does not show. The caller releases the buffer.
+   * The uses that the text alone does not show.
    *
    * @param at where the Bind's formats start
    * @param end where as much of it as has arrived ends

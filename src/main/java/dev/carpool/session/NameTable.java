@@ -86,6 +86,18 @@ public final class NameTable {
                 LinkedHashMap::new));
   }
 
+  /** What the text's EXECUTE commands run; null for each statement that is not on record. */
+  public List<@Nullable Analysis> executedBy(Analysis text) {
+    List<@Nullable Analysis> executed = new ArrayList<>(1);
+    for (Command command : text.commands()) {
+      if (command.kind() == Command.Kind.EXECUTE) {
+        PreparedStatement target = get(command.name());
+        executed.add(target == null ? null : target.analysis());
+      }
+    }
+    return executed;
+  }
+
   private void drop(Named named) {
     bytes -= named.weight() + named.statement.weight();
     store.release(named);
@@ -112,17 +124,5 @@ public final class NameTable {
       }
     }
     return ~low;
-  }
-
-  /** What the text's EXECUTE commands run; null for each statement that is not on record. */
-  public List<@Nullable Analysis> executedBy(Analysis text) {
-    List<@Nullable Analysis> executed = new ArrayList<>(1);
-    for (Command command : text.commands()) {
-      if (command.kind() == Command.Kind.EXECUTE) {
-        PreparedStatement target = get(command.name());
-        executed.add(target == null ? null : target.analysis());
-      }
-    }
-    return executed;
   }
 }

@@ -9,7 +9,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * All that is needed to prepare a client's statement again, with the same meaning, on another
- * server connection. Equal statements may share one server-side statement.
+ * server connection. Equal statements may share one server-side statement. Belongs to its pool's
+ * event loop.
  */
 public final class PreparedStatement {
 
@@ -55,7 +56,7 @@ public final class PreparedStatement {
   }
 
   /** This statement with the parameter types and result columns that PostgreSQL resolved. */
-  public PreparedStatement described(byte[] resolvedTypes, byte[] resultColumns) {
+  PreparedStatement described(byte[] resolvedTypes, byte[] resultColumns) {
     return new PreparedStatement(sql, resolvedTypes, analysis, context, resultColumns, kind);
   }
 
@@ -151,7 +152,7 @@ public final class PreparedStatement {
     return columns != null && columns.length > 0 && isPlanned();
   }
 
-  public boolean hasColumns(byte[] resultColumns) {
+  boolean hasColumns(byte[] resultColumns) {
     return Arrays.equals(columns, resultColumns);
   }
 

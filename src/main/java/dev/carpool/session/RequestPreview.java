@@ -218,7 +218,7 @@ public final class RequestPreview {
 
   /**
    * Writes the replies, all but ReadyForQuery, of a BEGIN, a transaction's end or a {@link
-   * #setting}.
+   * #setting}. The caller releases the buffer.
    */
   public void answer(ByteBuf out, String tag) {
     if (source == Source.PARSE) {
@@ -253,10 +253,10 @@ public final class RequestPreview {
 
   /** Sends it on from its Bind, with another name for the statement. */
   public void forward(Outbox out, byte[] name, boolean withDescribe) {
-    int length = 6 + name.length + bindEnd - bindNamesEnd;
+    int bindLength = 6 + name.length + bindEnd - bindNamesEnd;
     out.buffer()
         .writeByte(ClientMessage.BIND)
-        .writeInt(length)
+        .writeInt(bindLength)
         .writeByte(0)
         .writeBytes(name)
         .writeByte(0);
@@ -279,7 +279,10 @@ public final class RequestPreview {
         >= 0;
   }
 
-  /** Writes a Query as Parse, Bind, Describe and Execute, which end no transaction. */
+  /**
+   * Writes a Query as Parse, Bind, Describe and Execute, which end no transaction. The caller
+   * releases the buffer.
+   */
   public void writeAsExtended(ByteBuf out) {
     int text = length - Messages.HEADER;
     out.writeByte(ClientMessage.PARSE).writeInt(7 + text).writeByte(0);

@@ -267,7 +267,7 @@ public final class Session {
 
   /** Records the present values of some settings. One that is reset goes to its startup value. */
   public void carry(Map<String, String> values) {
-    settings = with(settings, values, true);
+    settings = with(values, true);
     for (String name : values.keySet()) {
       parseContext = SettingUses.isCustom(name) ? parseContext : null;
     }
@@ -275,14 +275,15 @@ public final class Session {
 
   /** The settings of a server connection that had this session's, and now has these values. */
   public Parameters settingsWith(Map<String, String> values) {
-    return with(settings, values, false);
+    return with(values, false);
   }
 
   /**
-   * A value that equals the default is kept too, since a reload of the server must not change it.
+   * The settings with these values. One that equals the default is kept too, since a reload of the
+   * server must not change it.
    */
-  private Parameters with(Parameters before, Map<String, String> values, boolean toStartup) {
-    return before.edit(
+  private Parameters with(Map<String, String> values, boolean toStartup) {
+    return settings.edit(
         vocabulary.values,
         map ->
             values.forEach(
@@ -306,7 +307,7 @@ public final class Session {
                 }));
   }
 
-  /** Any client may have an application_name of its own, and no result depends on it. */
+  /** Leaves out application_name: any client may have its own, and no result depends on it. */
   private void findResetValues() {
     resetValues =
         startup.edit(

@@ -15,7 +15,9 @@ public final class UnseenSettings {
   /** A request that failed may or may not have set these, on a backend that had them already. */
   private final Set<String> undecided = new HashSet<>(0);
 
-  /** With how many of the present request's statements must complete for each. */
+  /**
+   * The names that the present request sets, each with how many of its statements must complete.
+   */
   private final Map<String, Integer> beingSet = new HashMap<>(0);
 
   /** SQL that came as data may have set any name but the first so many. */
