@@ -55,7 +55,7 @@ final class DatabaseScanner {
     boolean string = tokens.kind(name) == Lexer.STRING;
     if ((string || tokens.isName(name)) && found.databaseCommands.size() < MAX_COMMANDS) {
       found.databaseCommands.add(
-          new DatabaseCommand(string ? tokens.value(name) : tokens.name(name), copies));
+          new DatabaseCommand(string ? tokens.value(name) : tokens.exactName(name), copies));
     }
   }
 }

@@ -166,6 +166,14 @@ final class Tokens {
     return name.substring(0, length);
   }
 
+  /**
+   * Returns a {@link #name} with the client's own bytes, which a masked text's normal form lacks.
+   */
+  String exactName(int i) {
+    textRead = true;
+    return name(i);
+  }
+
   /** Returns the {@link Literals} bits of a string, which normalizing keeps. */
   int classify(int i) {
     return Literals.classify(

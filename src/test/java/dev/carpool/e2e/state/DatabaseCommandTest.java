@@ -10,7 +10,10 @@ import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
+import dev.carpool.protocol.Messages;
 import dev.carpool.stats.ServerCloseReason;
+import java.nio.charset.Charset;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -56,6 +59,19 @@ class DatabaseCommandTest {
       }
     }
     admin.batch(run(sql));
+  }
+
+  @Test
+  void aNameWhoseSecondByteLooksLikeAsciiIsVacated() {
+    String name = visited.name() + "表";
+    String utf8 = Messages.wire(name.getBytes(StandardCharsets.UTF_8));
+    admin.sql("CREATE DATABASE " + utf8);
+    try (Wire visitor = pooler.socket(pooler.front().asSuperuser().named(utf8)).login()) {
+      visitor.sql("SELECT 1");
+    }
+    admin.sql(
+        "SET client_encoding = SJIS",
+        "DROP DATABASE " + Messages.wire(name.getBytes(Charset.forName("Shift_JIS"))));
   }
 
   @Test
