@@ -32,8 +32,9 @@ groups:
         annotations:
           summary: "{{ $labels.host }} has been promoted."
       - alert: CarpoolBackendUnreachable
-        # A pool opens nothing; or logins fail while a host is down; or clients connect while all
-        # are, since one that gives up by itself counts as no refusal.
+        # Fires if a pool fails to open any connection, if logins are refused while a host is down, or
+        # if clients arrive while every host is down. The last catches clients that give up before
+        # they are refused.
         expr: |
           increase(carpool_errors_total{reason="server_connect"}[2m]) > 0
             and ignoring (reason) increase(carpool_servers_opened_total[2m]) == 0
