@@ -51,6 +51,15 @@ class Cluster:
         return self.sql("SHOW server_version")
 
 
+def self_signed(directory: Path, name: str) -> tuple[Path, Path]:
+    """Makes a certificate for localhost, and a key that servers can read."""
+    certificate, key = directory / f"{name}.crt", directory / f"{name}.key"
+    request = "req -x509 -nodes -subj /CN=localhost -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+    call(["openssl", *request.split(), "-out", certificate, "-keyout", key])
+    give_to_servers(key)
+    return certificate, key
+
+
 @contextmanager
 def start_cluster(scratch: Path, settings: Mapping[str, object]) -> Iterator[Cluster]:
     cluster = Cluster(find_binaries(), free_port(), secrets.token_hex(12))

@@ -9,12 +9,9 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
-from harness.carpool import java
-from harness.compat.clients import install
+from harness.compat.clients import Command, install, java_command, python_command
 from harness.pgbench import SCALE
 from harness.process import Failure, last_lines
 from harness.site import DELAYED
@@ -29,7 +26,7 @@ class Framework:
     name: str
     title: str
     language: str
-    command: Callable[[Path], list[str]]
+    command: Command
     threads: int
     """The default size of its own pool."""
     keys: int = SCALE * 100_000
@@ -80,19 +77,14 @@ def _time(client: subprocess.Popen[bytes], run: Run, counts_trips: bool) -> Samp
 
 
 def _python(name: str, title: str, threads: int) -> Framework:
-    def command(home: Path) -> list[str]:
-        return [f"{home}/venv/bin/python", f"{home}/busy.py", name]
-
-    return Framework(name.lower(), title, "python", command, threads)
+    return Framework(name.lower(), title, "python", python_command("busy.py", name), threads)
 
 
-def _spring(home: Path) -> list[str]:
-    # The second compiler would still be at work, and on the same cores, when timing begins.
-    return [java(), "-XX:TieredStopAtLevel=1", "-cp", f"{home}:{home}/lib/*", "BusySpring"]
-
+# The second compiler would still be at work, and on the same cores, when timing begins.
+_SPRING = java_command("BusySpring", "-XX:TieredStopAtLevel=1")
 
 FRAMEWORKS = [
-    Framework("spring", "Spring's @Transactional on pgjdbc", "java", _spring, 10),
+    Framework("spring", "Spring's @Transactional on pgjdbc", "java", _SPRING, 10),
     _python("psycopg", "psycopg: a read and commit()", 4),
     _python("SQLAlchemy", "SQLAlchemy: Session.get", 5),
     Framework(

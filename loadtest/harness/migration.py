@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.carpool import Jar
-from harness.cluster import Cluster, start_cluster
+from harness.cluster import Cluster, self_signed, start_cluster
 from harness.process import (
     PROJECT,
     Daemon,
@@ -85,24 +85,17 @@ def _outcome(cluster: Cluster, port: int, client: Client) -> str:
     return "console" if console else answer.strip()
 
 
-def _certificate(directory: Path, name: str) -> None:
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-    key = directory / f"{name}.key"
-    call(["openssl", *request.split(), "-out", directory / f"{name}.crt", "-keyout", key])
-    give_to_servers(key)
-
-
 @contextmanager
 def _site(directory: Path) -> Iterator[Cluster]:
     """A server with TLS and a trusting socket, and the files that the samples name."""
-    _certificate(directory, "server")
-    _certificate(directory, "pooler")
+    certificate, key = self_signed(directory, "server")
+    self_signed(directory, "pooler")
     (directory / "sockets").mkdir()
     give_to_servers(directory / "sockets")
     settings = {
         "ssl": "on",
-        "ssl_cert_file": directory / "server.crt",
-        "ssl_key_file": directory / "server.key",
+        "ssl_cert_file": certificate,
+        "ssl_key_file": key,
         "unix_socket_directories": directory / "sockets",
     }
     with start_cluster(directory, settings) as cluster:

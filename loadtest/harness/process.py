@@ -67,8 +67,8 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def last_lines(text: str, count: int = 4) -> str:
-    return " / ".join(line.strip() for line in text.strip().splitlines()[-count:])[-400:]
+def last_lines(text: str) -> str:
+    return " / ".join(line.strip() for line in text.strip().splitlines()[-4:])[-400:]
 
 
 def call(

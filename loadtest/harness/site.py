@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from harness.cluster import Cluster, start_cluster
-from harness.process import PROJECT, Daemon, call, free_port, give_to_servers
+from harness.cluster import Cluster, self_signed, start_cluster
+from harness.process import PROJECT, Daemon, call, free_port
 
 POOL_SIZE = 20
 MAX_CLIENTS = 12_000
@@ -102,10 +102,8 @@ def _create_roles(cluster: Cluster) -> dict[str, str]:
 
 @contextmanager
 def start_site(scratch: Path) -> Iterator[Site]:
-    certificate, key, delay = scratch / "server.crt", scratch / "server.key", scratch / "delay"
-    request = "req -x509 -nodes -subj /CN=localhost -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-    call(["openssl", *request.split(), "-out", certificate, "-keyout", key])
-    give_to_servers(key)
+    certificate, key = self_signed(scratch, "server")
+    delay = scratch / "delay"
     call(["cc", "-O2", "-o", delay, PROJECT / "loadtest/delay.c"])
     settings = {
         "max_connections": 4000,

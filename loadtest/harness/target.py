@@ -61,11 +61,8 @@ class Target:
         for name, text in launch.files.items():
             (directory / name).write_text(text)
             give_to_servers(directory / name)
-        config, log, started = (
-            directory / next(iter(launch.files)),
-            directory / "log",
-            time.monotonic(),
-        )
+        config, log = directory / next(iter(launch.files)), directory / "log"
+        started = time.monotonic()
         with ExitStack() as stack:
             daemons = [
                 stack.enter_context(

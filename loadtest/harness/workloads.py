@@ -138,12 +138,9 @@ def _mixed() -> Iterator[Workload]:
     title = "90% reads, 10% write transactions and a slow query a second; the reads' p99"
     measure = partial(drivers.with_slow_query, load, slow)
     yield Workload("mixed", "mixed", title, measure, variants=[UNSHARED])
-
-
-def _fairness() -> Workload:
     title = "One tenant's SELECT 1, while 600 clients of another run 50 ms queries"
     measure = partial(drivers.beside_noisy_tenant, 600)
-    return Workload("fairness", "mixed", title, measure, unit="queries", direct=False)
+    yield Workload("fairness", "mixed", title, measure, unit="queries", direct=False)
 
 
 def _classes() -> Iterator[Workload]:
@@ -303,7 +300,6 @@ WORKLOADS = [
     *_frameworks(),
     *_shapes(),
     *_mixed(),
-    _fairness(),
     *_classes(),
     *_transports(),
     *_standbys(),

@@ -44,6 +44,18 @@ def install(language: str) -> Path:
     return home
 
 
+Command = Callable[[Path], list[str]]
+"""Gives a client's command line, from the directory that `install` returned."""
+
+
+def java_command(main: str, *options: str) -> Command:
+    return lambda home: [java(), *options, "-cp", f"{home}:{home}/lib/*", main]
+
+
+def python_command(script: str, *arguments: str) -> Command:
+    return lambda home: [f"{home}/venv/bin/python", f"{home}/{script}", *arguments]
+
+
 @dataclass(frozen=True)
 class Client:
     """A script that takes `check` or `reads`, and connects by libpq's variables.
@@ -54,7 +66,7 @@ class Client:
 
     name: str
     language: str
-    command: Callable[[Path], list[str]]
+    command: Command
     version: Callable[[Path], str]
     reads: bool = True
 
@@ -74,15 +86,13 @@ def _printed(*argv: str) -> Callable[[Path], str]:
 
 def _java(name: str, main: str, *artifacts: str, reads: bool = True) -> Client:
     version = _pinned("pom.xml", *(f"<artifactId>{artifact}<" for artifact in artifacts))
-    return Client(
-        name, "java", lambda home: [java(), "-cp", f"{home}:{home}/lib/*", main], version, reads
-    )
+    return Client(name, "java", java_command(main), version, reads)
 
 
 def _python(name: str) -> Client:
     script = f"with_{name.lower()}.py"
     version = _pinned("requirements.txt", name)
-    return Client(name, "python", lambda at: [f"{at}/venv/bin/python", f"{at}/{script}"], version)
+    return Client(name, "python", python_command(script), version)
 
 
 def _node(name: str, package: str, reads: bool = True) -> Client:

@@ -19,7 +19,7 @@ USERS = ("teller_a", "teller_b")
 ACCOUNTS = 100
 OPENING_BALANCE = 1000
 
-LOST = re.compile("terminating connection|connection to PostgreSQL was lost|server closed")
+_LOST = re.compile("terminating connection|connection to PostgreSQL was lost|server closed")
 
 
 def create_schema(cluster: Cluster) -> None:
@@ -119,7 +119,7 @@ class Teller(threading.Thread):
             try:
                 self.work(session)
             except (Failure, OSError) as failure:
-                if not isinstance(failure, ConnectionError) and not LOST.search(str(failure)):
+                if not is_lost_connection(failure):
                     self.books.problems.append(f"{session.name}: {failure}")
                     return
                 self.books.events["connections lost"] += 1
@@ -210,6 +210,10 @@ class Teller(threading.Thread):
         if self.random.random() < 0.5:
             session.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.books.events["clients vanished"] += 1
+
+
+def is_lost_connection(failure: Exception) -> bool:
+    return isinstance(failure, ConnectionError) or bool(_LOST.search(str(failure)))
 
 
 def same(found: str, wanted: str) -> None:

@@ -42,7 +42,11 @@ JVM_OPTIONS = [
 
 @dataclass(frozen=True)
 class Level:
-    """Each pool may keep one backend for its idle clients. The rest leaves that out."""
+    """What Carpool holds at rest.
+
+    Each pool may keep one backend for its idle clients, so the descriptors and bytes of server
+    connections are not counted.
+    """
 
     backends: int
     descriptors: int

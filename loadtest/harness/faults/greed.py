@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from harness.faults.bank import LOST, Books, Session
+from harness.faults.bank import Books, Session, is_lost_connection
 from harness.process import Failure
 from harness.wire import prepare, query
 
@@ -48,7 +48,7 @@ class Greed:
         except (Failure, OSError) as failure:
             if _REFUSED.search(str(failure)):
                 self._books.events["greedy clients refused"] += 1
-            elif not isinstance(failure, ConnectionError) and not LOST.search(str(failure)):
+            elif not is_lost_connection(failure):
                 self._books.problems.append(f"a greedy client: {failure}")
 
 

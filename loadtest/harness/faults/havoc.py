@@ -8,10 +8,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness.carpool import config_file
-from harness.cluster import Cluster
+from harness.cluster import Cluster, serve
 from harness.faults.bank import write_userlist
 from harness.faults.greed import Greed
-from harness.process import Daemon, call
+from harness.process import call
 
 POOLERS = 2
 MAX_SERVER_CONNECTIONS = 12
@@ -77,13 +77,7 @@ class Havoc:
         data = self._scratch / "data"
         call([self._cluster.bin / "pg_ctl", "stop", "-D", data, "-m", mode], unprivileged=True)
         self._stack.close()
-        server = Daemon(
-            [self._cluster.bin / "postgres", "-D", data],
-            self._scratch / "postgres.log",
-            unprivileged=True,
-            stop_signal=signal.SIGQUIT,
-        )
-        self._stack.enter_context(server).wait_until(self._cluster.version)
+        self._stack.enter_context(serve(self._cluster, data, {}))
 
     def _reload(self) -> None:
         self.configure(

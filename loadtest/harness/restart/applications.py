@@ -13,8 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.carpool import java
-from harness.compat.clients import install
+from harness.compat.clients import Command, install, java_command, python_command
 from harness.process import Failure, last_lines
 
 
@@ -28,7 +27,7 @@ class Outcome:
 class Application:
     name: str
     language: str
-    command: Callable[[Path], list[str]]
+    command: Command
     threads: int
     """The default size of its pool."""
 
@@ -62,13 +61,8 @@ class Application:
 
 
 APPLICATIONS = [
-    Application(
-        "HikariCP",
-        "java",
-        lambda at: [java(), "-XX:TieredStopAtLevel=1", "-cp", f"{at}:{at}/lib/*", "Visits"],
-        10,
-    ),
+    Application("HikariCP", "java", java_command("Visits", "-XX:TieredStopAtLevel=1"), 10),
     Application("pgx", "go", lambda at: [f"{at}/pgx", "visits"], 4),
     Application("node-postgres", "node", lambda at: ["node", f"{at}/visits.mjs"], 10),
-    Application("SQLAlchemy", "python", lambda at: [f"{at}/venv/bin/python", f"{at}/visits.py"], 5),
+    Application("SQLAlchemy", "python", python_command("visits.py"), 5),
 ]
