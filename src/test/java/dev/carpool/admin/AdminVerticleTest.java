@@ -7,7 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.carpool.admin.metrics.Metrics;
 import dev.carpool.config.ConfigLoader;
-import dev.carpool.e2e.admin.Programs;
+import dev.carpool.fixture.Programs;
 import dev.carpool.fixture.Http;
 import io.vertx.core.Vertx;
 import io.vertx.core.json.JsonObject;

@@ -7,6 +7,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import dev.carpool.fixture.Programs;
 import dev.carpool.fixture.Browser;
 import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.Database;
@@ -84,7 +85,7 @@ class DashboardTest {
       server.start();
       sees("#health", "healthy");
 
-      Wire console = console(carpool);
+      Wire console = carpool.console();
       Wire client = carpool.client("application_name", "victim");
       client.sql("SELECT 1");
       server.stop();
@@ -127,7 +128,7 @@ class DashboardTest {
                 "backend: [%s, %s]".formatted(server.address(), standby.address()))) {
       open(carpool);
       Wire client = carpool.client();
-      Wire console = console(carpool);
+      Wire console = carpool.console();
       eventually()
           .until(
               () ->
@@ -157,7 +158,7 @@ class DashboardTest {
                 "backend: [%s, %s]".formatted(server.address(), standby.address()))) {
       open(carpool);
       Wire client = carpool.client();
-      Wire console = console(carpool);
+      Wire console = carpool.console();
       standby.admin().execute("SELECT pg_wal_replay_pause()");
       eventually()
           .untilAsserted(
@@ -177,7 +178,7 @@ class DashboardTest {
   void idleTransactionsComeFirstWithTheirPidsTheirVictimsAndTheRemedy() throws IOException {
     try (var carpool = EmbeddedCarpool.start(server.admin(), ADMIN, "max_pool_size: 2")) {
       open(carpool);
-      Wire console = console(carpool);
+      Wire console = carpool.console();
       Wire waiter = carpool.client("application_name", "victim");
       Wire first = carpool.client("application_name", "forgot-commit");
       Wire second = carpool.client("application_name", HOSTILE);
@@ -245,7 +246,7 @@ class DashboardTest {
   void limitsTimeOutsAndHeldLoginsAreNamedAndCounted() {
     try (var carpool = EmbeddedCarpool.start(server.admin(), ADMIN, "max_server_connections: 2")) {
       open(carpool);
-      Wire console = console(carpool);
+      Wire console = carpool.console();
       Wire waiter = carpool.client("application_name", "victim");
       List<Wire> holders =
           List.of(
@@ -255,12 +256,8 @@ class DashboardTest {
       sees(".incident", "max_server_connections (2) is reached", "victim");
       assertThat(verdicts(console)).startsWith("at_limit").doesNotContain("ok");
 
-      carpool
-          .carpool()
-          .reload(
-              EmbeddedCarpool.config(
-                  carpool.direct(), ADMIN, "max_server_connections: 2", "query_wait_timeout: 1"))
-          .await();
+      carpool.reload(
+                  carpool.direct(), ADMIN, "max_server_connections: 2", "query_wait_timeout: 1");
       waiter.ready("53300");
       sees(".incident", "1 request timed out", "max_server_connections");
       sees("#errors", "wait timeout 1");
@@ -277,10 +274,7 @@ class DashboardTest {
       console.sql("RESUME");
       login.join().sql("SELECT 1");
 
-      carpool
-          .carpool()
-          .reload(EmbeddedCarpool.config(carpool.direct(), ADMIN, "max_user_client_connections: 4"))
-          .await();
+      carpool.reload(carpool.direct(), ADMIN, "max_user_client_connections: 4");
       assertThatThrownBy(carpool::client).hasMessageContaining("53300");
       console.sql("DISABLE postgres");
       sees(
@@ -390,10 +384,6 @@ class DashboardTest {
               }
               delivery.next();
             });
-  }
-
-  private static Wire console(EmbeddedCarpool carpool) {
-    return carpool.socket(carpool.front().named("carpool")).login();
   }
 
   private static List<String> verdicts(Wire console) {

@@ -29,7 +29,7 @@ class DrainTest {
       Future<?> stopped = stop(pooler);
 
       pooler.socket(pooler.front()).startup(Wire.PROTOCOL_3_0).expect("57P03");
-      pooler.socket(pooler.front().asSuperuser().named("carpool")).login().sql("SHOW POOLS");
+      pooler.console().sql("SHOW POOLS");
       client.sql("CREATE TABLE t (n int)", "BEGIN", "INSERT INTO t VALUES (1)", "COMMIT");
       client.close();
       eventually().until(() -> pooler.count(ClientCloseReason.LEFT.counter) == 1);

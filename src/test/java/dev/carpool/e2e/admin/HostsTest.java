@@ -24,10 +24,6 @@ class HostsTest {
   private static final String OFTEN = "backend_check_interval: 100ms";
   private static final String ADMIN = "admin_users: " + Postgres.SUPERUSER;
 
-  private static Wire console(EmbeddedCarpool pooler, Postgres server) {
-    return new Wire(server.admin().via(pooler.carpool().port()).named("carpool")).login();
-  }
-
   private static void await(EmbeddedCarpool pooler, String metric, String host, double value) {
     eventually()
         .until(
@@ -50,7 +46,7 @@ class HostsTest {
       await(pooler, "up", server.address(), 1);
 
       pooler.client().sql("SELECT 1");
-      try (Wire console = console(pooler, server)) {
+      try (Wire console = pooler.console()) {
         assertThat(Site.show(console, "HOSTS").get(0))
             .containsEntry("role", "primary")
             .containsEntry("health", "up")
@@ -97,7 +93,7 @@ class HostsTest {
                 "backend_target: prefer-standby",
                 OFTEN,
                 ADMIN);
-        Wire console = console(pooler, primary)) {
+        Wire console = pooler.console()) {
       Wire client = pooler.client();
       client.sql("SELECT 1");
       await(pooler, "chosen", standby.address(), 1);

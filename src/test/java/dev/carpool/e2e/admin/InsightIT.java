@@ -4,6 +4,7 @@ import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.carpool.fixture.Programs;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.Http;
 import dev.carpool.fixture.Parallel;

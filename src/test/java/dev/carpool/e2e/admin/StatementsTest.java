@@ -25,9 +25,7 @@ class StatementsTest {
 
   @AutoClose private final LogCapture log = new LogCapture("dev.carpool.pooler.SlowLog");
 
-  @AutoClose
-  private final Wire console =
-      new Wire(Postgres.shared().admin().via(pooler.carpool().port()).named("carpool")).login();
+  private final Wire console = pooler.console();
 
   /** A wire has one char for each byte. */
   private static String bytes(String text) {

@@ -91,7 +91,7 @@ class CapTest {
     try (EmbeddedCarpool pooler =
         EmbeddedCarpool.start(
             server.createDatabase(), "max_server_connections: 1", "admin_users: postgres")) {
-      Wire console = pooler.socket(pooler.front().asSuperuser().named("carpool")).login();
+      Wire console = pooler.console();
       Wire older = newUser(pooler, 1).get(0);
       Wire younger = pooler.client();
       Wire holder = pooler.holder();

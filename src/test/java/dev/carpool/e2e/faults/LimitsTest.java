@@ -143,8 +143,8 @@ class LimitsTest {
             "max_user_client_connections: 1",
             "max_db_client_connections: 1"));
     logIn(pooler.front().asSuperuser()).sql("BEGIN; SELECT 1");
-    console();
-    assertThat(row(console(), "USERS", "postgres")).endsWith("1", "1", "1", "1");
+    pooler.console();
+    assertThat(row(pooler.console(), "USERS", "postgres")).endsWith("1", "1", "1", "1");
   }
 
   @Test
@@ -153,7 +153,7 @@ class LimitsTest {
         "max_db_connections: 7",
         "max_db_client_connections: 8",
         "users: {idle: {max_pool_size: 2, pool_mode: session, max_user_connections: 3}}");
-    Wire console = console();
+    Wire console = pooler.console();
     Database a = pooler.front().named("a");
     Wire client = logIn(a);
     console.sql("DISABLE a");
@@ -175,7 +175,7 @@ class LimitsTest {
   @Test
   void killClientEndsOneClientAndItsBackend() {
     start();
-    Wire console = console();
+    Wire console = pooler.console();
     List<Wire> others = pooler.clients(3);
     Wire victim = pooler.client("application_name", "victim");
     victim.send(query("SELECT pg_sleep(60)"));
@@ -218,10 +218,6 @@ class LimitsTest {
     return pooler.socket(pool).startup(Wire.PROTOCOL_3_0);
   }
 
-  private Wire console() {
-    return logIn(pooler.front().asSuperuser().named("carpool"));
-  }
-
   private static Stream<List<String>> rows(Wire console, String report) {
     return console.sql("SHOW " + report).all('D').stream().map(row -> row.values());
   }
@@ -235,7 +231,7 @@ class LimitsTest {
   }
 
   private void reload(String... settings) {
-    pooler.carpool().reload(EmbeddedCarpool.config(direct, with(settings))).await();
+    pooler.reload(direct, with(settings));
   }
 
   private String[] with(String... settings) {

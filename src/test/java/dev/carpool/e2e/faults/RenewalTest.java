@@ -30,18 +30,18 @@ class RenewalTest {
                 }
               })) {
         for (int round = 0; round < 5; round++) {
-          reload(pooler, pooler.direct(), "max_pool_size: 1", "query_timeout: " + (60 + round));
+          pooler.reload(pooler.direct(), "max_pool_size: 1", "query_timeout: " + (60 + round));
           logins.awaitProgress();
         }
       }
       assertThat(client.value(PID)).isEqualTo(pid);
 
-      reload(pooler, pooler.direct(), "max_pool_size: 4");
+      pooler.reload(pooler.direct(), "max_pool_size: 4");
       List<Wire> holders = Stream.generate(pooler::holder).limit(4).toList();
-      reload(pooler, pooler.direct(), "max_pool_size: 4", "max_server_connections: 3");
+      pooler.reload(pooler.direct(), "max_pool_size: 4", "max_server_connections: 3");
       holders.forEach(holder -> holder.sql("COMMIT"));
       eventually().until(() -> pooler.backends("true") <= 3);
-      reload(pooler, pooler.direct(), "max_pool_size: 1");
+      pooler.reload(pooler.direct(), "max_pool_size: 1");
       pooler.awaitBackends(1, "true");
     }
   }
@@ -53,7 +53,7 @@ class RenewalTest {
         Load load = Load.reads(pooler.clients(5))) {
       Wire open = pooler.holder();
       String pid = open.value(PID);
-      reload(pooler, pooler.direct().via(tap.port()));
+      pooler.reload(pooler.direct().via(tap.port()));
       load.awaitProgress();
       assertThat(open.value(PID)).isEqualTo(pid);
       open.sql("COMMIT", "SELECT 'moved'");
@@ -100,9 +100,5 @@ class RenewalTest {
                 List.of("3D000")::equals);
       }
     }
-  }
-
-  private static void reload(EmbeddedCarpool pooler, Database backend, String... settings) {
-    pooler.carpool().reload(EmbeddedCarpool.config(backend, settings)).await();
   }
 }

@@ -93,7 +93,7 @@ class DatabaseEntryTest {
         refused("28P01", ann.named(direct.name()));
         assertThat(refused("28000", ann, "replication", "true", "assumeMinServerVersion", "10"))
             .contains("backend_user");
-        pooler.carpool().reload(EmbeddedCarpool.config(direct, users, alias(""))).await();
+        pooler.reload(direct, users, alias(""));
         assertThatThrownBy(() -> Jdbc.query(client, "SELECT 1")).isInstanceOf(SQLException.class);
       }
     }

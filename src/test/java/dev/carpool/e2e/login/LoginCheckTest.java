@@ -164,10 +164,10 @@ class LoginCheckTest {
       Database client = pooler.front().as(direct.user(), "only here");
       new Wire(client).login().close();
       // Away and back, so that this backend has counted as many changes as a new one will.
-      pooler.carpool().reload(EmbeddedCarpool.config(direct.via(Cluster.freePort()))).await();
-      pooler.carpool().reload(EmbeddedCarpool.config(direct)).await();
+      pooler.reload(direct.via(Cluster.freePort()));
+      pooler.reload(direct);
       new Wire(client).login().close();
-      pooler.carpool().reload(EmbeddedCarpool.config(Postgres.shared().admin())).await();
+      pooler.reload(Postgres.shared().admin());
       try (var moved = new Wire(client)) {
         moved.startup(Wire.PROTOCOL_3_0).expect("28P01");
       }

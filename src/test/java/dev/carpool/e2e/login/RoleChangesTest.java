@@ -93,7 +93,7 @@ class RoleChangesTest {
               "CREATE USER %s PASSWORD '%s'".formatted(direct.user(), PASSWORD));
       Wire client = pooler.client();
       client.sql("SELECT 1");
-      pooler.carpool().reload(EmbeddedCarpool.config(direct.via(other.port()))).await();
+      pooler.reload(direct.via(other.port()));
       assertThat(client.value("SHOW port")).isEqualTo(Integer.toString(other.port()));
     }
   }

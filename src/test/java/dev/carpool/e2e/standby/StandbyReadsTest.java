@@ -411,7 +411,7 @@ class StandbyReadsTest {
   void aPauseOrAReloadClosesEveryConnectionThatItMade() {
     String admin = "admin_users: " + Postgres.SUPERUSER;
     start(admin);
-    Wire console = pooler.socket(pooler.front().named("carpool").asSuperuser()).login();
+    Wire console = pooler.console();
     Callable<String> open =
         () -> {
           String sql =
@@ -424,7 +424,7 @@ class StandbyReadsTest {
     eventually().until(open, "00"::equals);
     console.sql("RESUME");
     assertOnStandby(query(READ));
-    pooler.carpool().reload(EmbeddedCarpool.config(database, admin, hosts())).await();
+    pooler.reload(database, admin, hosts());
     assertOnPrimary(READ);
     eventually().until(open, "00"::equals);
   }
