@@ -54,6 +54,7 @@ class LongStatementTest {
           Thread.getAllStackTraces().keySet().stream()
               .filter(thread -> thread.getName().contains("eventloop"))
               .toList();
+      assertThat(loops).isNotEmpty();
       Map<String, Long> turns = new TreeMap<>();
       for (int length : new int[] {4000, LONGEST_ON_THE_LOOP, LONGEST}) {
         PARTS.forEach(

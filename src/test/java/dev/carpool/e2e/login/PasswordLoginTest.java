@@ -299,6 +299,7 @@ class PasswordLoginTest {
   void authQueryMovesOnToTheNextHost() throws Exception {
     String hosts = "backend: [127.0.0.1:" + Cluster.freePort() + ", " + server.address() + "]";
     try (var front = new Front(scram, hosts, LOOKUP, authQuery)) {
+      admitted(front.db());
       refused("28P01", front.db().as(scram.user(), "wrong"));
     }
   }

@@ -135,6 +135,8 @@ class RoleChangesTest {
       pooler.inspect("ALTER ROLE " + direct.user() + " NOLOGIN");
       long start = System.nanoTime();
       pooler.enqueue(waiter, query("SELECT 1"));
+      eventually().until(() -> server.log().contains(direct.user() + "\" is not"));
+      // Time for further tries.
       Thread.sleep(1500);
       holder.sql("COMMIT");
       waiter.ready();

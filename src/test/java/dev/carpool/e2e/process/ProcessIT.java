@@ -1,7 +1,7 @@
 package dev.carpool.e2e.process;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.awaitility.Awaitility.await;
+import static dev.carpool.fixture.Eventually.eventually;
 
 import dev.carpool.fixture.CarpoolProcess;
 import dev.carpool.fixture.Database;
@@ -54,19 +54,19 @@ class ProcessIT {
       String backend = Jdbc.query(client, "select pg_backend_pid() + 0");
 
       Files.writeString(file, "{poolers: 3, databases: {alias: {name: " + db.name() + "}}}");
-      await().until(() -> pooler.log().contains("configuration reloaded"));
+      eventually().until(() -> pooler.log().contains("configuration reloaded"));
       assertThat(pooler.log()).contains("need a restart and keep their running value: poolers");
       Database alias = db.via(pooler.port()).named("alias");
       assertThat(alias.query("select current_database()")).isEqualTo(db.name());
 
       Files.writeString(file, "");
-      await().until(() -> pooler.log().contains("the file has no settings"));
+      eventually().until(() -> pooler.log().contains("the file has no settings"));
       assertThat(alias.query("select current_database()")).isEqualTo(db.name());
 
       // The file is as it was, so only the signal can cause a second refusal.
       Subprocess.run(List.of("sh", "-c", "kill -HUP " + pooler.process().pid()), Map.of())
           .orThrow();
-      await()
+      eventually()
           .until(
               () ->
                   pooler.log().lines().filter(line -> line.contains("reload refused")).count()
@@ -88,7 +88,7 @@ class ProcessIT {
       Jdbc.execute(busy, "begin", "insert into t values (1)");
 
       pooler.process().destroy();
-      await().until(() -> pooler.log().contains("SIGTERM"));
+      eventually().until(() -> pooler.log().contains("SIGTERM"));
       Jdbc.execute(busy, "insert into t values (2)", "commit");
       busy.close();
 

@@ -188,7 +188,7 @@ class MovedStatementTest {
       a.batch(call("other"));
       tap.take();
       assertThat(a.batch(call("s")).value()).isEqualTo("1");
-      assertThat(tap.take()).noneMatch(sent -> sent.message().type() == 'H');
+      assertThat(tap.take()).isNotEmpty().noneMatch(sent -> sent.message().type() == 'H');
       a.batch(call("other"));
       pooler.direct().execute("ALTER TABLE t ADD m int");
       assertThat(a.send(call("s"), sync(), call("s"), sync()).ready("0A000").types())
