@@ -7,8 +7,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.carpool.admin.metrics.Metrics;
 import dev.carpool.config.ConfigLoader;
-import dev.carpool.fixture.Programs;
 import dev.carpool.fixture.Http;
+import dev.carpool.fixture.Programs;
 import io.vertx.core.Vertx;
 import io.vertx.core.json.JsonObject;
 import java.io.IOException;

@@ -7,13 +7,13 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import dev.carpool.fixture.Programs;
 import dev.carpool.fixture.Browser;
 import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.EmbeddedCarpool;
 import dev.carpool.fixture.Http;
 import dev.carpool.fixture.Postgres;
+import dev.carpool.fixture.Programs;
 import dev.carpool.fixture.Wire;
 import dev.carpool.standby.StandbyRouter;
 import java.io.IOException;
@@ -256,8 +256,7 @@ class DashboardTest {
       sees(".incident", "max_server_connections (2) is reached", "victim");
       assertThat(verdicts(console)).startsWith("at_limit").doesNotContain("ok");
 
-      carpool.reload(
-                  carpool.direct(), ADMIN, "max_server_connections: 2", "query_wait_timeout: 1");
+      carpool.reload(carpool.direct(), ADMIN, "max_server_connections: 2", "query_wait_timeout: 1");
       waiter.ready("53300");
       sees(".incident", "1 request timed out", "max_server_connections");
       sees("#errors", "wait timeout 1");

@@ -4,10 +4,10 @@ import static dev.carpool.fixture.ClientMessages.query;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.carpool.fixture.Programs;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.Http;
 import dev.carpool.fixture.Parallel;
+import dev.carpool.fixture.Programs;
 import dev.carpool.fixture.Subprocess;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pooler.Pooler;

@@ -1,7 +1,7 @@
 package dev.carpool.e2e.process;
 
-import static org.assertj.core.api.Assertions.assertThat;
 import static dev.carpool.fixture.Eventually.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.CarpoolProcess;
 import dev.carpool.fixture.Database;
