@@ -16,6 +16,7 @@ import dev.carpool.sql.Effects;
 import dev.carpool.sql.Flow;
 import dev.carpool.sql.SettingCall;
 import dev.carpool.sql.SettingUses;
+import dev.carpool.sql.Use;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import java.util.HashSet;
@@ -130,7 +131,7 @@ final class RolePlans {
         taken =
             call.value() != null
                 ? call.value()
-                : Messages.parameter(bind, at, end, call.valueParameter());
+                : comparable(Messages.parameter(bind, at, end, call.valueParameter()));
       }
     }
     boolean certain =
@@ -138,6 +139,13 @@ final class RolePlans {
             && !uses.mayHave("role", SettingUses.MAYBE)
             && !bound.mayHave("role", SettingUses.MAYBE);
     return certain && taken != null && taken.length() < 64 ? taken : unknown();
+  }
+
+  /** A parameter, unless its bytes may be another role's name in another client's encoding. */
+  private @Nullable String comparable(@Nullable String name) {
+    return name == null || Use.isAscii(name) || session.parseContext().dialect().isUtf8()
+        ? name
+        : null;
   }
 
   /** No role has such a name, and no other client uses it. */

@@ -122,7 +122,7 @@ final class Statements {
     Reach reach = catalog.lastKnown(analysis);
     if (reach == null || (reach.effects() & Effects.OPAQUE) != 0) {
       Messages.forEachParameter(
-          in, at, end, MAX_ARGUMENT_BYTES, value -> effects.noteArgument(Analyzer.argument(value)));
+          in, at, end, MAX_ARGUMENT_BYTES, value -> effects.noteArgument(Analyzer.argument(value, session.parseContext().dialect())));
     }
   }
 

@@ -123,13 +123,18 @@ public final class Analyzer {
   }
 
   /** Returns what a parameter's value would do if a routine ran it; null if it is no command. */
-  public static @Nullable Analysis argument(String value) {
+  public static @Nullable Analysis argument(String value, Dialect dialect) {
     byte[] text = value.getBytes(StandardCharsets.ISO_8859_1);
     if ((Literals.classify(text, 0, text.length) & Literals.COMMAND) == 0) {
       return null;
     }
+    String masked =
+        Source.needsMask(text, 0, text.length, dialect.clientEncoding())
+            ? new String(
+                Source.masked(text, 0, text.length, dialect).text, StandardCharsets.ISO_8859_1)
+            : value;
     Findings found = new Findings(false, value.length());
-    return nested(found, () -> BodyScanner.argument(found, value));
+    return nested(found, () -> BodyScanner.argument(found, masked));
   }
 
   private Analysis normalized(byte[] text, int from, int to, int tag) {

@@ -52,10 +52,9 @@ final class DatabaseScanner {
   }
 
   private void needsAlone(int name, boolean copies) {
-    boolean string = tokens.kind(name) == Lexer.STRING;
-    if ((string || tokens.isName(name)) && found.databaseCommands.size() < MAX_COMMANDS) {
-      found.databaseCommands.add(
-          new DatabaseCommand(string ? tokens.value(name) : tokens.exactName(name), copies));
+    if ((tokens.kind(name) == Lexer.STRING || tokens.isName(name))
+        && found.databaseCommands.size() < MAX_COMMANDS) {
+      found.databaseCommands.add(new DatabaseCommand(tokens.exactName(name), copies));
     }
   }
 }

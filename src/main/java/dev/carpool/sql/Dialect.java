@@ -7,7 +7,7 @@ package dev.carpool.sql;
  * @param clientEncoding client_encoding, as PostgreSQL spells it in ParameterStatus
  */
 public record Dialect(boolean standardStrings, String clientEncoding) {
-  boolean isUtf8() {
+  public boolean isUtf8() {
     return clientEncoding.equals("UTF8");
   }
 }

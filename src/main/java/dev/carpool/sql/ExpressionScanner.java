@@ -277,7 +277,7 @@ final class ExpressionScanner {
           new SettingCall(
               setting,
               parameter(name),
-              isLone(value, Lexer.STRING) ? tokens.value(value) : null,
+              isLone(value, Lexer.STRING) ? found.comparable(tokens.value(value)) : null,
               valueParameter,
               uses,
               edits ? tokens.startOffset(value) : -1,

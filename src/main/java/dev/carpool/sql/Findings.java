@@ -124,6 +124,14 @@ final class Findings {
     }
   }
 
+  /**
+   * Returns a value if its bytes mean the same for every client, and else null. Outside UTF-8 they
+   * may be masked, or spell something else in another encoding.
+   */
+  @Nullable String comparable(String value) {
+    return utf8 || Use.isAscii(value) ? value : null;
+  }
+
   void name(Use use, String name) {
     if (names.size() < MAX_NAMES) {
       names.add(use.of(name, utf8));

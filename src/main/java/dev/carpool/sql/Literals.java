@@ -53,18 +53,25 @@ final class Literals {
 
   /** Returns the value of a string or a quoted identifier. */
   static String decode(byte[] text, int from, int to, boolean standardStrings) {
+    return decode(text, text, from, to, standardStrings);
+  }
+
+  /** The same for a masked text: the value has the bytes of the original. */
+  static String decode(byte[] text, byte[] original, int from, int to, boolean standardStrings) {
     if (text[from] == '$') {
       int tag = 2;
       while (text[from + tag - 1] != '$') {
         tag++;
       }
-      return new String(text, from + tag, Math.max(0, to - from - 2 * tag), ISO_8859_1);
+      return new String(original, from + tag, Math.max(0, to - from - 2 * tag), ISO_8859_1);
     }
     int prefix = Lexer.lower(text[from]);
     int at = prefix == 'u' ? from + 2 : prefix == '\'' || prefix == '"' ? from : from + 1;
     byte quote = text[at++];
     boolean backslashes = prefix == 'e' || (!standardStrings && (prefix == '\'' || prefix == 'n'));
     StringBuilder body = new StringBuilder(to - from);
+    // Unicode escapes are read afterwards, and a second byte starts none.
+    StringBuilder masked = prefix == 'u' ? new StringBuilder(to - from) : null;
     while (at < to) {
       byte b = text[at++];
       if (b == quote && (at == to || text[at] != quote)) {
@@ -76,12 +83,16 @@ final class Literals {
       } else if (b == '\\' && backslashes && at < to) {
         at = backslash(text, at, to, body);
       } else {
-        body.append((char) (b & 0xff));
+        body.append((char) (original[at - 1] & 0xff));
+        if (masked != null) {
+          masked.append((char) (b & 0xff));
+        }
         at += b == quote ? 1 : 0;
       }
     }
-    return prefix == 'u'
-        ? unicode(body.toString().getBytes(ISO_8859_1), uescape(text, at, to, standardStrings))
+    return masked != null
+        ? unicode(
+            masked.toString().getBytes(ISO_8859_1), body, uescape(text, at, to, standardStrings))
         : body.toString();
   }
 
@@ -117,13 +128,13 @@ final class Literals {
     return '\\';
   }
 
-  private static String unicode(byte[] body, int escape) {
+  private static String unicode(byte[] body, CharSequence original, int escape) {
     StringBuilder out = new StringBuilder();
     int at = 0;
     while (at < body.length) {
       int c = body[at++] & 0xff;
       if (c != escape || at == body.length || body[at] == escape) {
-        out.append((char) c);
+        out.append(original.charAt(at - 1));
         at += c == escape ? 1 : 0;
       } else {
         int first = body[at] == '+' ? at + 1 : at;

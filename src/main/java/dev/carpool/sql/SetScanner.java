@@ -112,7 +112,8 @@ final class SetScanner {
     if (context.isClient() && i + 1 == to && (tokens.isName(i) || tokens.kind(i) == Lexer.STRING)) {
       String role = tokens.isName(i) ? tokens.name(i) : tokens.value(i);
       found.settingCall(
-          new SettingCall("role", -1, role, -1, found.change(local, true, true), -1, -1));
+          new SettingCall(
+              "role", -1, found.comparable(role), -1, found.change(local, true, true), -1, -1));
     }
   }
 

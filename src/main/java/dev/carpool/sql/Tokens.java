@@ -147,7 +147,7 @@ final class Tokens {
   String name(int i) {
     String name;
     if (kind(i) == Lexer.QUOTED) {
-      name = Literals.decode(source.original, starts[i], ends[i], true);
+      name = Literals.decode(source.text, source.original, starts[i], ends[i], true);
     } else {
       byte[] folded = new byte[Math.min(end(i) - starts[i], MAX_NAME + 1)];
       for (int n = 0; n < folded.length; n++) {
@@ -167,11 +167,14 @@ final class Tokens {
   }
 
   /**
-   * Returns a {@link #name} with the client's own bytes, which a masked text's normal form lacks.
+   * Returns a {@link #name}, or a string that stands for one, with the client's own bytes, which a
+   * masked text and its normal form lack.
    */
   String exactName(int i) {
     textRead = true;
-    return name(i);
+    return kind(i) == Lexer.STRING
+        ? Literals.decode(source.text, source.original, starts[i], ends[i], source.standardStrings)
+        : name(i);
   }
 
   /** Returns the {@link Literals} bits of a string, which normalizing keeps. */
@@ -180,7 +183,7 @@ final class Tokens {
         source.text, starts[i], ends[i], escaped.get(i), source.standardStrings);
   }
 
-  /** Returns the value of a string. */
+  /** Returns the value of a string, masked like the text so that it can be lexed in turn. */
   String value(int i) {
     textRead |=
         kind(i - 1) != '('

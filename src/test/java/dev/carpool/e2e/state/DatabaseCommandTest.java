@@ -61,17 +61,25 @@ class DatabaseCommandTest {
     admin.batch(run(sql));
   }
 
-  @Test
-  void aNameWhoseSecondByteLooksLikeAsciiIsVacated() {
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "DROP DATABASE #表",
+        "DROP DATABASE U&\"#表\"",
+        "CREATE DATABASE #_new TEMPLATE '#表'",
+        "CREATE DATABASE #_new TEMPLATE E'#表'",
+        "CREATE DATABASE #_new TEMPLATE $$#表$$"
+      })
+  void aNameWhoseSecondByteLooksLikeAsciiIsVacated(String form) {
     String name = visited.name() + "表";
     String utf8 = Messages.wire(name.getBytes(StandardCharsets.UTF_8));
     admin.sql("CREATE DATABASE " + utf8);
     try (Wire visitor = pooler.socket(pooler.front().asSuperuser().named(utf8)).login()) {
       visitor.sql("SELECT 1");
     }
+    String sql = form.replace("#", visited.name());
     admin.sql(
-        "SET client_encoding = SJIS",
-        "DROP DATABASE " + Messages.wire(name.getBytes(Charset.forName("Shift_JIS"))));
+        "SET client_encoding = SJIS", Messages.wire(sql.getBytes(Charset.forName("Shift_JIS"))));
   }
 
   @Test
