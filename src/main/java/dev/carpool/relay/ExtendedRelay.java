@@ -216,7 +216,7 @@ final class ExtendedRelay {
   void close() {
     String name = statementName();
     if (name == null) {
-      pipeline.forward();
+      closePortal();
     } else if (name.isEmpty()) {
       unnamed.replacing(null);
       pipeline.forward(unnamed, null);
@@ -245,6 +245,22 @@ final class ExtendedRelay {
       pipeline.forward();
       commands.sequel(command).forEach(pipeline::run);
     }
+  }
+
+  /**
+   * A command's portal is forgotten only once its Close has succeeded: an error skips the Close,
+   * and the portal can outlast a ROLLBACK TO.
+   */
+  private void closePortal() {
+    int start = requests.body() + 1;
+    String portal = commandPortals.isEmpty() ? null : names.name(requests.in(), start, stringEnd(start));
+    if (portal == null || !commandPortals.containsKey(portal)) {
+      pipeline.forward();
+      return;
+    }
+    Runnable forget = () -> commandPortals.remove(portal);
+    pipeline.forward(pipeline.blocking(pipeline.toClient().onSuccess(forget)), null);
+    pipeline.server().askForReplies();
   }
 
   /** In an aborted transaction such a statement can be described, but not parsed again. */

@@ -23,6 +23,7 @@ import dev.carpool.fixture.Message;
 import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Tap;
 import dev.carpool.fixture.Wire;
+import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -433,6 +434,43 @@ class PreparedStatementTest {
           s.swap();
           a.fails("22012", "BEGIN; SELECT 1/0");
           assertThat(a.batch(describeStatement("s")).types()).isEqualTo("tnZ");
+        });
+  }
+
+  @Test
+  void closedPortalsOfCommandsCountTowardsNoLimit() {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.sql("BEGIN");
+          a.batch(parse("s", "RESET work_mem"));
+          byte[][] pairs = new byte[1100][];
+          Arrays.setAll(pairs, i -> join(bindPortal("p" + i, "s"), closePortal("p" + i)));
+          a.batch(pairs);
+          a.sql("COMMIT");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aPortalsCommandIsFollowedUntilItsCloseSucceeds(boolean skipped) {
+    sameAsDirect(
+        s -> {
+          Wire a = s.client();
+          a.sql("PREPARE kept AS SELECT 1", "BEGIN");
+          a.batch(parse("s", "DEALLOCATE kept"), bindPortal("p", "s"));
+          if (skipped) {
+            a.sql("SAVEPOINT x");
+            a.fails("22012", run("SELECT 1/0"), closePortal("p"));
+            a.sql("ROLLBACK TO x");
+          } else {
+            a.batch(closePortal("p"));
+            a.sql("DECLARE p CURSOR FOR SELECT 2");
+          }
+          a.batch(execute("p", 0));
+          a.sql("COMMIT");
+          s.swap();
+          a.send(query("EXECUTE kept")).until("Z");
         });
   }
 
