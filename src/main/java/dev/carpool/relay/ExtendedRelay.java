@@ -158,6 +158,9 @@ final class ExtendedRelay {
       effects.noteUnknownStatement();
     }
     trackPortal(portalEnd, statement);
+    if (statements.followsPortals()) {
+      statements.portalBound(portal(portalEnd));
+    }
     bindsUnnamed = portalEnd == requests.body();
     if (target.length == 0) {
       pipeline.forward();
@@ -228,6 +231,9 @@ final class ExtendedRelay {
   void execute() {
     executesUnnamed = requests.length() == UNNAMED_EXECUTE_BYTES;
     limited = !executesUnnamed || requests.in().getInt(requests.body() + 1) != 0;
+    if (statements.followsPortals()) {
+      statements.portalRuns(portal(stringEnd(requests.body())));
+    }
     PreparedStatement statement =
         commandPortals.isEmpty() ? null : commandPortals.remove(portal(stringEnd(requests.body())));
     if (statement == null) {
@@ -253,7 +259,8 @@ final class ExtendedRelay {
    */
   private void closePortal() {
     int start = requests.body() + 1;
-    String portal = commandPortals.isEmpty() ? null : names.name(requests.in(), start, stringEnd(start));
+    String portal =
+        commandPortals.isEmpty() ? null : names.name(requests.in(), start, stringEnd(start));
     if (portal == null || !commandPortals.containsKey(portal)) {
       pipeline.forward();
       return;

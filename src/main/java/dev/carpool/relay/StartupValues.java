@@ -26,6 +26,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Guards a client's startup values on a connection that was opened without them, where a reset that
@@ -59,6 +60,9 @@ final class StartupValues {
   /** The last statement may have gone on under the defaults of those that are due. */
   private boolean observed;
 
+  /** The portal of the last Bind, until it is executed or its doubts have been looked at. */
+  private @Nullable String justBound;
+
   StartupValues(Pipeline pipeline, Session session, PoolGroup group) {
     this.pipeline = pipeline;
     this.session = session;
@@ -69,6 +73,28 @@ final class StartupValues {
     doubtful.clear();
     due.clear();
     observed = false;
+    justBound = null;
+  }
+
+  boolean hasDoubts() {
+    return !doubtful.isEmpty();
+  }
+
+  /** Records the portal of a Bind. It matters only while there are doubts. */
+  void bound(String portal) {
+    justBound = portal;
+  }
+
+  /**
+   * Records an Execute. Doubts are raised at the Bind, so a portal that runs out of turn may reset
+   * what has been looked at already, or run under the default that another has left.
+   */
+  void executes(String portal) {
+    if (!portal.equals(justBound)) {
+      due.addAll(doubtful.keySet());
+      observed = true;
+    }
+    justBound = null;
   }
 
   /** The next transaction must not start before this one is settled. */
@@ -150,7 +176,7 @@ final class StartupValues {
     if (!doubtful.isEmpty() && group.catalog.lastKnown(analysis) == null && observes(analysis)) {
       due.addAll(doubtful.keySet());
     }
-    observed |= !due.isEmpty() && observes(analysis);
+    observed |= !due.isEmpty() && (observes(analysis) || isAmongSeveral());
   }
 
   /** What the server reports, but for the defaults that it has fallen back to in the meantime. */
@@ -182,6 +208,7 @@ final class StartupValues {
     }
     due.clear();
     observed = false;
+    justBound = null;
     return sends;
   }
 
@@ -234,6 +261,14 @@ final class StartupValues {
       }
     }
     return true;
+  }
+
+  /**
+   * Whether the present text has several statements, which may go on after one that it executes.
+   */
+  private boolean isAmongSeveral() {
+    Analysis text = pipeline.running();
+    return text != null && text.statements() > 1;
   }
 
   private boolean isLacking() {

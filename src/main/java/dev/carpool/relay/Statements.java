@@ -122,8 +122,26 @@ final class Statements {
     Reach reach = catalog.lastKnown(analysis);
     if (reach == null || (reach.effects() & Effects.OPAQUE) != 0) {
       Messages.forEachParameter(
-          in, at, end, MAX_ARGUMENT_BYTES, value -> effects.noteArgument(Analyzer.argument(value, session.parseContext().dialect())));
+          in,
+          at,
+          end,
+          MAX_ARGUMENT_BYTES,
+          value ->
+              effects.noteArgument(Analyzer.argument(value, session.parseContext().dialect())));
     }
+  }
+
+  /** Whether {@link #portalBound} and {@link #portalRuns} must be called. */
+  boolean followsPortals() {
+    return startupValues.hasDoubts();
+  }
+
+  void portalBound(String portal) {
+    startupValues.bound(portal);
+  }
+
+  void portalRuns(String portal) {
+    startupValues.executes(portal);
   }
 
   /** Records a statement that an EXECUTE may run. */

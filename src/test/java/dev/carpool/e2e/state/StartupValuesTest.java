@@ -13,12 +13,15 @@ import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
 import java.util.List;
+import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** RESET returns to a client's startup value however it is run, and SET outlasts a new default. */
 class StartupValuesTest {
+  private static final String LASTING_RESET = "DO $$BEGIN RESET search_path; END$$";
+  private static final String LOCAL_RESET = "DO $$BEGIN SET LOCAL search_path TO DEFAULT; END$$";
   private static final String SCHEMA =
       """
       CREATE SCHEMA east; CREATE TABLE east.t AS SELECT 'east' AS v;
@@ -111,6 +114,68 @@ class StartupValuesTest {
       assertThat(pooler.inspect("TABLE east.t UNION ALL TABLE public.t").column())
           .containsExactly("east", "new", "public");
     }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"SELECT 1", "SET search_path = west"})
+  void aLocalResetAfterALastingOneEndsWithTheTransaction(String between) {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA);
+          Wire a = s.client("search_path", "east");
+          a.sql("BEGIN", "SELECT 1", LASTING_RESET, between, LOCAL_RESET, "TABLE t");
+          a.sql("COMMIT; TABLE t");
+          s.everywhere(a, "TABLE t");
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"EXECUTE lasting; EXECUTE brief", "EXECUTE lasting; TABLE t"})
+  void aQueryThatGoesOnAfterAnExecutedResetFailsOnce(String query) {
+    failsOnce(a -> a.sql(query));
+  }
+
+  @Test
+  void resetsThatAreBoundBeforeEitherRunsFailOnce() {
+    failsOnce(
+        a ->
+            a.batch(
+                bindPortal("p", "lasting"),
+                bindPortal("q", "brief"),
+                execute("p", 0),
+                execute("q", 0)));
+  }
+
+  private static void failsOnce(Consumer<Wire> resets) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(SCHEMA);
+      Wire a = pooler.client("search_path", "east");
+      a.sql("BEGIN", "SELECT 1");
+      a.batch(parse("lasting", LASTING_RESET), parse("brief", LOCAL_RESET));
+      resets.accept(a);
+      a.fails("0A000", "COMMIT; TABLE t");
+      a.sql("ROLLBACK", "BEGIN", "SELECT 1");
+      resets.accept(a);
+      assertThat(a.value("COMMIT; TABLE t")).isEqualTo("east");
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"", "p"})
+  void aResetThatRunsRightAfterItsBindIsPutRight(String portal) {
+    sameAsDirect(
+        s -> {
+          s.given(SCHEMA);
+          Wire a = s.client("search_path", "east");
+          a.sql("BEGIN", "SELECT 1");
+          a.batch(
+              parse("", LASTING_RESET),
+              bindPortal(portal, ""),
+              describePortal(portal),
+              execute(portal, 0),
+              run("TABLE t"));
+          a.sql("COMMIT; TABLE t");
+        });
   }
 
   @Test
