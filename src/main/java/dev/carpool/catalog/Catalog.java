@@ -95,6 +95,18 @@ public final class Catalog {
     return reach(analysis, createdAt);
   }
 
+  /** Whether the text has a verdict, and by the latest is a plain read. */
+  public boolean isPlainRead(Analysis analysis) {
+    Reach reach = lastKnown(analysis);
+    return reach != null && Effects.isPlainRead(reach.effects());
+  }
+
+  /** The effects that a text shows, and those that its latest verdict adds. */
+  public int effectsOf(Analysis analysis) {
+    Reach reach = lastKnown(analysis);
+    return analysis.effects() | (reach == null ? 0 : reach.effects());
+  }
+
   /** What a text does to settings by the latest verdict, or else by itself. */
   public SettingUses settingsOf(Analysis analysis) {
     Reach reach = lastKnown(analysis);

@@ -2,7 +2,6 @@ package dev.carpool.relay;
 
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements.Prepared;
-import dev.carpool.catalog.Reach;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.Reply;
@@ -15,7 +14,6 @@ import dev.carpool.session.PreparedStatement;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.session.Session;
 import dev.carpool.sql.Analysis;
-import dev.carpool.sql.Effects;
 import dev.carpool.stats.Stats;
 import java.util.ArrayDeque;
 import java.util.Map;
@@ -147,17 +145,12 @@ final class NamedStatements {
         && !pipeline.isBatchOpen()
         && pipeline.batchesSent() == 0
         && !session.isInTransaction()
-        && isPlainRead(analysis);
-  }
-
-  private boolean isPlainRead(Analysis analysis) {
-    Reach reach = group.catalog.lastKnown(analysis);
-    return reach != null && Effects.isPlainRead(reach.effects());
+        && group.catalog.isPlainRead(analysis);
   }
 
   private void withholdRows(Analysis read) {
     pipeline.failSent(Reparse.resultTypeChanged());
-    session.premises.require(read, ONLY_READS, this::isPlainRead);
+    session.premises.require(read, ONLY_READS, group.catalog::isPlainRead);
   }
 
   /**

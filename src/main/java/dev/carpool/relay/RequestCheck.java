@@ -3,7 +3,6 @@ package dev.carpool.relay;
 import dev.carpool.backend.HelperQuery;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.catalog.Catalog;
-import dev.carpool.catalog.Reach;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.Reply;
@@ -11,7 +10,6 @@ import dev.carpool.protocol.ServerMessage;
 import dev.carpool.protocol.Sink;
 import dev.carpool.session.RequestPreview;
 import dev.carpool.sql.Analysis;
-import dev.carpool.sql.Effects;
 import dev.carpool.tracking.StateCapture;
 import dev.carpool.tracking.StateCapture.Place;
 import io.netty.buffer.ByteBuf;
@@ -55,7 +53,9 @@ final class RequestCheck {
     ServerConnection server = pipeline.server();
     Place place = capture.placeBehind(analysis, server);
     if (place != Place.BEHIND
-        && (place != Place.INSIDE_BLOCK || !isPlainRead(analysis) || query.mayHaveParameters())) {
+        && (place != Place.INSIDE_BLOCK
+            || !catalog.isPlainRead(analysis)
+            || query.mayHaveParameters())) {
       return false;
     }
     query.writeAsExtended(server.out.buffer());
@@ -68,11 +68,6 @@ final class RequestCheck {
       server.statements.closePortal(UnnamedStatement.NAME);
     }
     return true;
-  }
-
-  private boolean isPlainRead(Analysis analysis) {
-    Reach reach = catalog.lastKnown(analysis);
-    return reach != null && Effects.isPlainRead(reach.effects());
   }
 
   private void send(Place place) {

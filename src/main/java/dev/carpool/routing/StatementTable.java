@@ -1,7 +1,6 @@
 package dev.carpool.routing;
 
 import dev.carpool.catalog.Catalog;
-import dev.carpool.catalog.Reach;
 import dev.carpool.memory.Holding;
 import dev.carpool.session.Pin;
 import dev.carpool.sql.Analysis;
@@ -120,8 +119,7 @@ public final class StatementTable {
     boolean found = false;
     for (int i = 0; i < texts.size(); i++) {
       Analysis text = texts.get(i);
-      Reach reach = catalog.lastKnown(text);
-      if (((text.effects() | (reach == null ? 0 : reach.effects())) & effects) != 0) {
+      if ((catalog.effectsOf(text) & effects) != 0) {
         count.accept(of(text));
         found = true;
       }

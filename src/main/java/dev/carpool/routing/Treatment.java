@@ -132,8 +132,7 @@ public record Treatment(Handling handling, String why) {
 
   /** Says what has one of the effects, or failing that of the others; null if nothing has. */
   private static @Nullable String cause(Analysis text, Catalog catalog, int effects, int others) {
-    Reach reach = catalog.lastKnown(text);
-    int all = text.effects() | (reach == null ? 0 : reach.effects());
+    int all = catalog.effectsOf(text);
     int wanted = all & ((all & effects) != 0 ? effects : others);
     String vague = null;
     for (Deed deed : DEEDS) {

@@ -91,8 +91,7 @@ final class BatchVerdicts {
     Map<Analysis, PathVerdicts.Check> sent = new HashMap<>(0);
     for (; passed < claims.size(); passed++) {
       Claim claim = claims.get(passed);
-      Reach reach = catalog.lastKnown(claim.text);
-      if (reach == null || !Effects.isPlainRead(reach.effects())) {
+      if (!catalog.isPlainRead(claim.text)) {
         claim.check =
             sent.computeIfAbsent(
                 claim.text, text -> catalog.paths.check(text, claim.settings, server));

@@ -302,12 +302,7 @@ public final class TransactionEffects {
   public boolean isRepeatable() {
     return Effects.isPlainRead(effects & ~(Effects.UNSHAREABLE | Effects.SETS_LOCAL))
         && analyses.stream()
-            .allMatch(
-                analysis -> {
-                  Reach reach = group.catalog.lastKnown(analysis);
-                  return analysis.isBegin()
-                      || (reach != null && Effects.isPlainRead(reach.effects()));
-                });
+            .allMatch(analysis -> analysis.isBegin() || group.catalog.isPlainRead(analysis));
   }
 
   /**
