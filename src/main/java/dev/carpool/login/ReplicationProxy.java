@@ -2,10 +2,10 @@ package dev.carpool.login;
 
 import dev.carpool.backend.LoginResult;
 import dev.carpool.protocol.Messages;
+import dev.carpool.transport.Transports;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import io.netty.channel.Channel;
-import io.netty.channel.ChannelFutureListener;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
 
@@ -67,8 +67,7 @@ public final class ReplicationProxy implements Admitted {
     public void channelInactive(ChannelHandlerContext ctx) {
       // The other end may be stuck writing, and must be read so that it takes what is left.
       other.config().setAutoRead(true);
-      var unused =
-          other.writeAndFlush(Unpooled.EMPTY_BUFFER).addListener(ChannelFutureListener.CLOSE);
+      Transports.closeAfter(other, Unpooled.EMPTY_BUFFER);
     }
 
     @Override

@@ -12,9 +12,9 @@ import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.transport.Transports;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
-import io.netty.channel.ChannelFutureListener;
 import io.vertx.core.Future;
 import java.util.HashSet;
 import java.util.List;
@@ -72,7 +72,7 @@ final class ConsoleGate {
       ByteBuf out = channel.alloc().buffer();
       PgError.fatal(SqlState.ADMIN_SHUTDOWN, "terminating connection because Carpool is stopping")
           .write(out);
-      var unused = channel.writeAndFlush(out).addListener(ChannelFutureListener.CLOSE);
+      Transports.closeAfter(channel, out);
     }
   }
 
@@ -95,8 +95,7 @@ final class ConsoleGate {
   private static Future<Void> conclude(LoginResult session) {
     ByteBuf terminate = session.channel().alloc().buffer();
     Messages.empty(terminate, ClientMessage.TERMINATE);
-    var unused =
-        session.channel().writeAndFlush(terminate).addListener(ChannelFutureListener.CLOSE);
+    Transports.closeAfter(session.channel(), terminate);
     return session.passwordChecked()
         ? Future.succeededFuture()
         : Future.failedFuture(

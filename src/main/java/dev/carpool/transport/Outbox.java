@@ -5,8 +5,6 @@ import dev.carpool.protocol.Sink;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import io.netty.channel.Channel;
-import io.netty.channel.ChannelFuture;
-import io.netty.channel.ChannelFutureListener;
 import io.netty.channel.WriteBufferWaterMark;
 import org.jspecify.annotations.Nullable;
 
@@ -16,7 +14,6 @@ import org.jspecify.annotations.Nullable;
  * Belongs to the socket's event loop.
  */
 public final class Outbox implements Sink {
-  private static final int LINGER_MILLIS = 10_000;
   private static final int SLICE_BYTES = 2048;
   private static final int UNCHARGED_BYTES = 1024;
   private static final int FLUSH_BYTES = 64 * 1024;
@@ -120,15 +117,8 @@ public final class Outbox implements Sink {
     flush();
     if (isOverShare()) {
       var unused = channel.close();
-      return;
-    }
-    ChannelFuture drained = channel.writeAndFlush(Unpooled.EMPTY_BUFFER);
-    if (!drained.addListener(ChannelFutureListener.CLOSE).isDone()) {
-      loop.after(
-          LINGER_MILLIS,
-          () -> {
-            var unused = drained.channel().close();
-          });
+    } else {
+      Transports.closeAfter(channel, Unpooled.EMPTY_BUFFER);
     }
   }
 

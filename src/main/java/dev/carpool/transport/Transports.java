@@ -3,7 +3,9 @@ package dev.carpool.transport;
 import dev.carpool.config.Config;
 import dev.carpool.config.Settings;
 import dev.carpool.config.TransportKind;
+import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
+import io.netty.channel.ChannelFutureListener;
 import io.netty.channel.EventLoop;
 import io.netty.channel.socket.DuplexChannel;
 import io.netty.handler.ssl.SslHandler;
@@ -25,6 +27,7 @@ import org.slf4j.LoggerFactory;
 
 /** Makes the Vert.x instance, and joins Vert.x to Netty. */
 public final class Transports {
+  private static final int LINGER_SECONDS = 10;
   private static final Logger LOG = LoggerFactory.getLogger(Transports.class);
 
   /** A failover by DNS is followed this soon, whatever the record's own time to live. */
@@ -62,7 +65,7 @@ public final class Transports {
   }
 
   /** A Netty future as a Vert.x one, which completes on the same thread. */
-  static Future<Void> completion(io.netty.util.concurrent.Future<?> netty) {
+  public static Future<Void> completion(io.netty.util.concurrent.Future<?> netty) {
     Promise<Void> promise = Promise.promise();
     var unused = netty.addListener(done -> promise.complete(null, done.cause()));
     return promise.future();
@@ -73,6 +76,25 @@ public final class Transports {
     SslHandler tls = channel.pipeline().get(SslHandler.class);
     // Without close_notify, the peer takes the end of the stream for an attack and logs an error.
     var unused = tls != null ? tls.closeOutbound() : ((DuplexChannel) channel).shutdownOutput();
+  }
+
+  /**
+   * Sends a last buffer, which it releases, and closes the socket once the peer has read what is
+   * left, or has had its time to.
+   */
+  public static void closeAfter(Channel channel, ByteBuf last) {
+    if (!channel.writeAndFlush(last).addListener(ChannelFutureListener.CLOSE).isDone()) {
+      var deadline =
+          channel
+              .eventLoop()
+              .schedule(
+                  () -> {
+                    var unused = channel.close();
+                  },
+                  LINGER_SECONDS,
+                  TimeUnit.SECONDS);
+      var unused = channel.closeFuture().addListener(closed -> deadline.cancel(false));
+    }
   }
 
   private static Transport choose(TransportKind kind) {

@@ -4,11 +4,10 @@ import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.Inbox;
 import dev.carpool.protocol.Messages;
 import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.SqlState;
+import dev.carpool.transport.Transports;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import io.netty.channel.Channel;
-import io.netty.channel.ChannelFutureListener;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
 import io.vertx.core.Context;
@@ -69,10 +68,7 @@ final class ConsoleHandler extends ChannelInboundHandlerAdapter {
     } else if (length < 4 || length > MAX_MESSAGE) {
       answering = true;
       ByteBuf error = Unpooled.buffer();
-      PgError.fatal(
-              SqlState.PROTOCOL_VIOLATION,
-              "a console message must have 4 to " + MAX_MESSAGE + " bytes")
-          .write(error);
+      PgError.violation("a console message must have 4 to " + MAX_MESSAGE + " bytes").write(error);
       close(error);
     } else if (inbox.available() > length) {
       answering = true;
@@ -98,6 +94,6 @@ final class ConsoleHandler extends ChannelInboundHandlerAdapter {
   }
 
   private void close(ByteBuf last) {
-    channel.writeAndFlush(last).addListener(ChannelFutureListener.CLOSE);
+    Transports.closeAfter(channel, last);
   }
 }

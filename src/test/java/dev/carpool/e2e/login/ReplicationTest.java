@@ -3,13 +3,16 @@ package dev.carpool.e2e.login;
 import static dev.carpool.e2e.login.Logins.file;
 import static dev.carpool.fixture.Eventually.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.carpool.fixture.ClientMessages;
 import dev.carpool.fixture.Cluster;
 import dev.carpool.fixture.Database;
 import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
+import java.io.UncheckedIOException;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.List;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -83,6 +86,26 @@ class ReplicationTest {
       }
       eventually().until(() -> front.metric("carpool_replication_connections") == 0);
       eventually().until(() -> server.admin().query(senders), "0"::equals);
+    }
+  }
+
+  @Test
+  void aClientThatDoesNotReadIsClosedSoonAfterItsServer() {
+    String sender = " FROM pg_stat_activity WHERE application_name = 'stalled'";
+    try (var front = new Front(server.admin());
+        var client =
+            new Wire(front.db()).login("replication", "database", "application_name", "stalled")) {
+      client.send(ClientMessages.query("SELECT repeat('x', 100000) FROM generate_series(1, 2000)"));
+      eventually()
+          .during(Duration.ofSeconds(1))
+          .until(() -> server.admin().query("SELECT wait_event" + sender), "ClientWrite"::equals);
+      server.admin().query("SELECT pg_terminate_backend(pid)" + sender);
+      // Only a write can show that the socket has closed, since a read would end the stall.
+      eventually()
+          .untilAsserted(
+              () ->
+                  assertThatThrownBy(() -> client.send(ClientMessages.sync()))
+                      .isInstanceOf(UncheckedIOException.class));
     }
   }
 
