@@ -74,7 +74,6 @@ public final class ServerConnection extends PoolEntry {
   private int cancelsInFlight;
   private int holds;
   private int endsSinceIdle;
-  private int maxConnections;
   private boolean open = true;
 
   public ServerConnection(
@@ -116,11 +115,6 @@ public final class ServerConnection extends PoolEntry {
 
   public int pid() {
     return ByteBuffer.wrap(login.cancelKey()).getInt();
-  }
-
-  /** The server's max_connections when this connection was opened. */
-  public int maxConnections() {
-    return maxConnections;
   }
 
   /** Roughly what it retains, but for its clients' statements. */
@@ -362,10 +356,6 @@ public final class ServerConnection extends PoolEntry {
    */
   public void lookUpOn(ServerConnection primary) {
     lookups = primary;
-  }
-
-  public void maxConnections(int value) {
-    maxConnections = value;
   }
 
   public void defaults(SessionDefaults value) {

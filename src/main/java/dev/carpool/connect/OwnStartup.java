@@ -17,21 +17,34 @@ import org.jspecify.annotations.Nullable;
 final class OwnStartup {
   private final Interner<Parameters> values;
   private final Supplier<SessionDefaults> defaults;
-  private final Supplier<Future<?>> plainLogin;
+
+  /** The role settings that a connection showed before the latest plain login for this class. */
   private @Nullable List<String> roleSettings;
 
-  /** {@code plainLogin} brings the defaults up to date. */
-  OwnStartup(
-      Interner<Parameters> values,
-      Supplier<SessionDefaults> defaults,
-      Supplier<Future<?>> plainLogin) {
-    this.values = values;
-    this.defaults = defaults;
-    this.plainLogin = plainLogin;
+  /** The defaults may be older than a connection's role settings, so it cannot be used. */
+  static final class StaleDefaults extends RuntimeException {
+    private static final long serialVersionUID = 1;
+    private final transient List<String> roleSettings;
+
+    private StaleDefaults(List<String> roleSettings) {
+      super("the role's settings keep changing", null, false, false);
+      this.roleSettings = roleSettings;
+    }
   }
 
+  OwnStartup(Interner<Parameters> values, Supplier<SessionDefaults> defaults) {
+    this.values = values;
+    this.defaults = defaults;
+  }
+
+  /** Records that a plain login has brought the defaults up to date since this failure. */
+  void relearned(StaleDefaults since) {
+    roleSettings = since.roleSettings;
+  }
+
+  /** Fails with {@link StaleDefaults} if a plain login must come first. */
   Future<ServerConnection> prepare(ServerConnection server, Map<String, String> startup) {
-    return followRoleSettings(server)
+    return checkRoleSettings(server)
         .map(
             current -> {
               server.defaults(defaults.get());
@@ -44,7 +57,7 @@ final class OwnStartup {
             });
   }
 
-  private Future<?> followRoleSettings(ServerConnection server) {
+  private Future<?> checkRoleSettings(ServerConnection server) {
     server.access(defaults.get().access());
     if (!SessionDefaultsReader.showsRoleSettings(server.access())) {
       return Future.succeededFuture();
@@ -54,6 +67,6 @@ final class OwnStartup {
             found ->
                 found.equals(roleSettings)
                     ? Future.succeededFuture()
-                    : plainLogin.get().onSuccess(done -> roleSettings = found).mapEmpty());
+                    : Future.failedFuture(new StaleDefaults(found)));
   }
 }

@@ -34,22 +34,27 @@ final class PoolDefaults {
       """;
 
   final Identities identities = new Identities();
+  final OwnStartup ownStartup;
 
   private final ServerConnector connector;
-  private final OwnStartup ownStartup;
   private final Consumer<PgError> disconnectAll;
   private @Nullable SessionDefaults defaults;
+  private int maxConnections;
 
   PoolDefaults(
       ServerConnector connector, Interner<Parameters> values, Consumer<PgError> disconnectAll) {
     this.connector = connector;
     this.disconnectAll = disconnectAll;
-    ownStartup = new OwnStartup(values, () -> Objects.requireNonNull(defaults), this::relearn);
+    ownStartup = new OwnStartup(values, () -> Objects.requireNonNull(defaults));
   }
 
   /** Null until a login has succeeded. */
   @Nullable SessionDefaults get() {
     return defaults;
+  }
+
+  int maxConnections() {
+    return maxConnections;
   }
 
   /** Readies a new connection for the pool. */
@@ -72,7 +77,13 @@ final class PoolDefaults {
               connector.answeredIn(connector.loop().now() - asked);
               InternalQuery capacity = new InternalQuery(server);
               List<String[]> rows = capacity.query(CAPACITY);
-              capacity.send().onSuccess(done -> backend.serverTakes(ordinarySlots(rows.get(0))));
+              capacity
+                  .send()
+                  .onSuccess(
+                      done -> {
+                        maxConnections = Integer.parseInt(rows.get(0)[0]);
+                        backend.serverTakes(ordinarySlots(rows.get(0)));
+                      });
               Future<Identities.Identity> identity = identities.read(server);
               return SessionDefaultsReader.read(server)
                   .compose(found -> identify(identity, loginBegan).map(found));

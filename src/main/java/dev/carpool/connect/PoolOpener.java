@@ -8,6 +8,7 @@ import dev.carpool.pool.Slot;
 import dev.carpool.pool.Waiter;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.transport.Transports;
 import io.vertx.core.Future;
 import java.util.Map;
 import java.util.Objects;
@@ -48,29 +49,13 @@ final class PoolOpener {
       openFailed(refusal, false);
       return;
     }
-    long began = connector.loop().now();
-    connector
-        .open(with, startup, Purpose.CLIENTS, slot)
-        .andThen(
-            done -> {
-              if (done.succeeded()) {
-                credential.accepted(with, done.result());
-              } else if (startup.isEmpty()) {
-                credential.failed(with, PgError.from(done.cause()));
-              }
-            })
-        .map(connector::adopt)
-        .compose(
-            server ->
-                connector
-                    .inTime(server, connector.defaults.prepare(server, startup, began))
-                    .onFailure(e -> server.close()))
-        // It may have ended while it waited for another login, and the pool would never hear so.
-        .compose(
-            server ->
-                server.isOpen()
-                    ? Future.succeededFuture(server)
-                    : Future.failedFuture(ServerConnection.lost()))
+    logIn(with, startup, slot)
+        .recover(
+            failure ->
+                failure instanceof OwnStartup.StaleDefaults stale
+                    ? relearn(with, slot, stale).compose(done -> logIn(with, startup, slot))
+                    : Future.failedFuture(failure))
+        .andThen(done -> slot.letGo())
         .onComplete(
             server -> {
               lastFailure = null;
@@ -91,6 +76,55 @@ final class PoolOpener {
                 waiter.refused(error);
               }
             });
+  }
+
+  /**
+   * Reads the defaults by a plain login. It takes its turn on the slot, since the caps may have no
+   * other.
+   */
+  private Future<Void> relearn(Credential with, Slot slot, OwnStartup.StaleDefaults stale) {
+    return logIn(with, Map.of(), slot)
+        .onSuccess(plain -> connector.defaults.ownStartup.relearned(stale))
+        .compose(PoolOpener::close);
+  }
+
+  /** Opens a connection and readies it. One that finds stale defaults has gone when this fails. */
+  private Future<ServerConnection> logIn(Credential with, Map<String, String> startup, Slot slot) {
+    slot.keep();
+    long began = connector.loop().now();
+    return connector
+        .open(with, startup, Purpose.CLIENTS, slot)
+        .andThen(
+            done -> {
+              if (done.succeeded()) {
+                connector.credential.accepted(with, done.result());
+              } else if (startup.isEmpty()) {
+                connector.credential.failed(with, PgError.from(done.cause()));
+              }
+            })
+        .map(connector::adopt)
+        .compose(
+            server ->
+                connector
+                    .inTime(server, connector.defaults.prepare(server, startup, began))
+                    // The pool would never hear of one that had ended before it joined.
+                    .compose(
+                        ready ->
+                            server.isOpen()
+                                ? Future.succeededFuture(server)
+                                : Future.failedFuture(ServerConnection.lost()))
+                    .recover(
+                        failure -> {
+                          Future<Void> closed = close(server);
+                          return failure instanceof OwnStartup.StaleDefaults
+                              ? closed.compose(gone -> Future.failedFuture(failure))
+                              : Future.failedFuture(failure);
+                        }));
+  }
+
+  private static Future<Void> close(ServerConnection server) {
+    server.close();
+    return Transports.completion(server.channel().closeFuture());
   }
 
   private void openFailed(PgError error, boolean outdated) {

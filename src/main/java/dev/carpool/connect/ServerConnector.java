@@ -194,6 +194,11 @@ public final class ServerConnector implements ServerConnection.Listener {
     return defaults.get();
   }
 
+  /** The server's max_connections at the latest reading of the defaults, or 0 before the first. */
+  public int maxConnections() {
+    return defaults.maxConnections();
+  }
+
   /** Why the latest attempt to open a pooled connection failed, if it did. */
   public @Nullable PgError lastFailure() {
     return credential.isRuledOut() ? credential.refusal() : opener.lastFailure();

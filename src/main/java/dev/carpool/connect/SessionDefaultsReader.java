@@ -72,13 +72,11 @@ final class SessionDefaultsReader {
     Parameters reported = server.reported();
     InternalQuery query = new InternalQuery(server);
     List<String[]> denied = query.query(DENIED);
-    List<String[]> limit = query.query("SELECT pg_catalog.current_setting('max_connections')");
     List<String[]> atLogin = query.query(SETTINGS);
     return query
         .send()
         .compose(
             done -> {
-              server.maxConnections(Integer.parseInt(limit.get(0)[0]));
               server.access(
                   new CatalogAccess(
                       denied.stream().map(row -> row[0]).collect(Collectors.toUnmodifiableSet())));

@@ -21,6 +21,8 @@ public final class Slot {
   private final Purpose purpose;
   private boolean released;
   private boolean givenUp;
+  private boolean kept;
+  private boolean releaseDue;
   private Slots.@Nullable Claim heir;
 
   /** The caller has the lock. */
@@ -32,10 +34,30 @@ public final class Slot {
     caps.forEach(cap -> cap.count(1, purpose, takenAt));
   }
 
+  /** Holds the slot for a new login, whatever became of the last one, until {@link #letGo}. */
+  public void keep() {
+    synchronized (slots) {
+      kept = true;
+      releaseDue = false;
+    }
+  }
+
+  /** Carries out a release that has come since the latest {@link #keep}, and allows later ones. */
+  public void letGo() {
+    synchronized (slots) {
+      kept = false;
+      if (releaseDue) {
+        release();
+      }
+    }
+  }
+
   /** Gives the slot back. Later calls do nothing. */
   public void release() {
     synchronized (slots) {
-      if (!released) {
+      if (kept) {
+        releaseDue = true;
+      } else if (!released) {
         released = true;
         for (ConnectionCap cap : caps) {
           cap.count(-1, purpose, slots.now());

@@ -81,10 +81,8 @@ final class Inspector {
       }
     }
     counts.count(ClientStatus.IDLE, clients.all().size() - busy.size());
-    int maxConnections = 0;
     Map<ServerConnection, ClientConnection> holders = holders(group);
     for (ServerConnection server : group.pool().entries()) {
-      maxConnections = server.maxConnections();
       ServerStatus status = status(server, holders.get(server));
       counts.count(status, 1);
       if (status == ServerStatus.SHARED) {
@@ -104,7 +102,7 @@ final class Inspector {
             copy,
             held,
             waited,
-            maxConnections,
+            group.connector.maxConnections(),
             group.pool().waiters().isEmpty() ? null : group.pool().heldBy());
     previous.put(group, next);
     return next;

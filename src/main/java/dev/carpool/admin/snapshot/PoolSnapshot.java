@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  * @param stats a copy that nobody changes; the same instance again means that nothing happened
  * @param heldNanos the time for which connections have been lent, unfinished loans included
  * @param waitedNanos the time for which requests have waited, unfinished waits included
- * @param maxConnections the server's max_connections, or 0 if no connection is open to tell
+ * @param maxConnections the server's max_connections, or 0 until a login has shown it
  * @param heldBy the limit that keeps its waiters waiting; null if none wait, or for another cause
  */
 public record PoolSnapshot(

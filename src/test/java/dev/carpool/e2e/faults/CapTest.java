@@ -72,17 +72,39 @@ class CapTest {
     }
   }
 
-  /** It holds the only slot, and waits for a plain login to show the defaults that it hides. */
+  /** Startup values hide the defaults, so a plain login must show them, on the same slot. */
   @Test
-  void aConnectionThatEndsWhileItIsBeingReadiedIsNotLent() {
+  void aConnectionWithStartupValuesNeedsNoSecondSlot() {
     try (EmbeddedCarpool pooler =
         EmbeddedCarpool.start(
             server.createDatabase(),
             "max_server_connections: 1",
-            "max_pool_size: 1",
             "pool_mode: session",
             "backend_connect_timeout: 2s")) {
-      assertThat(pooler.client("search_path", "east").value("SHOW search_path")).isEqualTo("east");
+      for (String memory : List.of("5MB", "6MB")) {
+        Database direct = pooler.direct();
+        direct.execute("ALTER DATABASE %s SET work_mem = '%s'".formatted(direct.name(), memory));
+        try (Wire client = pooler.client("search_path", "east" + memory)) {
+          assertThat(client.value("SHOW search_path")).isEqualTo("east" + memory);
+        }
+      }
+      assertThat(pooler.count(PoolFiller.FAILURES)).isZero();
+    }
+  }
+
+  @Test
+  void maxConnectionsIsKnownWhenEveryConnectionHasStartupValues() {
+    try (EmbeddedCarpool pooler =
+        EmbeddedCarpool.start(server.admin(), "admin_users: postgres", "pool_mode: session")) {
+      pooler.client("search_path", "east").sql("SELECT 1");
+      Wire console = pooler.socket(pooler.front().named("carpool")).login();
+      eventually()
+          .untilAsserted(
+              () ->
+                  assertThat(console.sql("SHOW ADVICE").all('D'))
+                      .anySatisfy(
+                          row ->
+                              assertThat(row.values()).containsSequence("max_connections", "30")));
     }
   }
 
