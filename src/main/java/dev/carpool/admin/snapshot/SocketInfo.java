@@ -31,6 +31,6 @@ public record SocketInfo(
 
   /** The other end's address and port. */
   public String peer() {
-    return remote == null ? "unix" : host(remote) + ":" + remote.getPort();
+    return remote == null ? "unix" : NetUtil.toSocketAddressString(host(remote), remote.getPort());
   }
 }

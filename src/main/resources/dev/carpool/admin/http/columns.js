@@ -22,7 +22,7 @@ function usage({ busy, servers, size }) {
 }
 
 export const POOLS = [
-  ['Pool', 'name', pool => lines(pool.pool, note(pool.mode === 'session' && 'session mode'))],
+  ['Pool', 'name', pool => lines(pool.pool, note(pool.mode !== 'transaction' && `${pool.mode} mode`))],
   ['State', 'state', pool => state(pool.state)],
   ['Server connections', 'wide', usage],
   ['Clients', 'number', pool => count(pool.clients)],

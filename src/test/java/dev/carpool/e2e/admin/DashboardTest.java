@@ -31,6 +31,8 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** What an operator sees in a browser, and in SHOW ADVICE, when things go wrong. */
 class DashboardTest {
@@ -282,6 +284,16 @@ class DashboardTest {
           "User postgres is at max_user_client_connections (4)",
           "Database postgres is disabled");
       sees("#errors", "login refused: limit 1");
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"session", "statement"})
+  void aPoolNamesAModeThatIsNotTheDefault(String mode) {
+    try (var carpool = EmbeddedCarpool.start(server.admin(), "pool_mode: " + mode)) {
+      open(carpool);
+      carpool.client().sql("SELECT 1");
+      sees("#pools", mode + " mode");
     }
   }
 
