@@ -82,6 +82,10 @@ public final class ClientConnection
   private final StatementMeter meter;
   private ClientState state = READY;
   private long activeAt;
+
+  /** When a request last ended one transaction and began the next. */
+  private long chainedAt;
+
   private boolean reportedBusy;
   private boolean advancing;
 
@@ -100,6 +104,7 @@ public final class ClientConnection
     this.channel = channel;
     connectedAt = group.loop.now();
     activeAt = connectedAt;
+    chainedAt = connectedAt;
     responses =
         new ResponseWriter(new Outbox(channel, group.loop), session, group.stats, group.router);
     preview = new RequestPreview(requests.inbox, session, group.statementCache);
@@ -134,6 +139,11 @@ public final class ClientConnection
   /** When it last sent or was sent anything. */
   public long activeAt() {
     return activeAt;
+  }
+
+  /** How long the present transaction has lasted. */
+  long transactionAge(long now) {
+    return Math.min(now - responses.begunAt(), now - chainedAt);
   }
 
   /** Whether it is kept waiting by the lack of a server connection. */
@@ -310,6 +320,9 @@ public final class ClientConnection
     activeAt = group.loop.now();
     if (responses.hasOpenRequest()) {
       meter.finished(statement, responses.requestAt(), activeAt, responses.outcome());
+    }
+    if (statement != null && Timeouts.chains(statement) && !responses.hasFailed()) {
+      chainedAt = activeAt;
     }
     responses.ready(status, statement, activeAt);
   }

@@ -3,9 +3,12 @@ package dev.carpool.frontend;
 import dev.carpool.config.PoolConfig;
 import dev.carpool.protocol.PgError;
 import dev.carpool.protocol.SqlState;
+import dev.carpool.sql.Analysis;
+import dev.carpool.sql.Flow;
 import dev.carpool.stats.ClientCloseReason;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
+import java.util.regex.Pattern;
 
 /**
  * The time limits on a client. Query time runs only during a query, idle time from the last reply.
@@ -14,7 +17,22 @@ final class Timeouts {
   /** How long a server may take to act on the cancel of a query that has timed out. */
   private static final long CANCEL_NANOS = TimeUnit.SECONDS.toNanos(5);
 
+  /** Tells the rollback of a whole transaction from one to a savepoint, which has the same flow. */
+  private static final Pattern WHOLE_ROLLBACK =
+      Pattern.compile("(?i)(rollback|abort)( work| transaction)?( and chain|;)");
+
   private Timeouts() {}
+
+  /**
+   * Whether a text ends a transaction and begins the next, as COMMIT AND CHAIN does. No
+   * ReadyForQuery shows that, and PostgreSQL's transaction_timeout starts again.
+   */
+  static boolean chains(Analysis text) {
+    int flow = text.flow();
+    return (flow & Flow.OPENS) != 0
+        && ((flow & Flow.COMMITS) != 0
+            || ((flow & Flow.ROLLS_BACK) != 0 && WHOLE_ROLLBACK.matcher(text.shape()).lookingAt()));
+  }
 
   static boolean anySet(PoolConfig config) {
     return !config.clientIdleTimeout().isZero()
@@ -25,8 +43,7 @@ final class Timeouts {
 
   static void apply(ClientConnection client, PoolConfig config, long now) {
     long idle = now - client.activeAt();
-    if (passed(config.transactionTimeout(), now - client.responses().begunAt())
-        && isUnfinished(client)) {
+    if (passed(config.transactionTimeout(), client.transactionAge(now)) && isUnfinished(client)) {
       client.close(
           ClientCloseReason.TRANSACTION_TIMEOUT,
           terminating(SqlState.TRANSACTION_TIMEOUT, "transaction_timeout"));

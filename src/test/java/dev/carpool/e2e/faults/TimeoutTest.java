@@ -13,9 +13,12 @@ import dev.carpool.fixture.ServerMessages;
 import dev.carpool.fixture.Wire;
 import dev.carpool.frontend.ClientConnection;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 /** Each time limit measures its own interval, and no other. */
 class TimeoutTest {
@@ -111,6 +114,35 @@ class TimeoutTest {
       }
       pooler.awaitBackends(0, "xact_start IS NOT NULL");
       assertThat(bystander.value("SELECT count(*) FROM t")).isEqualTo("0");
+    }
+  }
+
+  /** The oracle is PostgreSQL's own setting of that name. */
+  @ParameterizedTest
+  @CsvSource({
+    "COMMIT AND CHAIN, true",
+    "rollback work and chain, true",
+    "COMMIT; BEGIN, true",
+    "ROLLBACK; BEGIN, true",
+    "SAVEPOINT s; ROLLBACK TO s, false"
+  })
+  void transactionTimeoutStartsAgainWithEachTransaction(String step, boolean survives) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("transaction_timeout: 1500ms")) {
+      var clients = new ArrayList<>(List.of(pooler.client()));
+      if (Postgres.shared().version() >= 17) {
+        clients.add(pooler.socket(pooler.direct()).login("transaction_timeout", "1500ms"));
+      }
+      for (Wire client : clients) {
+        client.send(query("BEGIN"));
+        for (int i = 0; i < 12; i++) {
+          client.send(query("SELECT pg_sleep(0.25)"), query(step));
+        }
+        client.send(query("SELECT 'survived'"));
+      }
+      for (Wire client : clients) {
+        assertThat(client.drain().expect("25P04").column().contains("survived"))
+            .isEqualTo(survives);
+      }
     }
   }
 
