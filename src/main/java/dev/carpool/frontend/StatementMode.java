@@ -3,7 +3,6 @@ package dev.carpool.frontend;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.protocol.ClientMessage;
 import dev.carpool.protocol.PgError;
-import dev.carpool.protocol.SqlState;
 import dev.carpool.relay.ResponseWriter;
 
 /** What {@code pool_mode: statement} adds to transaction mode. */
@@ -12,8 +11,7 @@ final class StatementMode {
 
   /** Takes the place of a ReadyForQuery inside a block. Applications know PgBouncer's message. */
   static PgError refusal() {
-    return PgError.fatal(
-        SqlState.PROTOCOL_VIOLATION, "transaction blocks not allowed in statement pooling mode");
+    return PgError.violation("transaction blocks not allowed in statement pooling mode");
   }
 
   /** Whether a message must wait for an earlier request, lest it commit a block that is refused. */

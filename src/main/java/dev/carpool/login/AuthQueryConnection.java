@@ -192,7 +192,7 @@ final class AuthQueryConnection {
     if (tls.rootCert() != null) {
       ssl.setTrustOptions(TrustOptions.wrap(ServerTrust.load(tls)));
     } else {
-      ssl.setTrustAll(mode != SslMode.VERIFY_CA && mode != SslMode.VERIFY_FULL);
+      ssl.setTrustAll(!tls.mode().verifies());
     }
     // Values, not paths, because Vert.x would not notice a file that is rotated in place.
     if (tls.cert() != null && tls.key() != null) {

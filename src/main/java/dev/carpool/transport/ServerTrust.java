@@ -2,7 +2,6 @@ package dev.carpool.transport;
 
 import dev.carpool.config.BackendTls;
 import dev.carpool.config.ConfigException;
-import dev.carpool.config.SslMode;
 import io.netty.handler.ssl.util.InsecureTrustManagerFactory;
 import io.netty.util.AsciiString;
 import io.netty.util.NetUtil;
@@ -36,7 +35,7 @@ public final class ServerTrust extends X509ExtendedTrustManager {
     if (settings.rootCert() != null) {
       return new ServerTrust(Authorities.load(settings.rootCert(), settings.crl()));
     }
-    if (settings.mode().compareTo(SslMode.VERIFY_CA) >= 0) {
+    if (settings.mode().verifies()) {
       throw new ConfigException("this backend_sslmode needs backend_sslrootcert");
     }
     return InsecureTrustManagerFactory.INSTANCE.getTrustManagers()[0];

@@ -109,7 +109,7 @@ final class ConsoleSession {
     if (failure instanceof PgError known) {
       error = known;
     } else if (failure instanceof IndexOutOfBoundsException) {
-      error = PgError.fatal(SqlState.PROTOCOL_VIOLATION, "insufficient data left in message");
+      error = PgError.violation("insufficient data left in message");
     } else {
       error = PgError.error(SqlState.INTERNAL_ERROR, String.valueOf(failure.getMessage()));
     }
@@ -134,10 +134,7 @@ final class ConsoleSession {
         Messages.empty(out, ServerMessage.CLOSE_COMPLETE);
       }
       case ClientMessage.SYNC, ClientMessage.FLUSH -> {}
-      default ->
-          throw PgError.fatal(
-              SqlState.PROTOCOL_VIOLATION,
-              "the console does not take message type " + (type & 0xff));
+      default -> throw PgError.violation("the console does not take message type " + (type & 0xff));
     }
     return Future.succeededFuture();
   }
