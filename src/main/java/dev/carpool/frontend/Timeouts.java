@@ -8,7 +8,6 @@ import dev.carpool.sql.Flow;
 import dev.carpool.stats.ClientCloseReason;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
-import java.util.regex.Pattern;
 
 /**
  * The time limits on a client. Query time runs only during a query, idle time from the last reply.
@@ -16,10 +15,6 @@ import java.util.regex.Pattern;
 final class Timeouts {
   /** How long a server may take to act on the cancel of a query that has timed out. */
   private static final long CANCEL_NANOS = TimeUnit.SECONDS.toNanos(5);
-
-  /** Tells the rollback of a whole transaction from one to a savepoint, which has the same flow. */
-  private static final Pattern WHOLE_ROLLBACK =
-      Pattern.compile("(?i)(rollback|abort)( work| transaction)?( and chain|;)");
 
   private Timeouts() {}
 
@@ -29,9 +24,7 @@ final class Timeouts {
    */
   static boolean chains(Analysis text) {
     int flow = text.flow();
-    return (flow & Flow.OPENS) != 0
-        && ((flow & Flow.COMMITS) != 0
-            || ((flow & Flow.ROLLS_BACK) != 0 && WHOLE_ROLLBACK.matcher(text.shape()).lookingAt()));
+    return (flow & Flow.OPENS) != 0 && (flow & (Flow.COMMITS | Flow.ABORTS)) != 0;
   }
 
   static boolean anySet(PoolConfig config) {

@@ -26,6 +26,9 @@ public final class Flow {
   /** Some statement has a keyword such as CURRENT_TIMESTAMP. */
   public static final int READS_CLOCK = 1 << 7;
 
+  /** Some statement rolls back a whole transaction, and not just to a savepoint. */
+  public static final int ABORTS = 1 << 8;
+
   private Flow() {}
 
   /** The bits of one text followed by another. */

@@ -157,7 +157,10 @@ final class StatementScanner {
       case "begin", "start" -> Flow.OPENS | isolation(i);
       case "set", "reset" -> isolation(i);
       case "commit", "end" -> Flow.COMMITS | (ends ? Flow.CLOSES : Flow.OPENS);
-      case "rollback", "abort" -> Flow.ROLLS_BACK | (ends ? Flow.CLOSES : Flow.OPENS);
+      case "rollback", "abort" ->
+          Flow.ROLLS_BACK
+              | (ends ? Flow.CLOSES : Flow.OPENS)
+              | (tokens.is(i + 1, "to") || tokens.is(i + 2, "to") ? 0 : Flow.ABORTS);
       case "prepare" -> tokens.is(i + 1, "transaction") ? Flow.COMMITS : 0;
       case "copy" -> Flow.COPIES_IN;
       default -> 0;

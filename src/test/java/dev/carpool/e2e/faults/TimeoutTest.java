@@ -124,6 +124,8 @@ class TimeoutTest {
     "rollback work and chain, true",
     "COMMIT; BEGIN, true",
     "ROLLBACK; BEGIN, true",
+    "SELECT 1; ROLLBACK AND CHAIN, true",
+    "SAVEPOINT s; ROLLBACK WORK TO s, false",
     "SAVEPOINT s; ROLLBACK TO s, false"
   })
   void transactionTimeoutStartsAgainWithEachTransaction(String step, boolean survives) {
