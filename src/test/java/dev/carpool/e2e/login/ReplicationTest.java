@@ -17,6 +17,7 @@ import java.util.List;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Replication connections, each piped to a server connection of its own. */
@@ -90,6 +91,7 @@ class ReplicationTest {
   }
 
   @Test
+  @Timeout(180)
   void aClientThatDoesNotReadIsClosedSoonAfterItsServer() {
     String sender = " FROM pg_stat_activity WHERE application_name = 'stalled'";
     try (var front = new Front(server.admin());
@@ -102,10 +104,27 @@ class ReplicationTest {
       server.admin().query("SELECT pg_terminate_backend(pid)" + sender);
       // Only a write can show that the socket has closed, since a read would end the stall.
       eventually()
+          .atMost(Duration.ofSeconds(150))
           .untilAsserted(
               () ->
                   assertThatThrownBy(() -> client.send(ClientMessages.sync()))
                       .isInstanceOf(UncheckedIOException.class));
+    }
+  }
+
+  /** The result is somewhat larger than the kernel's buffers towards the client. */
+  @Test
+  void aSlowReaderGetsAllThatItsServerSentBeforeClosing() throws InterruptedException {
+    try (var front = new Front(server.admin());
+        var client = new Wire(front.db()).login("replication", "database")) {
+      client.send(
+          ClientMessages.query("SELECT repeat('x', 100000) FROM generate_series(1, 50)"),
+          ClientMessages.terminate());
+      for (int row = 0; row < 13; row++) {
+        Thread.sleep(1000);
+        client.until("D");
+      }
+      assertThat(client.drain().types()).isEqualTo("D".repeat(37) + "CZ");
     }
   }
 
