@@ -7,8 +7,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Lets a read of one batch have the description of the read before it, if both run one statement in
- * one format. Within a transaction the tables are locked, so PostgreSQL would say the same again.
- * Belongs to the batch's event loop.
+ * one format. PostgreSQL fails a Bind rather than change the columns that a Parse gave. Belongs to
+ * the batch's event loop.
  */
 final class SharedColumns {
   private @Nullable PreparedStatement statement;
@@ -27,7 +27,7 @@ final class SharedColumns {
     return same;
   }
 
-  /** The statement may mean other tables from here on. */
+  /** The statement may have other columns from here on. */
   void forget() {
     statement = null;
   }

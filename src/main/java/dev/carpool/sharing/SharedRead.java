@@ -222,6 +222,10 @@ public final class SharedRead implements Reply, Sink, BatchVerdicts.Read {
     ReplyQueue replies = server.replies;
     PreparedStatement statement = request.statement();
     borrowsParse = into.lendsParse(request.source(), statement);
+    if (!borrowsParse && request.source() != Source.NAMED) {
+      // A named statement is held to its columns. Any other takes those of its latest Parse.
+      into.columns.forget();
+    }
     boolean borrowsColumns =
         request.describes() && into.columns.serves(statement, request.describedFormat());
     if (borrowsParse) {

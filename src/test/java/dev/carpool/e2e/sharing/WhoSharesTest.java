@@ -344,4 +344,47 @@ class WhoSharesTest {
       crowd.askAndCompare(requests::get);
     }
   }
+
+  @Test
+  void aReadThatIsParsedAfterDdlInItsBatchGetsItsOwnDescription() {
+    Database direct = crowd.pooler.direct();
+    String function = "CREATE FUNCTION label(text) RETURNS %s STABLE LANGUAGE sql AS 'SELECT %s'";
+    String sql = "SELECT label($1) FROM items WHERE id = 1";
+    direct.execute(function.formatted("int", "7"));
+    crowd.clients().forEach(client -> client.batch(ClientMessages.parse("", sql)));
+    // Its new lock makes the backend hear of the DDL.
+    crowd.prepare("other", "SELECT name FROM kinds WHERE name = $1");
+    IntFunction<byte[]> requests =
+        i ->
+            i == 3
+                ? ClientMessages.join(
+                    ClientMessages.bind("other", "pause"), ClientMessages.execute(), sync())
+                : ClientMessages.join(
+                    ClientMessages.bind("", "x"),
+                    ClientMessages.describePortal(""),
+                    ClientMessages.execute(),
+                    sync());
+    try (Wire owner = new Wire(direct).login()) {
+      for (String result : List.of("1::int8", "2::text", "3::int2", "4::numeric")) {
+        crowd.warm(requests);
+        owner.batch(ClientMessages.parse("", sql));
+        var before = owner.send(requests.apply(0)).until("Z").messages();
+        crowd.tap.hold("pause");
+        crowd.send(requests);
+        crowd.tap.awaitHeld();
+        owner.sql(
+            "SELECT pg_sleep(0.03)",
+            "DROP FUNCTION label; " + function.formatted(result.substring(3), result));
+        crowd.tap.release();
+        owner.batch(ClientMessages.parse("", sql));
+        var after = owner.send(requests.apply(0)).until("Z").messages();
+        for (int i = 0; i < Crowd.SIZE; i++) {
+          var reply = crowd.client(i).until("Z").messages();
+          if (i != 3) {
+            assertThat(reply).isIn(List.of(before, after));
+          }
+        }
+      }
+    }
+  }
 }
