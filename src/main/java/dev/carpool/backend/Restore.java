@@ -280,9 +280,9 @@ public final class Restore implements Reply {
     }
     List<Assignment> settings = begin.settings();
     Object alone = settings.isEmpty() ? this : null;
-    server.statements.runKept(
-        begin.statement().shape(), false, this, begin.hasQueried() ? null : alone);
-    if (begin.hasQueried()) {
+    boolean owesSnapshot = begin.owesSnapshot();
+    server.statements.runKept(begin.statement().shape(), false, this, owesSnapshot ? null : alone);
+    if (owesSnapshot) {
       // It takes a snapshot, as that query would have.
       server.statements.runOnce("SELECT", this, alone);
     }

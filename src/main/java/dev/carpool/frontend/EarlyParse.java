@@ -15,6 +15,7 @@ import dev.carpool.stats.Stats;
 import dev.carpool.transport.Outbox;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
+import java.util.Objects;
 
 /**
  * Answers the Parse and Describe of a setting in a transaction that has not reached a server yet.
@@ -70,6 +71,10 @@ final class EarlyParse {
       statement.needsParseSince(group.catalog.settledSince());
       session.statements.set(name, statement);
       group.stats.count(Stats.CLIENT_PARSES);
+    }
+    if (setting.isCall()) {
+      // The Parse of a SELECT takes a snapshot.
+      Objects.requireNonNull(session.deferredBegin()).queried();
     }
     Messages.empty(out.buffer(), ServerMessage.PARSE_COMPLETE);
     return true;

@@ -44,8 +44,16 @@ public final class DeferredBegin {
     return bytes;
   }
 
-  /** Whether a query of the transaction has run elsewhere, so that its modes are fixed. */
-  public boolean hasQueried() {
+  /**
+   * Whether a query that was run or parsed elsewhere has fixed the transaction's modes, and no call
+   * among its settings will do the same.
+   */
+  public boolean owesSnapshot() {
+    for (int i = 0; queried && i < settings.size(); i++) {
+      if (settings.get(i).column() != null) {
+        return false;
+      }
+    }
     return queried;
   }
 

@@ -317,4 +317,21 @@ class EarlySettingsTest {
           a.sql("ROLLBACK");
         });
   }
+
+  @Test
+  void theParseOfACallFixesTheIsolationLevel() {
+    sameAsDirect(
+        s -> {
+          s.given(VIEW);
+          Wire a = s.client();
+          a.sql(TEACH);
+          for (String sql :
+              List.of("SELECT set_config('app.tenant', $1, true)", "SET LOCAL app.tenant = 5")) {
+            a.sql("SELECT set_config('app.tenant', '1', true)", "BEGIN");
+            a.batch(parse("", sql));
+            a.send(query("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")).until("Z");
+            a.sql("ROLLBACK");
+          }
+        });
+  }
 }
