@@ -34,10 +34,12 @@ public final class RequestPreview {
   private static final String PREPARATIONS = "PDC";
 
   /**
-   * May be a literal of an array, row or range, plain or escaped. PostgreSQL reads it at the Parse,
-   * and so runs the checks of the domains in it.
+   * What may let a Parse see its backend. PostgreSQL reads a literal of an array, row or range,
+   * plain or escaped, and so runs the checks of the domains in it. SHOW looks its setting up, and
+   * EXECUTE may need another text parsed.
    */
-  private static final Pattern CONTAINER = Pattern.compile("['$]\\s*+[{(\\[]|\\\\|&'");
+  private static final Pattern SEES_BACKEND =
+      Pattern.compile("['$]\\s*+[{(\\[]|\\\\|&'|\\b(?i:show|execute)\\b");
 
   /** Where a request's statement comes from. */
   public enum Source {
@@ -110,10 +112,14 @@ public final class RequestPreview {
     int limit = inbox.start() + Math.min(inbox.available(), MAX_BYTES);
     int at = inbox.start();
     while (at >= 0 && at < limit && PREPARATIONS.indexOf(in.getByte(at)) >= 0) {
-      int next = end(in, at, limit, in.getByte(at));
-      at = next < 0 || CONTAINER.matcher(textToParse(in, at, next)).find() ? -1 : next;
+      at = end(in, at, limit, in.getByte(at));
     }
-    return end(in, at, limit, ClientMessage.SYNC) >= 0;
+    boolean blind = end(in, at, limit, ClientMessage.SYNC) >= 0;
+    for (int from = inbox.start(), to; blind && from < at; from = to) {
+      to = end(in, from, limit, in.getByte(from));
+      blind = !SEES_BACKEND.matcher(textToParse(in, from, to)).find();
+    }
+    return blind;
   }
 
   /** A statement that is described may have to be parsed again. */

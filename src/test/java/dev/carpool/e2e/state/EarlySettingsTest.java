@@ -334,4 +334,32 @@ class EarlySettingsTest {
           }
         });
   }
+
+  @Test
+  void aRequestThatOnlyPreparesCannotSeeAnothersSetting() {
+    new Oracle()
+        .uncrowded()
+        .compare(
+            s -> {
+              Wire a = s.client();
+              Wire b = s.client();
+              a.sql("SET app.\"Secret\" = 1", "SELECT 1");
+              b.send(parse("s", "SHOW app.secret"), describeStatement("s"), sync()).until("Z");
+            });
+  }
+
+  @Test
+  void aRequestThatOnlyPreparesAnExecuteCannotSeeAnothersSetting() {
+    new Oracle()
+        .uncrowded()
+        .compare(
+            s -> {
+              s.given("CREATE DOMAIN d AS int CHECK (current_setting('app.secret', true) IS NULL)");
+              Wire a = s.client();
+              Wire b = s.client();
+              b.sql("PREPARE p AS SELECT '{1}'::d[]");
+              a.sql("SET app.secret = 1", "SELECT 1");
+              b.send(parse("s", "EXECUTE p"), describeStatement("s"), sync()).until("Z");
+            });
+  }
 }
