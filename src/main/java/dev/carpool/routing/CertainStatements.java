@@ -157,7 +157,8 @@ public final class CertainStatements {
    */
   private boolean isBuiltIn(Analysis statement, Session session) {
     DeferredBegin begin = session.deferredBegin();
-    Reach reach = catalog.lastKnown(statement);
+    // A statement that is always answered here gets no check for DDL.
+    Reach reach = catalog.sinceLastDdl(statement);
     return reach != null
         && reach.effects() == statement.effects()
         && session.defaults().access().hasSetConfig()

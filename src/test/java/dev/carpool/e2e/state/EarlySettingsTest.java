@@ -362,4 +362,27 @@ class EarlySettingsTest {
               b.send(parse("s", "EXECUTE p"), describeStatement("s"), sync()).until("Z");
             });
   }
+
+  @Test
+  void aUsersOwnSetConfigIsCalledOnceItExists() {
+    sameAsDirect(
+        s -> {
+          s.given(VIEW);
+          Wire a = s.client();
+          a.sql(TEACH);
+          String sql = "SELECT set_config('app.tenant', $1, true)";
+          for (int round = 0; round < 5; round++) {
+            if (round == 3) {
+              try (Wire owner = s.client()) {
+                owner.sql(
+                    "CREATE FUNCTION set_config(text, varchar, bool) RETURNS int LANGUAGE sql AS 'SELECT 42'");
+              }
+            }
+            a.sql("BEGIN");
+            a.batch(parse("", sql, 1043), describeStatement(""));
+            a.batch(call("", "5"));
+            a.sql(READ, "COMMIT");
+          }
+        });
+  }
 }
