@@ -95,11 +95,6 @@ public final class Catalog {
     return reach(analysis, createdAt);
   }
 
-  /** The same, but null if DDL has passed through any pool of the backend since. */
-  public @Nullable Reach sinceLastDdl(Analysis analysis) {
-    return reach(analysis, lastChange());
-  }
-
   /** Whether the text has a verdict, and by the latest is a plain read. */
   public boolean isPlainRead(Analysis analysis) {
     Reach reach = lastKnown(analysis);

@@ -14,6 +14,7 @@ import dev.carpool.sql.SettingStatement;
 import dev.carpool.sql.SettingStatement.Assignment;
 import dev.carpool.sql.SettingUses;
 import java.util.HashSet;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.regex.Pattern;
@@ -132,7 +133,7 @@ public final class CertainStatements {
     }
     SettingStatement setting = SettingStatement.readUnbound(statement.sql());
     return setting != null
-            && SettingReplies.takesText(statement.types(), setting.parameters())
+            && SettingReplies.takesText(setting, statement.types())
             && (!setting.isCall() || isBuiltIn(statement.analysis(), session))
         ? setting
         : null;
@@ -157,14 +158,26 @@ public final class CertainStatements {
    */
   private boolean isBuiltIn(Analysis statement, Session session) {
     DeferredBegin begin = session.deferredBegin();
-    // A statement that is always answered here gets no check for DDL.
-    Reach reach = catalog.sinceLastDdl(statement);
+    Reach reach = catalog.lastKnown(statement);
     return reach != null
+        && searchesBuiltInsFirst(session)
         && reach.effects() == statement.effects()
         && session.defaults().access().hasSetConfig()
         && (begin == null
             || ((begin.statement().flow() & Flow.KEEPS_SNAPSHOT) == 0
                 && session.value("default_transaction_isolation").equals("read committed")));
+  }
+
+  /** No check for DDL precedes an early answer, so no user's function may be able to come first. */
+  private static boolean searchesBuiltInsFirst(Session session) {
+    String path = session.value("search_path");
+    DeferredBegin begin = session.deferredBegin();
+    for (int i = 0; begin != null && i < begin.settings().size(); i++) {
+      Assignment local = begin.settings().get(i);
+      path = local.name().equals("search_path") ? local.value() : path;
+    }
+    int comma = path.indexOf(',');
+    return comma < 0 || path.toLowerCase(Locale.ROOT).indexOf("pg_catalog", comma) < 0;
   }
 
   private boolean takes(Assignment assignment, boolean isCall, Session session) {

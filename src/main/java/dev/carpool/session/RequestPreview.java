@@ -201,11 +201,12 @@ public final class RequestPreview {
     }
     PlainBind bind = PlainBind.read(in, head + bindNamesEnd, head + bindEnd);
     SettingStatement found =
-        bind == null || !SettingReplies.takesText(statement.types(), bind.parameters().size())
-            ? null
-            : SettingStatement.read(statement.sql(), bind.parameters());
-    // A limit of one row would suspend the portal.
-    boolean whole = found != null && !(found.isCall() && in.getInt(head + executeEnd - 4) == 1);
+        bind == null ? null : SettingStatement.read(statement.sql(), bind.parameters());
+    boolean whole =
+        found != null
+            && SettingReplies.takesText(found, statement.types())
+            // A limit of one row would suspend the portal.
+            && !(found.isCall() && in.getInt(head + executeEnd - 4) == 1);
     binary = bind != null && bind.binaryResults();
     setting = whole ? found : null;
     return setting;

@@ -19,14 +19,17 @@ public final class SettingReplies {
 
   private SettingReplies() {}
 
-  /** Whether no more than so many types are declared, and each is a string's or left open. */
-  public static boolean takesText(byte[] types, int parameters) {
+  /**
+   * Whether a statement's declared types are all strings' or left open, and could make no call mean
+   * a user's function, which may be created at any time.
+   */
+  public static boolean takesText(SettingStatement setting, byte[] types) {
     ByteBuffer declared = ByteBuffer.wrap(types);
     int count = declared.getShort();
-    boolean text = count <= parameters && declared.remaining() == 4 * count;
+    boolean text = count <= setting.parameters() && declared.remaining() == 4 * count;
     while (text && declared.hasRemaining()) {
       int type = declared.getInt();
-      text = type == 0 || type == TEXT || type == VARCHAR;
+      text = type == 0 || type == TEXT || (type == VARCHAR && !setting.dependsOnTypes());
     }
     return text;
   }

@@ -8,8 +8,10 @@ import org.jspecify.annotations.Nullable;
  * set_config. Immutable.
  *
  * @param isCall it is such a SELECT, which takes a snapshot and returns the values
+ * @param dependsOnTypes a parameter's declared type can choose a user's function of that name
  */
-public record SettingStatement(boolean isCall, List<Assignment> assignments, int parameters) {
+public record SettingStatement(
+    boolean isCall, List<Assignment> assignments, int parameters, boolean dependsOnTypes) {
   /**
    * One value, in ASCII.
    *

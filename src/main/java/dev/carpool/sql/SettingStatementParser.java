@@ -39,6 +39,7 @@ final class SettingStatementParser {
   private final BitSet used = new BitSet();
   private int kind;
   private boolean failed;
+  private boolean dependsOnTypes;
 
   SettingStatementParser(byte[] sql, @Nullable List<String> parameters) {
     this.sql = sql;
@@ -66,7 +67,7 @@ final class SettingStatementParser {
     int count = parameters == null ? used.length() : parameters.size();
     return failed || kind != Lexer.END || used.cardinality() != count
         ? null
-        : new SettingStatement(isCall, assignments, count);
+        : new SettingStatement(isCall, assignments, count, dependsOnTypes);
   }
 
   private Assignment set() {
@@ -94,14 +95,15 @@ final class SettingStatementParser {
   }
 
   private Assignment call() {
-    if (accept("pg_catalog")) {
+    boolean qualified = accept("pg_catalog");
+    if (qualified) {
       expect(".");
     }
     expect("set_config");
     expect("(");
-    String name = argument().toLowerCase(Locale.ROOT);
+    String name = argument(qualified).toLowerCase(Locale.ROOT);
     expect(",");
-    String value = argument();
+    String value = argument(qualified);
     expect(",");
     boolean local = accept("true");
     failed |= !local && !accept("false");
@@ -109,9 +111,11 @@ final class SettingStatementParser {
     return new Assignment(name, value, local, accept("as") ? identifier() : "set_config");
   }
 
-  private String argument() {
+  private String argument(boolean qualified) {
     boolean number = kind == Lexer.NUMBER;
-    String value = number ? integer() : kind == Lexer.PARAMETER ? parameter() : string();
+    boolean parameter = kind == Lexer.PARAMETER;
+    String value = number ? integer() : parameter ? parameter() : string();
+    dependsOnTypes |= parameter && !qualified && kind != ':';
     if (number || kind == ':') {
       failed |= lexer.end() >= sql.length || sql[lexer.end()] != ':';
       expect(":");

@@ -25,6 +25,9 @@ import dev.carpool.tracking.StateCapture;
 import java.util.List;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** A setting that cannot fail is answered at once, and takes effect with the next statement. */
 class EarlySettingsTest {
@@ -363,26 +366,53 @@ class EarlySettingsTest {
             });
   }
 
-  @Test
-  void aUsersOwnSetConfigIsCalledOnceItExists() {
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      value = {
+        "varchar | 1043 | SET search_path = public | SET LOCAL lock_timeout = 0",
+        "varchar | 0 | SET search_path = public | SET LOCAL lock_timeout = 0",
+        "text | 0 | SET search_path = public | SET LOCAL lock_timeout = 0",
+        "text | 0 | SET search_path = public, PG_CATALOG | SET LOCAL lock_timeout = 0",
+        "text | 0 | SET search_path = public | SET LOCAL search_path = public, pg_catalog"
+      })
+  void aUsersOwnSetConfigIsCalledOnceItExists(String type, int declared, String set, String local) {
+    String own =
+        "CREATE FUNCTION public.set_config(text, %s, bool) RETURNS int LANGUAGE sql AS 'SELECT 42'";
     sameAsDirect(
         s -> {
           s.given(VIEW);
           Wire a = s.client();
           a.sql(TEACH);
+          a.sql(set);
           String sql = "SELECT set_config('app.tenant', $1, true)";
           for (int round = 0; round < 5; round++) {
             if (round == 3) {
-              try (Wire owner = s.client()) {
-                owner.sql(
-                    "CREATE FUNCTION set_config(text, varchar, bool) RETURNS int LANGUAGE sql AS 'SELECT 42'");
-              }
+              s.given(own.formatted(type));
             }
-            a.sql("BEGIN");
-            a.batch(parse("", sql, 1043), describeStatement(""));
+            a.sql("BEGIN", local);
+            a.batch(parse("", sql, declared), describeStatement(""));
             a.batch(call("", "5"));
             a.sql(READ, "COMMIT");
           }
         });
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "pg_catalog.set_config('app.tenant', $1, false)",
+        "set_config('app.tenant', $1::text, false)"
+      })
+  void aVarcharThatCanChooseNoOtherFunctionIsAnsweredAtOnce(String call) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 1")) {
+      pooler.direct().execute(VIEW);
+      Wire a = pooler.client();
+      a.sql(TEACH);
+      a.batch(parse("s", "SELECT " + call, 1043), call("s", "0"));
+      a.sql(READ);
+      pooler.client().sql("BEGIN; SET LOCAL app.tenant = 1");
+      assertThat(a.batch(call("s", "42")).value()).isEqualTo("42");
+    }
   }
 }
