@@ -2,22 +2,18 @@ package dev.carpool.login;
 
 import dev.carpool.backend.LoginResult;
 import dev.carpool.protocol.Messages;
+import dev.carpool.transport.Transports;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import io.netty.channel.Channel;
-import io.netty.channel.ChannelFutureListener;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
-import java.util.concurrent.TimeUnit;
 
 /**
  * Joins a client to a server connection of its own and copies bytes both ways unread, as
  * replication needs. When either end closes, so does the other. Owned by the channels' event loop.
  */
 public final class ReplicationProxy implements Admitted {
-  /** The default wal_sender_timeout. The kernel shows a reader's progress only in large steps. */
-  private static final int STALL_SECONDS = 60;
-
   private final LoginResult server;
   private final byte[] cancelKey;
 
@@ -71,24 +67,7 @@ public final class ReplicationProxy implements Admitted {
     public void channelInactive(ChannelHandlerContext ctx) {
       // The other end may be stuck writing, and must be read so that it takes what is left.
       other.config().setAutoRead(true);
-      var unused =
-          other.writeAndFlush(Unpooled.EMPTY_BUFFER).addListener(ChannelFutureListener.CLOSE);
-      closeOtherIfStalled();
-    }
-
-    /** Gives the other end time for as long as it reads, since megabytes may be left. */
-    private void closeOtherIfStalled() {
-      long left = other.bytesBeforeWritable();
-      Runnable check =
-          () -> {
-            if (other.bytesBeforeWritable() < left) {
-              closeOtherIfStalled();
-            } else {
-              var unused = other.close();
-            }
-          };
-      var timer = other.eventLoop().schedule(check, STALL_SECONDS, TimeUnit.SECONDS);
-      var unused = other.closeFuture().addListener(closed -> timer.cancel(false));
+      Transports.closeAfter(other, Unpooled.EMPTY_BUFFER);
     }
 
     @Override

@@ -112,7 +112,7 @@ public final class Outbox implements Sink {
     }
   }
 
-  /** Closes the socket once the peer has read what is left, or has had its time to. */
+  /** Closes the socket once the peer has read what is left, or has stalled. */
   public void close() {
     flush();
     if (isOverShare()) {

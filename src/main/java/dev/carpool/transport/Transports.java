@@ -27,7 +27,9 @@ import org.slf4j.LoggerFactory;
 
 /** Makes the Vert.x instance, and joins Vert.x to Netty. */
 public final class Transports {
-  private static final int LINGER_SECONDS = 10;
+  /** The kernel shows a reader's progress only in steps of up to a megabyte. */
+  private static final int STALL_SECONDS = 60;
+
   private static final Logger LOG = LoggerFactory.getLogger(Transports.class);
 
   /** A failover by DNS is followed this soon, whatever the record's own time to live. */
@@ -80,21 +82,26 @@ public final class Transports {
 
   /**
    * Sends a last buffer, which it releases, and closes the socket once the peer has read what is
-   * left, or has had its time to.
+   * left, or has stalled.
    */
   public static void closeAfter(Channel channel, ByteBuf last) {
     if (!channel.writeAndFlush(last).addListener(ChannelFutureListener.CLOSE).isDone()) {
-      var deadline =
-          channel
-              .eventLoop()
-              .schedule(
-                  () -> {
-                    var unused = channel.close();
-                  },
-                  LINGER_SECONDS,
-                  TimeUnit.SECONDS);
-      var unused = channel.closeFuture().addListener(closed -> deadline.cancel(false));
+      closeIfStalled(channel);
     }
+  }
+
+  private static void closeIfStalled(Channel channel) {
+    long left = channel.bytesBeforeWritable();
+    Runnable check =
+        () -> {
+          if (channel.bytesBeforeWritable() < left) {
+            closeIfStalled(channel);
+          } else {
+            var unused = channel.close();
+          }
+        };
+    var timer = channel.eventLoop().schedule(check, STALL_SECONDS, TimeUnit.SECONDS);
+    var unused = channel.closeFuture().addListener(closed -> timer.cancel(false));
   }
 
   private static Transport choose(TransportKind kind) {

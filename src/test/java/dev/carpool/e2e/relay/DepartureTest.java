@@ -17,6 +17,8 @@ import dev.carpool.fixture.Eventually;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
 import java.util.Arrays;
+import java.util.Map;
+import java.util.TreeMap;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -56,6 +58,22 @@ class DepartureTest {
     pooler.awaitBlocked(1);
     a.send(saysGoodbye ? terminate() : new byte[0]).close();
     assertThat(pooler.client().value("SELECT count(*) FROM t")).isEqualTo("1");
+  }
+
+  /** Of these sizes, some end just past what the kernel's buffers towards the client hold. */
+  @Test
+  void aSlowReaderThatHasSaidGoodbyeGetsItsWholeResult() throws InterruptedException {
+    try (EmbeddedCarpool wide = EmbeddedCarpool.start("max_pool_size: 20")) {
+      Map<Integer, Wire> readers = new TreeMap<>();
+      for (int rows = 25; rows < 45; rows++) {
+        String sql = "SELECT repeat('x', 100000) FROM generate_series(1, " + rows + ")";
+        readers.put(rows, wide.client().send(query(sql), terminate()));
+      }
+      Thread.sleep(13_000);
+      readers.forEach(
+          (rows, reader) ->
+              assertThat(reader.drain().types()).isEqualTo("T" + "D".repeat(rows) + "CZ"));
+    }
   }
 
   @Test
