@@ -73,7 +73,9 @@ def routines(site: Site) -> None:
         CREATE TABLE event (id bigserial PRIMARY KEY, account int, at timestamptz DEFAULT now());
         CREATE TABLE sink (line text);
         CREATE FUNCTION balance(account int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
-            RETURN (SELECT abalance FROM pgbench_accounts WHERE aid = account); END $$"""
+            RETURN (SELECT abalance FROM pgbench_accounts WHERE aid = account); END $$;
+        CREATE PROCEDURE look_up(account int) LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM abalance FROM pgbench_accounts WHERE aid = account; END $$"""
     _load(site, script)
 
 

@@ -146,7 +146,7 @@ def _mixed() -> Iterator[Workload]:
 def _classes() -> Iterator[Workload]:
     statements = {
         "inert": _READ,
-        "unknown": "SELECT balance(:aid);\n",
+        "unknown": "CALL look_up(:aid);\n",
         "stateful": "SELECT set_config('app.account', aid::text, false)"
         " FROM pgbench_accounts WHERE aid = :aid;\n",
     }
