@@ -84,7 +84,7 @@ public final class ServerConnection extends PoolEntry {
     this.statements = new ServerStatements(this, loop.memory);
     this.values = values;
     this.listener = listener;
-    this.out = new Outbox(login.channel(), loop);
+    this.out = Outbox.toServer(login.channel(), loop);
     this.reported = Parameters.NONE.edit(values, map -> map.putAll(login.parameters()));
     ReadSizes.limit(login.channel(), () -> Math.max(MIN_READ_BYTES, loop.memory.share()));
     login.channel().pipeline().addLast(reader);

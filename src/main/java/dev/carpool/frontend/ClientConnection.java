@@ -106,7 +106,8 @@ public final class ClientConnection
     activeAt = connectedAt;
     chainedAt = connectedAt;
     responses =
-        new ResponseWriter(new Outbox(channel, group.loop), session, group.stats, group.router);
+        new ResponseWriter(
+            Outbox.toClient(channel, group.loop), session, group.stats, group.router);
     preview = new RequestPreview(requests.inbox, session, group.statementCache);
     lease = new ServerLease(this, group, session, preview, requests, responses);
     pending = new PendingRequest(this, group, session, preview, lease, responses.out);

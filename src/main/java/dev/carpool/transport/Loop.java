@@ -14,6 +14,7 @@ import java.util.function.LongSupplier;
 /**
  * One pooler's event loop. It runs what should happen once a turn, after every ready socket has
  * been read: batches are formed from what arrived together, and each socket is flushed once.
+ * Servers are flushed first, so that they work while the clients get their answers.
  */
 public final class Loop {
   /** How much too early {@link #within} may run a task. */
@@ -25,7 +26,8 @@ public final class Loop {
   private final EventLoop eventLoop;
   private final LongSupplier clock;
   private final ArrayDeque<Runnable> tasks = new ArrayDeque<>();
-  private final ArrayDeque<Outbox> unflushed = new ArrayDeque<>();
+  private final ArrayDeque<Outbox> toServers = new ArrayDeque<>();
+  private final ArrayDeque<Outbox> toClients = new ArrayDeque<>();
   private final Runnable endOfTurn = this::endTurn;
   private boolean scheduled;
   private boolean reviewing;
@@ -119,8 +121,8 @@ public final class Loop {
     return over.future();
   }
 
-  void flushAtEndOfTurn(Outbox outbox) {
-    unflushed.addLast(outbox);
+  void flushAtEndOfTurn(Outbox outbox, boolean toServer) {
+    (toServer ? toServers : toClients).addLast(outbox);
     schedule();
   }
 
@@ -136,14 +138,19 @@ public final class Loop {
       for (Runnable task = tasks.pollFirst(); task != null; task = tasks.pollFirst()) {
         task.run();
       }
-      for (Outbox next = unflushed.pollFirst(); next != null; next = unflushed.pollFirst()) {
-        next.endTurn();
-      }
+      flush(toServers);
+      flush(toClients);
     } finally {
       scheduled = false;
-      if (!tasks.isEmpty() || !unflushed.isEmpty()) {
+      if (!tasks.isEmpty() || !toServers.isEmpty() || !toClients.isEmpty()) {
         schedule();
       }
+    }
+  }
+
+  private static void flush(ArrayDeque<Outbox> outboxes) {
+    for (Outbox next = outboxes.pollFirst(); next != null; next = outboxes.pollFirst()) {
+      next.endTurn();
     }
   }
 }

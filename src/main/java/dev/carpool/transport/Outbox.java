@@ -22,6 +22,7 @@ public final class Outbox implements Sink {
 
   private final Channel channel;
   private final Loop loop;
+  private final boolean toServer;
   private @Nullable ByteBuf gathered;
   private int sizeHint = 256;
   private long pushed;
@@ -34,7 +35,16 @@ public final class Outbox implements Sink {
 
   private boolean watching;
 
-  public Outbox(Channel channel, Loop loop) {
+  public static Outbox toClient(Channel channel, Loop loop) {
+    return new Outbox(channel, loop, false);
+  }
+
+  public static Outbox toServer(Channel channel, Loop loop) {
+    return new Outbox(channel, loop, true);
+  }
+
+  private Outbox(Channel channel, Loop loop, boolean toServer) {
+    this.toServer = toServer;
     this.channel = channel;
     this.loop = loop;
     channel.config().setWriteBufferWaterMark(WATER_MARK);
@@ -168,7 +178,7 @@ public final class Outbox implements Sink {
   private void schedule() {
     if (!scheduled) {
       scheduled = true;
-      loop.flushAtEndOfTurn(this);
+      loop.flushAtEndOfTurn(this, toServer);
     }
   }
 

@@ -12,7 +12,8 @@ import org.junit.jupiter.api.Test;
 class OutboxTest {
   private static final String LONG = "x".repeat(100_000);
   private final EmbeddedChannel channel = new EmbeddedChannel();
-  private final Outbox out = new Outbox(channel, new Loop(channel.eventLoop(), System::nanoTime));
+  private final Loop loop = new Loop(channel.eventLoop(), System::nanoTime);
+  private final Outbox out = Outbox.toClient(channel, loop);
 
   /** Returns the source, which only the outbox can still hold. */
   private ByteBuf forward(String text) {
@@ -40,6 +41,13 @@ class OutboxTest {
     channel.runPendingTasks();
     assertThat(channel.outboundMessages()).hasSize(1);
     assertThat(written()).isEqualTo("abcd");
+  }
+
+  @Test
+  void aServerIsSentItsWorkBeforeClientsGetTheirAnswers() {
+    forward("answer");
+    Outbox.toServer(channel, loop).buffer().writeBytes(Messages.bytes("work,"));
+    assertThat(written()).isEqualTo("work,answer");
   }
 
   @Test
