@@ -45,6 +45,7 @@ public final class RequestReader {
   private int needed;
   private int streamLeft;
   private @Nullable Sink streamSink;
+  private @Nullable Sink watcher;
 
   /** Passes on what has arrived of a streaming message, then says if the next one can be read. */
   public boolean next() {
@@ -101,6 +102,11 @@ public final class RequestReader {
     return inbox.available() < Messages.HEADER ? 0 : needed;
   }
 
+  /** Shows the whole of the present message to a reader, as it is passed on. */
+  void watch(Sink reader) {
+    watcher = reader;
+  }
+
   /** Consumes the message, and sends it on from the index {@code from}. */
   void forward(@Nullable Sink sink, int from) {
     streamSink = sink;
@@ -125,6 +131,7 @@ public final class RequestReader {
   /** Makes everything since the inbox's mark unread again. */
   void rewind() {
     inbox.rewind();
+    watcher = null;
     streamLeft = 0;
   }
 
@@ -175,6 +182,10 @@ public final class RequestReader {
     int end = inbox.start() + bytes;
     if (streamSink != null && from < end) {
       streamSink.forward(in(), from, end);
+    }
+    if (watcher != null) {
+      watcher.forward(in(), inbox.start(), end);
+      watcher = bytes < streamLeft ? watcher : null;
     }
     inbox.consume(bytes);
     streamLeft -= bytes;

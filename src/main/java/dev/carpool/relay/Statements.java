@@ -26,6 +26,7 @@ final class Statements {
   private static final int MAX_ARGUMENT_BYTES = 64 * 1024;
 
   private final Pipeline pipeline;
+  private final RequestReader requests;
   private final Session session;
   private final Notifiers notifiers;
   private final Catalog catalog;
@@ -51,6 +52,7 @@ final class Statements {
       SqlNamedStatements sqlNames,
       EarlierEnd earlierEnd) {
     this.pipeline = pipeline;
+    this.requests = requests;
     this.session = session;
     this.notifiers = group.notifiers;
     this.catalog = group.catalog;
@@ -128,6 +130,10 @@ final class Statements {
           MAX_ARGUMENT_BYTES,
           value ->
               effects.noteArgument(Analyzer.argument(value, session.parseContext().dialect())));
+    }
+    if (requests.length() > MAX_ARGUMENT_BYTES
+        && (reach == null || (reach.effects() & Effects.RUNS_DATA) != 0)) {
+      requests.watch(new LateArguments(effects, MAX_ARGUMENT_BYTES));
     }
   }
 

@@ -241,6 +241,11 @@ public final class TransactionEffects {
     }
   }
 
+  /** The same, for the effects that a search of a value has found. */
+  public void noteArgument(int bits) {
+    argumentEffects |= bits;
+  }
+
   /** Records a name that PREPARE made. */
   public void notePrepared(String name) {
     if (prepared.size() < MAX_ANALYSES) {

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.carpool.fixture.ClientMessages;
 import dev.carpool.fixture.EmbeddedCarpool;
+import dev.carpool.fixture.Oracle;
 import dev.carpool.fixture.Wire;
 import dev.carpool.pool.PoolFiller;
 import dev.carpool.session.Pin;
@@ -136,6 +137,57 @@ class UnreadCodeTest {
           s.client().sql("BEGIN; SELECT random() IS NULL");
           a.sql("SELECT random()");
         });
+  }
+
+  private static final String RUN =
+      "CREATE FUNCTION run(data text, code text) RETURNS void LANGUAGE plpgsql AS $$BEGIN EXECUTE code; END$$";
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      quoteCharacter = '`',
+      value = {
+        "65505   | SELECT setseed(0.5)",
+        "3000000 | SELECT pg_catalog.SETSEED (0.5)",
+        "100000  | SET seed = 0.5",
+        "100000  | SELECT 1; /* again */ SET SESSION seed TO 0.5",
+        "100000  | SELECT set_config('seed', '0.5', false)"
+      })
+  void aSeedAnywhereInALargeBindPinsItsClient(int offset, String code) {
+    new Oracle()
+        .uncrowded()
+        .compare(
+            s -> {
+              s.given(RUN);
+              Wire a = s.client();
+              a.batch(ClientMessages.run("SELECT run($1, $2)", "x".repeat(offset), code));
+              a.sql("SELECT 1");
+              s.client().sql("BEGIN; SELECT random() IS NULL");
+              a.sql("SELECT random()");
+            });
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      quoteCharacter = '`',
+      value = {
+        "SELECT run($1, $2)      | SELECT 1; LOAD 'pg_trgm'                       | 1",
+        "SELECT run($1, $2)      | UPDATE plant SET seed = 1; SELECT 1 AS load    | 0",
+        "SELECT run($1, $2)      | SELECT 'Set seed trays out, and load ''em up'  | 0",
+        "SELECT concat($1::text, $2::text) = '' | SELECT setseed(0.5); LOAD 'pg_trgm' | 0"
+      })
+  void onlyCommandsThatMayRunPinThere(String call, String code, int pins) {
+    try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
+      pooler.inspect(RUN, "CREATE TABLE plant (seed int); ALTER FUNCTION run SECURITY DEFINER");
+      Wire client = pooler.client();
+      for (int i = 0; i < 2; i++) {
+        client.batch(ClientMessages.run(call, "x".repeat(100_000), code));
+      }
+      client.sql("SELECT 1");
+      assertThat(pooler.count(Pin.RANDOM_SEED.counter)).isZero();
+      assertThat(pooler.count(Pin.LOADED_LIBRARY.counter)).isEqualTo(pins);
+    }
   }
 
   private static final String RUN_SCRIPT = "DO $$BEGIN EXECUTE (SELECT line FROM script); END$$";
