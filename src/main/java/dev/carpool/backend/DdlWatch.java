@@ -205,6 +205,10 @@ public final class DdlWatch implements OwnReply {
    * @param inside it goes into the client's transaction
    */
   @Nullable String begin(Parameters settings, boolean inside) {
+    // With no audit to follow, only this form finds a routine that has been replaced.
+    if (!audit.isAllowed()) {
+      return beginAhead();
+    }
     String path = inside && localPath != null ? localPath : settings.get("search_path");
     Integer form = path == null ? Integer.valueOf(0) : forms.get(path.hashCode());
     if (form == null && path != null && forms.size() < MAX_PATHS) {

@@ -5,6 +5,7 @@ import dev.carpool.sql.Analyzer;
 import dev.carpool.sql.SettingUses;
 import io.vertx.core.Future;
 import java.util.List;
+import java.util.concurrent.TimeUnit;
 import java.util.function.LongSupplier;
 
 /**
@@ -14,19 +15,34 @@ import java.util.function.LongSupplier;
  */
 public final class RoutineSurvey {
   private static final String SQL = CatalogSql.load("survey.sql");
+  private static final String LISTED = CatalogSql.load("listed.sql");
+
+  /** Listing takes at most one part in this many of one connection's time, but for a burst. */
+  private static final int SHARE = 20;
+
+  private static final long BURST_NANOS = TimeUnit.SECONDS.toNanos(20);
 
   private record Found(SettingUses uses, boolean whole) {}
 
   private final CodeQuestion<Found> question;
 
+  /** Stands in where the catalogs are hidden. It cannot tell cheaply that nothing has changed. */
+  private final CodeQuestion<Found> listed;
+
+  private final LongSupplier clock;
+  private long listAt;
+
   RoutineSurvey(LongSupplier clock, Scheduler scheduler) {
     question =
         new CodeQuestion<>(
             SQL, new Found(SettingUses.NONE, true), RoutineSurvey::read, clock, scheduler);
+    listed = new CodeQuestion<>(LISTED, question.answer(), RoutineSurvey::read, clock, scheduler);
+    this.clock = clock;
+    listAt = clock.getAsLong() - BURST_NANOS;
   }
 
   public SettingUses uses() {
-    return question.answer().uses;
+    return (isRefused() ? listed : question).answer().uses;
   }
 
   /** The same, but code that was hidden, or had no time or room, may read and reset anything. */
@@ -45,7 +61,27 @@ public final class RoutineSurvey {
   }
 
   Future<Void> refresh(long since, SqlRunner runner) {
-    return question.refresh(since, runner);
+    return question
+        .refresh(since, runner)
+        .compose(done -> isRefused() ? list(since, runner) : Future.succeededFuture());
+  }
+
+  private boolean isRefused() {
+    Throwable failure = question.failure();
+    return failure != null && CatalogSql.isRefusal(failure);
+  }
+
+  private Future<Void> list(long since, SqlRunner runner) {
+    long began = clock.getAsLong();
+    if (began - listAt < 0) {
+      return Future.succeededFuture();
+    }
+    return listed
+        .refresh(since, runner)
+        .andThen(
+            done ->
+                listAt =
+                    Math.max(listAt, began - BURST_NANOS) + SHARE * (clock.getAsLong() - began));
   }
 
   private static Found read(List<String[]> rows) {

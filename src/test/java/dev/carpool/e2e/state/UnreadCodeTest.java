@@ -190,6 +190,58 @@ class UnreadCodeTest {
     }
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {HIDE_ROUTINES, HIDE_CATALOGS})
+  void aSettingThatOnlyAHiddenRoutineNamesFollowsItsClient(String hide) {
+    sameAsDirect(
+        s -> {
+          s.given(
+              """
+              CREATE FUNCTION mark(int, int) RETURNS int LANGUAGE plpgsql
+                AS $$BEGIN PERFORM set_config('app.mark', 'v', false); RETURN 1; END$$;
+              CREATE OPERATOR ### (function = mark, leftarg = int, rightarg = int);
+              CREATE TABLE t AS SELECT 1 AS n
+              """);
+          s.inspect(hide);
+          Wire a = s.client();
+          a.sql("SELECT n ### n FROM t", "SELECT 1");
+          s.swap();
+          assertThat(a.value("SELECT current_setting('app.mark', true)")).isEqualTo("v");
+          s.swap();
+          s.client().sql("SELECT current_setting('app.mark', true)");
+        });
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      quoteCharacter = '`',
+      value = {
+        "SELECT mark(1, 1)    | setseed(0.5)                       | random()",
+        "SELECT n ### n FROM t | set_config('app.mark', 'v', false) | current_setting('app.mark', true)"
+      })
+  void aHiddenRoutineThatHasJustBeenReplacedIsReadAgain(String call, String body, String value) {
+    String routine =
+        "CREATE OR REPLACE FUNCTION mark(int, int) RETURNS int LANGUAGE plpgsql AS $$BEGIN PERFORM %s; RETURN 1; END$$";
+    new Oracle()
+        .uncrowded()
+        .compare(
+            s -> {
+              s.given(
+                  routine.formatted("1"),
+                  "CREATE OPERATOR ### (function = mark, leftarg = int, rightarg = int)",
+                  "CREATE TABLE t AS SELECT 1 AS n");
+              s.inspect(HIDE_CATALOGS);
+              Wire a = s.client();
+              Wire b = s.client();
+              a.sql(call, call, call, call, "SELECT 1");
+              s.given(routine.formatted(body));
+              a.sql(call, "SELECT 1");
+              b.sql("BEGIN; SELECT 1");
+              a.sql("SELECT " + value);
+            });
+  }
+
   private static final String RUN_SCRIPT = "DO $$BEGIN EXECUTE (SELECT line FROM script); END$$";
 
   private static final String BALANCE =
