@@ -14,10 +14,16 @@ public final class BackendTraits {
 
   public final CompiledTypes types = new CompiledTypes();
 
+  /** The libraries that are accounted for, by file or by one of their settings. */
+  final Set<String> libraries = new HashSet<>(Set.of("plpgsql"));
+
+  boolean listsLibraries;
+
   private final Set<String> defined = new HashSet<>(0);
   private Parameters resetValues = Parameters.NONE;
 
   private boolean hadTemp;
+  private long horizon;
 
   /** Those whose code may have defined settings under names that were not known. */
   private final Authors unnamedBy = new Authors();
@@ -33,6 +39,15 @@ public final class BackendTraits {
   public void openedWith(Parameters startup) {
     resetValues = startup;
     startup.asMap().keySet().forEach(this::define);
+  }
+
+  /** The oldest transaction ID that was still running when it was opened. */
+  public long horizon() {
+    return horizon;
+  }
+
+  public void openedAt(long oldestRunning) {
+    horizon = oldestRunning;
   }
 
   /** The custom settings that read as '' and not as NULL when they have no value. */

@@ -173,11 +173,13 @@ public final class Catalog {
    * run.
    *
    * @param settings those that all the texts began under, or null if they are not known
+   * @param horizon the {@link PathVerdicts#horizon} when they began
    */
   public Future<List<Reach>> findPins(
       List<Analysis> analyses,
       List<Reach> reaches,
       @Nullable Parameters settings,
+      long horizon,
       ServerConnection server) {
     List<Analysis> texts = List.copyOf(analyses);
     return withHazards(reaches, server)
@@ -187,7 +189,7 @@ public final class Catalog {
                 return Future.succeededFuture(anywhere);
               }
               return paths
-                  .narrow(texts, anywhere, settings, server)
+                  .narrow(texts, anywhere, settings, horizon, server)
                   .compose(narrowed -> withHazards(narrowed, server))
                   .map(
                       here ->

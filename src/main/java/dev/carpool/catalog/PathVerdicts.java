@@ -25,6 +25,7 @@ import java.util.function.LongSupplier;
 import java.util.function.Predicate;
 import java.util.function.ToLongFunction;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -47,6 +48,8 @@ public final class PathVerdicts {
           .formatted(
               Sql.qualified(
                   "@concat_ws(' ', oid, (SELECT n.xmin FROM @pg_namespace n WHERE n.oid OPERATOR(@=) s.oid))"));
+
+  private static final String FORMER = CatalogSql.load("former.sql");
 
   private static final int MAX_NAMES = 512;
   private static final int MAX_TEXTS = 64;
@@ -93,6 +96,7 @@ public final class PathVerdicts {
   private final Map<Key, Verdict> verdicts = new LinkedHashMap<>(4, 0.75f, true);
   private final LongConsumer charge;
   private int weight;
+  private long horizon;
 
   /** When {@link #learn} may next be called. */
   private long nextLesson;
@@ -142,12 +146,22 @@ public final class PathVerdicts {
     return (effects & (Effects.DDL | Effects.TEMP)) == 0 && !settings.mayChangePath();
   }
 
+  /** A transaction ID that no DDL which commits from now on is older than, or zero. */
+  public long horizon() {
+    return horizon;
+  }
+
   /**
-   * Judges the texts of a transaction that has ended under the path of its free connection. Gives
-   * the reaches that they have {@code anywhere}, if that may not have been their path.
+   * Judges the texts of a transaction that has ended under the path of its free connection, and in
+   * the schemas that may have left that path {@code since} a {@link #horizon}. Gives the reaches
+   * that they have {@code anywhere}, if that may not have been their path.
    */
   Future<List<Reach>> narrow(
-      List<Analysis> texts, List<Reach> anywhere, Parameters settings, ServerConnection server) {
+      List<Analysis> texts,
+      List<Reach> anywhere,
+      Parameters settings,
+      long since,
+      ServerConnection server) {
     if (texts.size() > MAX_TEXTS
         || !texts.stream().allMatch(text -> canAsk(text, settings, server))) {
       return Future.succeededFuture(anywhere);
@@ -155,14 +169,19 @@ public final class PathVerdicts {
     InternalQuery query = new InternalQuery(server);
     List<String[]> rows =
         query.query(SQL, texts.stream().map(PathVerdicts::words).collect(Collectors.joining(" ")));
+    List<String[]> former =
+        query.query(FORMER, Long.toString(Math.max(since, server.state.traits.horizon())));
     return query
         .send()
         .compose(
             asked -> {
+              horizon = Long.parseLong(former.get(0)[1]);
+              String schemas =
+                  Stream.of((rows.get(0)[0] + " " + former.get(0)[0]).strip().split(" ", -1))
+                      .distinct()
+                      .collect(Collectors.joining(" "));
               List<Walk> walks =
-                  texts.stream()
-                      .map(text -> new Walk(text, rows.get(0)[0], clock.getAsLong()))
-                      .toList();
+                  texts.stream().map(text -> new Walk(text, schemas, clock.getAsLong())).toList();
               return resolver
                   .finish(walks, factsSince.applyAsLong(server), runners.apply(server))
                   .map(done -> walks.stream().map(Walk::reach).toList());
@@ -171,7 +190,12 @@ public final class PathVerdicts {
             here ->
                 here.stream().allMatch(reach -> keepsPath(reach.effects(), reach.settings()))
                     ? here
-                    : anywhere);
+                    : anywhere)
+        .recover(
+            failure ->
+                CatalogSql.isRefusal(failure)
+                    ? Future.succeededFuture(anywhere)
+                    : Future.failedFuture(failure));
   }
 
   private static String sqlFor(ServerConnection server) {

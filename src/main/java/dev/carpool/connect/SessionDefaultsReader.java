@@ -1,6 +1,7 @@
 package dev.carpool.connect;
 
 import dev.carpool.backend.InternalQuery;
+import dev.carpool.backend.LoadedLibraries;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.Sql;
 import dev.carpool.session.CatalogAccess;
@@ -52,6 +53,11 @@ final class SessionDefaultsReader {
       """
           .formatted(Sql.hex("pg_catalog.current_setting(name)"));
 
+  private static final String START =
+      "SELECT "
+          + LoadedLibraries.CAN_LIST
+          + ", pg_catalog.txid_snapshot_xmin(pg_catalog.txid_current_snapshot())";
+
   /** Only this shows custom settings. In rising order of precedence. */
   private static final String ROLE_DEFAULTS =
       """
@@ -73,6 +79,7 @@ final class SessionDefaultsReader {
     InternalQuery query = new InternalQuery(server);
     List<String[]> denied = query.query(DENIED);
     List<String[]> atLogin = query.query(SETTINGS);
+    List<String[]> start = query.query(START);
     return query
         .send()
         .compose(
@@ -80,7 +87,8 @@ final class SessionDefaultsReader {
               server.access(
                   new CatalogAccess(
                       denied.stream().map(row -> row[0]).collect(Collectors.toUnmodifiableSet())));
-              return readRoleDefaults(server, atLogin, reported);
+              server.state.traits.openedAt(Long.parseLong(start.get(0)[1]));
+              return readRoleDefaults(server, atLogin, reported, "t".equals(start.get(0)[0]));
             });
   }
 
@@ -96,13 +104,18 @@ final class SessionDefaultsReader {
   }
 
   private static Future<SessionDefaults> readRoleDefaults(
-      ServerConnection server, List<String[]> atLogin, Parameters reported) {
+      ServerConnection server,
+      List<String[]> atLogin,
+      Parameters reported,
+      boolean listsLibraries) {
     CatalogAccess access = server.access();
     InternalQuery query = new InternalQuery(server).shield();
     List<String[]> roleRows = showsRoleSettings(access) ? query.query(ROLE_DEFAULTS) : List.of();
+    Runnable noteLibraries = LoadedLibraries.noteStart(server, query, atLogin, listsLibraries);
     LoginTriggerReader trigger = new LoginTriggerReader(server, query, atLogin);
     return query
         .send()
+        .onSuccess(done -> noteLibraries.run())
         .compose(done -> trigger.undo(SETTINGS))
         .map(settings -> defaults(settings, roleRows, reported).with(trigger.found(), access));
   }

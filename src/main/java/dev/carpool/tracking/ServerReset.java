@@ -1,6 +1,7 @@
 package dev.carpool.tracking;
 
 import dev.carpool.backend.InternalQuery;
+import dev.carpool.backend.LoadedLibraries;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.protocol.ServerMessage;
 import dev.carpool.session.Pin;
@@ -11,6 +12,7 @@ import io.vertx.core.Future;
 import java.util.Collections;
 import java.util.EnumSet;
 import java.util.Set;
+import java.util.function.Supplier;
 
 /**
  * Resets the server connection of a client that has gone, or closes it if no reset would do. Runs
@@ -66,10 +68,20 @@ public final class ServerReset {
     return rolledBack
         .compose(done -> capture.resolve(server))
         .onSuccess(left -> capture.noteLasting(server, left))
+        .compose(left -> left.has(LASTING) ? Future.succeededFuture(true) : ranLoad(server, left))
         .compose(
-            left ->
-                left.has(LASTING)
+            lasting ->
+                lasting
                     ? Future.succeededFuture(false)
                     : new InternalQuery(server).once("DISCARD ALL").send().map(true));
+  }
+
+  private static Future<Boolean> ranLoad(ServerConnection server, TransactionEffects.Summary left) {
+    if (!left.has(Effects.OPAQUE)) {
+      return Future.succeededFuture(false);
+    }
+    InternalQuery query = new InternalQuery(server).shield();
+    Supplier<Future<Boolean>> loaded = LoadedLibraries.ask(server, query);
+    return query.send().compose(done -> loaded.get());
   }
 }

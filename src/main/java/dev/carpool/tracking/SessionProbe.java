@@ -1,6 +1,7 @@
 package dev.carpool.tracking;
 
 import dev.carpool.backend.InternalQuery;
+import dev.carpool.backend.LoadedLibraries;
 import dev.carpool.backend.ServerConnection;
 import dev.carpool.backend.ServerStatements;
 import dev.carpool.routing.PoolGroup;
@@ -16,6 +17,7 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -77,6 +79,7 @@ final class SessionProbe {
     if (listens || left.has(Effects.LISTEN | Effects.OPAQUE)) {
       ask(CHANNELS, rows -> channels = firstColumn(rows));
     }
+    Supplier<Future<?>> libraries = askLibraries();
     sequences.forgetIfInDoubt(left);
     if (sequences.mustAsk(server, left.effects())) {
       shield();
@@ -98,7 +101,17 @@ final class SessionProbe {
             done -> {
               conclusions.forEach(Runnable::run);
               return settings.conclude();
-            });
+            })
+        .compose(done -> libraries.get().mapEmpty());
+  }
+
+  private Supplier<Future<?>> askLibraries() {
+    if (!left.has(Effects.OPAQUE) || session.pins.contains(Pin.LOADED_LIBRARY)) {
+      return Future::succeededFuture;
+    }
+    shield();
+    Supplier<Future<Boolean>> loaded = LoadedLibraries.ask(server, query);
+    return () -> loaded.get().onSuccess(found -> group.pin(session, Pin.LOADED_LIBRARY, found));
   }
 
   private void ask(String sql, Consumer<List<String[]>> conclusion) {

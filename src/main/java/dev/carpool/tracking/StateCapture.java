@@ -274,6 +274,7 @@ public final class StateCapture {
                         effects.analyses(),
                         reaches,
                         session.pins.isEmpty() && effects.keepsPath() ? session.settings() : null,
+                        effects.horizon(),
                         server))
         .compose(reaches -> judgeDeclarations(server).map(reaches))
         .compose(

@@ -98,6 +98,7 @@ public final class TransactionEffects {
   private int argumentEffects;
   private int effects;
   private int flow;
+  private long horizon;
 
   /** There was no room to keep some statement. */
   private boolean dropped;
@@ -138,6 +139,7 @@ public final class TransactionEffects {
     commands |= !analysis.commands().isEmpty();
     if (latest == null) {
       verdicts.noteDeclarations();
+      horizon = group.catalog.paths.horizon();
     }
     latest = analysis;
     if (analyses.isEmpty() || analyses.get(analyses.size() - 1) != analysis) {
@@ -394,6 +396,11 @@ public final class TransactionEffects {
                     reach != null
                         && (reach.effects() & Effects.RUNS_ROUTINE) != 0
                         && reach.settings().mayHave("role", SettingUses.CHANGED));
+  }
+
+  /** The pool's {@link PathVerdicts#horizon} when the first statement was sent. */
+  long horizon() {
+    return horizon;
   }
 
   Set<String> prepared() {

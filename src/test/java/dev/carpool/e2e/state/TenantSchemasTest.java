@@ -8,6 +8,7 @@ import dev.carpool.fixture.Postgres;
 import dev.carpool.fixture.Wire;
 import dev.carpool.session.Pin;
 import dev.carpool.tracking.StateCapture;
+import java.util.function.UnaryOperator;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -25,6 +26,9 @@ class TenantSchemasTest {
           n, repeat('x', 10000));
       END LOOP; END$do$
       """;
+
+  private static final String SEEDED =
+      "CREATE SCHEMA seeded; GRANT USAGE ON SCHEMA seeded TO PUBLIC; CREATE FUNCTION seeded.post() RETURNS void LANGUAGE sql AS 'SELECT setseed(0.5)'";
 
   @AutoClose private final EmbeddedCarpool pooler = EmbeddedCarpool.start("max_pool_size: 2");
 
@@ -173,6 +177,45 @@ class TenantSchemasTest {
     pooler.direct().execute("ALTER SCHEMA front RENAME TO t101");
     assertThat(pooler.growth(StateCapture.PROBES, () -> client.sql("COMMIT", "SELECT 1"))).isOne();
     assertThat(client.value("SHOW work_mem")).isEqualTo("101MB");
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      value = {
+        "ALTER SCHEMA seeded RENAME TO front | ALTER SCHEMA front RENAME TO seeded",
+        "ALTER SCHEMA seeded RENAME TO front | REVOKE USAGE ON SCHEMA front FROM PUBLIC",
+        "ALTER SCHEMA seeded RENAME TO front; REVOKE USAGE ON SCHEMA front FROM PUBLIC;"
+            + " GRANT USAGE ON SCHEMA front TO ROLE; GRANT ROLE TO USER | REVOKE ROLE FROM USER"
+      })
+  void aSeedFromASchemaThatHasLeftThePathPins(String join, String leave) {
+    String role = Postgres.shared().createRole();
+    UnaryOperator<String> named =
+        sql -> sql.replace("ROLE", role).replace("USER", pooler.direct().user());
+    Wire client = callerOfCalmCopy("front, calm");
+    pooler.inspect(SEEDED);
+    client.sql("SELECT post()", "SELECT 1");
+    assertThat(pinsForGood()).isZero();
+    pooler.inspect(named.apply(join));
+    Wire direct = pooler.socket(pooler.direct()).login();
+    direct.sql("SET search_path = front, calm", "SELECT post()");
+    client.sql("BEGIN", "SELECT post()");
+    pooler.inspect(named.apply(leave));
+    client.sql("COMMIT", "SELECT 1");
+    pooler.holder().sql("SELECT random()");
+    assertThat(client.value("SELECT random()")).isEqualTo(direct.value("SELECT random()"));
+  }
+
+  @Test
+  void changesToOtherSchemasPinNobody() {
+    pooler.inspect(SEEDED);
+    Wire client = callerOfCalmCopy("front, calm");
+    client.sql("BEGIN", "SELECT post()");
+    pooler.inspect(
+        "DO $$BEGIN FOR n IN 100..399 LOOP EXECUTE format('GRANT USAGE ON SCHEMA t%s TO PUBLIC', n); END LOOP; END$$",
+        SEEDED.replace("seeded", "newer"));
+    client.sql("COMMIT", "SELECT post()", "SELECT 1");
+    assertThat(pinsForGood()).isZero();
   }
 
   private Wire callerOfCalmCopy() {
