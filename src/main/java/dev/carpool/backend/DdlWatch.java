@@ -11,6 +11,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -53,6 +54,8 @@ public final class DdlWatch implements OwnReply {
           "CASE WHEN @pg_relation_is_updatable(2601, false) IS NOT NULL THEN ARRAY["
               + COUNTS
               + ", #(2691), CASE WHEN @to_regproc('@\"no such\"') IS NULL THEN #(2691) END] END");
+
+  private static final long REST_NANOS = TimeUnit.MILLISECONDS.toNanos(1);
 
   // Places in the answer. A look-up has two: its count before and after.
   private static final int RELATIONS = 0;
@@ -100,6 +103,7 @@ public final class DdlWatch implements OwnReply {
   private long routinesChangedAt;
   private long relationsChangedAt;
   private long checkedAt;
+  private long answeredAt;
 
   DdlWatch(Loop loop) {
     this.loop = loop;
@@ -108,6 +112,7 @@ public final class DdlWatch implements OwnReply {
     routinesChangedAt = changedAt;
     relationsChangedAt = changedAt;
     checkedAt = changedAt;
+    answeredAt = changedAt;
   }
 
   private static String select(String list) {
@@ -176,6 +181,14 @@ public final class DdlWatch implements OwnReply {
   /** When a check last looked {@linkplain #beginAhead ahead}. */
   public long checkedAt() {
     return checkedAt;
+  }
+
+  /**
+   * Whether there has been a pause since the last check. The longer it is, the likelier the counts
+   * are to be reset ahead of a check that has a Sync of its own, which then costs an audit.
+   */
+  public boolean hasRested() {
+    return loop.now() - answeredAt > REST_NANOS;
   }
 
   /** Whether the server cannot tell, so that everything counts as changed at each check. */
@@ -284,7 +297,8 @@ public final class DdlWatch implements OwnReply {
     boolean changed = relations || routines || uncounted;
     found(changed, routines || uncounted);
     relationsChangedAt = relations || uncounted ? changedAt : relationsChangedAt;
-    checkedAt = ahead ? loop.now() : checkedAt;
+    answeredAt = loop.now();
+    checkedAt = ahead ? answeredAt : checkedAt;
     idlesAtCheck = idles;
     idlesAtStatement = idles;
     // After a change all facts are asked for again, which shows all that an audit could.

@@ -52,10 +52,10 @@ final class RequestCheck {
   boolean insteadOfQuery(Analysis analysis, RequestPreview query) {
     ServerConnection server = pipeline.server();
     Place place = capture.placeBehind(analysis, server);
+    // A lone Query is answered sooner as it is, which counts if another follows at once.
+    boolean pays = place == Place.INSIDE_BLOCK || (place == Place.INSIDE && server.ddl.hasRested());
     if (place != Place.BEHIND
-        && (place != Place.INSIDE_BLOCK
-            || !catalog.isPlainRead(analysis)
-            || query.mayHaveParameters())) {
+        && (!pays || !catalog.isPlainRead(analysis) || query.mayHaveParameters())) {
       return false;
     }
     query.writeAsExtended(server.out.buffer());

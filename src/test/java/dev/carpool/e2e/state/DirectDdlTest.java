@@ -303,6 +303,48 @@ class DirectDdlTest {
   }
 
   @Test
+  void aReadAfterAPauseCostsNoAudit() throws InterruptedException {
+    try (Tap tap = new Tap();
+        EmbeddedCarpool pooler = EmbeddedCarpool.start(tap, "max_pool_size: 1")) {
+      pooler.direct().execute(SCHEMA);
+      Wire a = pooler.client();
+      a.sql("TABLE t", "TABLE t", "TABLE t", "SELECT 1");
+      tap.take();
+      for (int i = 0; i < 2; i++) {
+        // PostgreSQL resets its counts when it is next idle, a second after it last did.
+        Thread.sleep(1100);
+        a.sql("TABLE t");
+      }
+      a.sql("SELECT 1");
+      assertThat(tap.take())
+          .filteredOn(sent -> sent.message().type() == 'S')
+          .as("one Sync for each read, and none for a check or an audit")
+          .hasSize(2);
+    }
+  }
+
+  @Test
+  void aReadAfterAPauseGetsTheRepliesOfAQuery() {
+    sameAsDirect(
+        s -> {
+          s.given("CREATE TABLE t AS SELECT generate_series(1, 3) n");
+          Wire a = s.client();
+          for (int i = 0; i < 3; i++) {
+            for (String read :
+                List.of(
+                    "SELECT 6 / (3 - n) FROM t",
+                    "SELECT n FROM t WHERE n = $1",
+                    "SELECT FROM t WHERE false;",
+                    "SELECT missing FROM t",
+                    "SELECT now() = statement_timestamp() FROM t")) {
+              a.sql("SELECT pg_sleep(0.005)");
+              a.send(query(read)).until("Z");
+            }
+          }
+        });
+  }
+
+  @Test
   void eachSearchPathKeepsAPlanOfTheCheck() {
     try (Tap tap = new Tap();
         EmbeddedCarpool pooler = EmbeddedCarpool.start(tap, "max_pool_size: 1")) {
