@@ -67,9 +67,14 @@ class PoolTest {
   @Test
   void anIdleConnectionIsReusedBeforeAnotherIsOpened() {
     try (EmbeddedCarpool pooler = EmbeddedCarpool.start()) {
-      // A name's first use keeps its connection busy a little longer, for the catalog.
-      String pid = pooler.client().sql(PID, PID).value();
-      assertThat(pooler.clients(10).stream().map(client -> client.value(PID))).containsOnly(pid);
+      List<String> pids = new ArrayList<>();
+      for (int i = 0; i < 10; i++) {
+        Wire client = pooler.client();
+        pids.add(client.value(PID));
+        // A check for DDL outlasts that answer. This names nothing, so it has none.
+        client.sql("SELECT 1");
+      }
+      assertThat(pids).containsOnly(pids.get(0));
     }
   }
 
