@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -180,6 +180,15 @@ class Daemon:
         if ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock)) != 0:
             raise Failure(f"process {self.pid} is gone")
         return time.clock_gettime(clock.value)
+
+    def compiler_seconds(self) -> float:
+        """CPU time of a JVM's compiler threads."""
+        nanos = 0
+        for thread in Path(f"/proc/{self.pid}/task").iterdir():
+            with suppress(OSError):
+                if "CompilerThre" in (thread / "comm").read_text():
+                    nanos += int((thread / "schedstat").read_text().split()[0])
+        return nanos / 1e9
 
     def resident_mb(self) -> float:
         pages = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])

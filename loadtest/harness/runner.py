@@ -1,5 +1,6 @@
 """Runs workloads against targets in alternating rounds, reusing each pooler's process."""
 
+import time
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ from harness.workload import OPERATIONS, RSS, SHARED, Run, Sample, Workload
 from harness.workloads import WARM_UP
 
 Plan = Sequence[tuple[Workload, Sequence[Target]]]
+
+_QUIET_COMPILER = 0.05
+"""The share of a core under which compiling no longer disturbs a run."""
+_MOST_WARM_UP_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -76,10 +81,7 @@ class Runner:
         pooler = self._warm_process(workload, target)
         # A direct connection keeps nothing from one run to the next, so it has nothing to warm.
         if first and self._timing.warm_up and pooler.daemons:
-            with suppress(TooShort):
-                workload.measure(
-                    Run(pooler, setup, self._timing.warm_up if target.is_carpool else 1)
-                )
+            _warm_up(workload, Run(pooler, setup, self._timing.warm_up if target.is_carpool else 1))
         return self._sample(workload, pooler)
 
     def _sample(self, workload: Workload, pooler: Running) -> Sample:
@@ -110,3 +112,15 @@ class Runner:
     def _stop(self, identity: str) -> None:
         if identity in self._running:
             self._running.pop(identity)[1].close()
+
+
+def _warm_up(workload: Workload, run: Run) -> None:
+    """Runs the workload untimed, and again for as long as a JVM is busy compiling for it."""
+    deadline = time.monotonic() + _MOST_WARM_UP_SECONDS
+    compiling = True
+    while compiling and time.monotonic() < deadline:
+        before = run.pooler.daemons[0].compiler_seconds()
+        with suppress(TooShort):
+            workload.measure(run)
+        spent = run.pooler.daemons[0].compiler_seconds() - before
+        compiling = spent > _QUIET_COMPILER * run.seconds
