@@ -18,7 +18,7 @@ Plan = Sequence[tuple[Workload, Sequence[Target]]]
 
 _QUIET_COMPILER = 0.05
 """The share of a core under which compiling no longer disturbs a run."""
-_MOST_WARM_UP_SECONDS = 30
+_MOST_WARM_UP_SECONDS = 20
 
 
 @dataclass(frozen=True)
